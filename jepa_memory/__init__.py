@@ -1,0 +1,1 @@
+"""Long-term memory for chat assistants that learns what to recall."""

@@ -1,0 +1,55 @@
+"""What every encoder is: a frozen map from texts to unit vectors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float32]
+
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    """An encoder's identity. Vectors are comparable only when their specs are equal."""
+
+    name: str = DEFAULT_MODEL
+    query_prefix: str = ""
+    document_prefix: str = ""
+
+    @classmethod
+    def named(cls, name: str) -> "EncoderSpec":
+        """The spec that a bare model name means: E5 models were trained with prefixes."""
+        return cls(name, "query: ", "passage: ") if name.startswith("intfloat/") and "e5" in name else cls(name)
+
+    def __post_init__(self) -> None:
+        if "/" not in self.name and not Path(self.name).is_dir():
+            object.__setattr__(self, "name", f"sentence-transformers/{self.name}")
+
+    def __str__(self) -> str:
+        prefixes = (self.query_prefix, self.document_prefix)
+        return f"{self.name} with prefixes {prefixes}" if any(prefixes) else self.name
+
+
+class Encoder(ABC):
+    def __init__(self, spec: EncoderSpec) -> None:
+        self.spec = spec
+
+    @abstractmethod
+    def encode(self, texts: Sequence[str]) -> Array:
+        """[N, D] unit vectors of the texts as they are, with no prefix."""
+
+    def queries(self, texts: Sequence[str]) -> Array:
+        return self.encode([self.spec.query_prefix + text for text in texts])
+
+    def documents(self, texts: Sequence[str]) -> Array:
+        return self.encode([self.spec.document_prefix + text for text in texts])
+
+
+def unit(vectors: Array) -> Array:
+    """Each row scaled to length one; a zero row stays zero."""
+    return vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)), 1e-12)

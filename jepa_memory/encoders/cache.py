@@ -1,0 +1,43 @@
+"""A disk cache of vectors, keyed by model and text, that parallel jobs share."""
+
+import hashlib
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from jepa_memory.encoders.base import Array, Encoder
+from jepa_memory.errors import InputError
+
+
+class CachedEncoder(Encoder):
+    """For experiments only: a store's texts never pass through it, so erasure need not reach it."""
+
+    def __init__(self, inner: Encoder, path: Path) -> None:
+        super().__init__(inner.spec)
+        self._inner = inner
+        self._path = path
+
+    def encode(self, texts: Sequence[str]) -> Array:
+        if not texts:
+            return self._inner.encode(texts)
+        keys = {text: hashlib.sha256(f"{self.spec.name}\0{text}".encode()).digest() for text in texts}
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self._path, timeout=120)) as db, db:
+                db.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
+                found = {
+                    text: row[0]
+                    for text, key in keys.items()
+                    for row in db.execute("SELECT vector FROM vectors WHERE key = ?", (key,))
+                }
+                if missing := [text for text in keys if text not in found]:
+                    found |= {t: v.tobytes() for t, v in zip(missing, self._inner.encode(missing), strict=True)}
+                    db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", [(keys[t], found[t]) for t in missing])
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(
+                f"Cannot use the embedding cache {self._path} ({error}). Delete it, or set JEPA_MEMORY_CACHE."
+            ) from error
+        return np.stack([np.frombuffer(found[text], np.float32) for text in texts])

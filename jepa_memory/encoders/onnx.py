@@ -1,0 +1,62 @@
+"""all-MiniLM-L6-v2 through ONNX Runtime: the same vectors as sentence-transformers, without torch."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import onnxruntime
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from tokenizers import Tokenizer
+
+from jepa_memory.encoders.base import Array, Encoder, unit
+from jepa_memory.errors import DownloadError, first_line
+
+_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+_WIDTH = 384
+_WINDOW = 256  # tokens; sentence-transformers' own limit for this model
+_BATCH_TOKENS = 1024  # larger batches fall out of the CPU's cache and run slower
+
+
+def _fetch(filename: str) -> str:
+    cached = try_to_load_from_cache(_REPOSITORY, filename)
+    if isinstance(cached, str):
+        return cached
+    try:
+        return hf_hub_download(_REPOSITORY, filename)
+    except Exception as error:  # the hub's client raises its transport's errors as well as its own
+        raise DownloadError(
+            f"Cannot download {_REPOSITORY} ({first_line(error)}). Check the connection to huggingface.co, "
+            "or point HF_HOME at a cache that holds the model."
+        ) from error
+
+
+class OnnxEncoder(Encoder):
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        tokenizer = Tokenizer.from_file(_fetch("tokenizer.json"))
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(_WINDOW)
+        return tokenizer
+
+    @cached_property
+    def _session(self) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to NumPy between runs
+        return onnxruntime.InferenceSession(_fetch("onnx/model.onnx"), options, providers=["CPUExecutionProvider"])
+
+    def encode(self, texts: Sequence[str]) -> Array:
+        tokens = [self._tokenizer.encode(text).ids for text in texts]
+        # Batches of equal length need no padding, so a text's vector does not depend on its companions.
+        by_length: dict[int, list[int]] = {}
+        for row, ids in enumerate(tokens):
+            by_length.setdefault(len(ids), []).append(row)
+        vectors = np.empty((len(texts), _WIDTH), np.float32)
+        for length, rows in by_length.items():
+            size = _BATCH_TOKENS // length
+            for start in range(0, len(rows), size):
+                batch = rows[start : start + size]
+                ids_ = np.array([tokens[row] for row in batch], np.int64)  # [B, T]
+                feed = {"input_ids": ids_, "attention_mask": np.ones_like(ids_), "token_type_ids": np.zeros_like(ids_)}
+                vectors[batch] = self._session.run(None, feed)[0].mean(axis=1)
+        return unit(vectors)

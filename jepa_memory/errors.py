@@ -1,0 +1,39 @@
+"""Deliberate errors. Each message is one line that names the cause and the remedy."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class JepaMemoryError(Exception):
+    """The base of every error that this library raises on purpose."""
+
+
+class InputError(JepaMemoryError, ValueError):
+    """An argument, setting or file that cannot be used as it is."""
+
+
+class CheckpointError(JepaMemoryError):
+    """A checkpoint that is missing, damaged or made for another encoder."""
+
+
+class DownloadError(JepaMemoryError):
+    """A model or data set that could not be fetched."""
+
+
+class TrainingError(JepaMemoryError):
+    """A training run that produced nothing usable."""
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote inside one of ours."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+
+
+def first_problem(error: "ValidationError") -> str:
+    """Where and why validation failed, without the value, which may be private."""
+    problem = error.errors()[0]
+    where = ".".join(map(str, problem["loc"]))
+    why = problem["msg"].removeprefix("Value error, ")
+    return f"{where}: {why}" if where else why

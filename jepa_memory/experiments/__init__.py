@@ -1,0 +1,1 @@
+"""The train and evaluate jobs, with their reports and plots."""

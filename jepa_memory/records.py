@@ -1,0 +1,42 @@
+"""What a memory is, in a store and in a data set alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+Kind = Literal["fact", "message", "summary"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    id: str
+    text: str
+    kind: Kind = "fact"
+    category: str | None = None
+    at: datetime | None = None
+    session: str | None = None
+    role: str | None = None
+    speaker: str | None = None
+    tags: tuple[str, ...] = ()
+    importance: float = 0.5
+    pinned: bool = False
+    sources: tuple[str, ...] = ()  # ids of the records that this one was derived from
+    expires: datetime | None = None  # when a plan stops being news
+    until: datetime | None = None  # when it was retired; None while it is current
+
+    @property
+    def document(self) -> str:
+        """The text that is embedded."""
+        return f"{self.speaker}: {self.text}" if self.speaker else self.text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit(Record):
+    score: float
+    signals: Mapping[str, float] = field(default_factory=dict, hash=False)
+
+
+def in_utc(moment: datetime) -> datetime:
+    """A time without a zone is UTC, never the host's zone."""
+    return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment.astimezone(UTC)

@@ -1,0 +1,1 @@
+"""Ranking in NumPy: the one path that evaluation and serving share."""

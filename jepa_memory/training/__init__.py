@@ -1,0 +1,1 @@
+"""Data sets, torch models and their training. Loaded on demand."""

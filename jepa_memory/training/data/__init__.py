@@ -1,0 +1,1 @@
+"""Labelled data: its format, its sources and its splits."""
