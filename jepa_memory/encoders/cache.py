@@ -35,7 +35,9 @@ class CachedEncoder(Encoder):
                 }
                 if missing := [text for text in keys if text not in found]:
                     found |= {t: v.tobytes() for t, v in zip(missing, self._inner.encode(missing), strict=True)}
-                    db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", [(keys[t], found[t]) for t in missing])
+                    db.executemany(
+                        "INSERT OR IGNORE INTO vectors VALUES (?, ?)", [(keys[t], found[t]) for t in missing]
+                    )
         except (OSError, sqlite3.Error) as error:
             raise InputError(
                 f"Cannot use the embedding cache {self._path} ({error}). Delete it, or set JEPA_MEMORY_CACHE."

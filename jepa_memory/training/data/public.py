@@ -56,14 +56,18 @@ def _locomo_user(sample: dict[str, Any]) -> User:
         for turn in conversation[f"session_{number}"]:
             text = turn["text"] + (f" [shares {turn['blip_caption']}]" if turn.get("blip_caption") else "")
             memories.append(
-                Record(id=turn["dia_id"], text=text, kind="message", speaker=turn["speaker"], session=f"s{number}", at=at)
+                Record(
+                    id=turn["dia_id"], text=text, kind="message", speaker=turn["speaker"], session=f"s{number}", at=at
+                )
             )
     ids, queries = {memory.id for memory in memories}, []
     for item in sample["qa"]:
         cited = [f"D{int(s)}:{int(t)}" for s, t in re.findall(r"D:?(\d+):(\d+)", " ".join(item["evidence"]))]
         relevant = tuple(dict.fromkeys(turn for turn in cited if turn in ids))
         if relevant and item["category"] in _LOCOMO_CATEGORIES:
-            queries.append(Query(text=item["question"], relevant=relevant, category=_LOCOMO_CATEGORIES[item["category"]]))
+            queries.append(
+                Query(text=item["question"], relevant=relevant, category=_LOCOMO_CATEGORIES[item["category"]])
+            )
     return User(name=sample["sample_id"], source="locomo", memories=tuple(memories), queries=tuple(queries))
 
 
