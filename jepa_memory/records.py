@@ -7,8 +7,10 @@ from typing import Literal
 
 Kind = Literal["fact", "message", "summary"]
 
+_HALF_LIFE_DAYS = 180
 
-@dataclass(frozen=True, kw_only=True)
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Record:
     id: str
     text: str
@@ -22,6 +24,7 @@ class Record:
     importance: float = 0.5
     pinned: bool = False
     sources: tuple[str, ...] = ()  # ids of the records that this one was derived from
+    confirmed: datetime | None = None  # when it was last repeated or found useful
     expires: datetime | None = None  # when a plan stops being news
     until: datetime | None = None  # when it was retired; None while it is current
 
@@ -31,7 +34,7 @@ class Record:
         return f"{self.speaker}: {self.text}" if self.speaker else self.text
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Hit(Record):
     score: float
     signals: Mapping[str, float] = field(default_factory=dict, hash=False)
@@ -40,3 +43,11 @@ class Hit(Record):
 def in_utc(moment: datetime) -> datetime:
     """A time without a zone is UTC, never the host's zone."""
     return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment.astimezone(UTC)
+
+
+def faded(record: Record, now: datetime) -> float:
+    """Importance as it stands now: it halves for each half year without a confirmation, unless pinned."""
+    since = record.confirmed or record.at
+    if record.pinned or since is None or since >= now:
+        return record.importance
+    return float(record.importance * 0.5 ** ((now - since).total_seconds() / 86400 / _HALF_LIFE_DAYS))
