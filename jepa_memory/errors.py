@@ -22,6 +22,10 @@ class DownloadError(JepaMemoryError):
     """A model or data set that could not be fetched."""
 
 
+class LLMError(JepaMemoryError):
+    """An LLM that could not be reached, or whose answer cannot be used."""
+
+
 class TrainingError(JepaMemoryError):
     """A training run that produced nothing usable."""
 

@@ -1,0 +1,54 @@
+"""What may enter a prompt, and the policy that decides."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import Any
+
+from jepa_memory.errors import InputError
+from jepa_memory.records import Hit, Record
+
+# In the prompt's order: short-term, long-term, external.
+WEIGHTS = {"buffer": 3.0, "session_summary": 1.0, "recalled": 5.0, "profile": 1.0, "daily": 0.5, "external": 1.0}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layers:
+    buffer: Sequence[Record] = ()  # the session's last messages, oldest first
+    session_summary: str = ""
+    daily: Sequence[Record] = ()  # summaries of recent days
+    profile: Mapping[str, Any] = field(default_factory=dict)
+    recalled: Sequence[Hit] = ()  # best first
+    external: Sequence[Hit] = ()  # best first
+
+
+def daily_from_second_turn(layers: Layers) -> Layers:
+    """A session's first reply should answer the message, not bring up last week."""
+    return layers if layers.buffer or layers.session_summary else replace(layers, daily=())
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContextPolicy:
+    """Layers share the budget by `weights`: one left out keeps its default, and 0 removes it.
+
+    Each of `rules` rewrites the layers before they are packed.
+    """
+
+    weights: Mapping[str, float] = field(default_factory=dict)
+    rules: Sequence[Callable[[Layers], Layers]] = (daily_from_second_turn,)
+    buffer_size: int = 10
+    buffer_expiry: timedelta = timedelta(hours=6)
+    days: int = 5
+
+    def __post_init__(self) -> None:
+        for layer, weight in self.weights.items():
+            if layer not in WEIGHTS:
+                raise InputError(f"There is no layer called {layer!r}. Choose from {', '.join(WEIGHTS)}.")
+            if not (isinstance(weight, int | float) and 0 <= weight < math.inf):
+                raise InputError(f"The weight of {layer} must be a number, 0 or more.")
+        if not isinstance(self.buffer_expiry, timedelta):
+            raise InputError("buffer_expiry must be a timedelta, such as timedelta(hours=6).")
+        if not all(isinstance(count, int) and count >= 0 for count in (self.buffer_size, self.days)):
+            raise InputError("buffer_size and days must be whole numbers, 0 or more.")
+        object.__setattr__(self, "weights", WEIGHTS | dict(self.weights))

@@ -1,0 +1,36 @@
+"""A token count that needs no vocabulary and leans high."""
+
+import re
+
+# Each match is one token. None spans a line break, so the count of lines is the sum of their counts.
+_TOKEN = re.compile(
+    r"""
+      [A-Z][a-z]{1,5} | [a-z]{1,7} | [A-Z]{1,2}   # common words are one token; long words and names are more
+    | '(?:s|t|m|d|re|ve|ll)\b
+    | [.!?]"\n? | "\n
+    | [ ](?=[0-9]) | [ ]{2,8}
+    | [^ ]                                        # digits too: Gemini and Llama take them one by one
+    """,
+    re.VERBOSE,
+)
+_COSTLY = re.compile("[\u0900-\u1fff\u3400-\u9fff\uac00-\ud7af]")
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+
+
+def count_tokens(text: str) -> int:
+    tokens = len(_TOKEN.findall(text))
+    if text.isascii():
+        return tokens
+    return tokens + (len(_COSTLY.findall(text)) + 1) // 2 + 2 * len(_ASTRAL.findall(text))
+
+
+def clip(text: str, max_tokens: int) -> str:
+    """The text, or as much of its start as fits with an ellipsis."""
+    if len(text) <= 8 * max_tokens and count_tokens(text) <= max_tokens:
+        return text
+    low, high = 0, min(len(text), 8 * max_tokens)
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if count_tokens(text[:middle]) < max_tokens else (low, middle - 1)
+    space = text.rfind(" ", max(0, low - 20), low + 1)
+    return text[: space if space > 0 else low] + "…"
