@@ -1,0 +1,79 @@
+"""Everything one user has stored, retired records included, ready to rank."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jepa_memory.encoders import Array
+from jepa_memory.records import Kind, Record
+from jepa_memory.retrieval.growing import Growing
+from jepa_memory.retrieval.shelf import Shelf
+
+
+class Index:
+    """Each kind has its own shelf and statistics. Searches fill caches, so hold a lock around every use."""
+
+    def __init__(self) -> None:
+        self.shelves: dict[str, Shelf] = {kind: Shelf() for kind in get_args(Kind)}
+        self._places: dict[str, tuple[Shelf, int]] = {}
+        self._links = Growing()
+
+    def add(self, records: Sequence[Record], vectors: Sequence[Array]) -> None:
+        for kind, shelf in self.shelves.items():
+            if chosen := [position for position, record in enumerate(records) if record.kind == kind]:
+                self._places.update((records[p].id, (shelf, row)) for row, p in enumerate(chosen, len(shelf)))
+                shelf.extend([records[p] for p in chosen], [vectors[p] for p in chosen])
+        if links := [link for record in records for link in self._sources(record)]:
+            self._links.extend(np.array(links, np.intp))
+
+    def replace(self, record: Record) -> None:
+        """For a change that keeps the text."""
+        shelf, row = self._places[record.id]
+        known = self._sources(shelf.records[row])
+        shelf.replace(row, record)
+        if links := self._sources(record) - known:
+            self._links.extend(np.array(list(links), np.intp))
+
+    def _sources(self, record: Record) -> set[tuple[int, int]]:
+        if record.kind != "fact" or not record.sources:
+            return set()
+        places = [self._places[source] for source in record.sources if source in self._places]
+        return {(self._places[record.id][1], row) for shelf, row in places if shelf is self.shelves["message"]}
+
+    @property
+    def links(self) -> NDArray[np.intp]:
+        """[L, 2] the row of a fact, and the row of a message that stated it."""
+        return self._links.values
+
+    def get(self, id: str) -> Record | None:
+        place = self._places.get(id)
+        return place[0].records[place[1]] if place else None
+
+    def vector(self, id: str) -> Array:
+        shelf, row = self._places[id]
+        return shelf.vectors[shelf["start"][row]]
+
+    def records(self, kind: Kind) -> Sequence[Record]:
+        return self.shelves[kind].records
+
+    def nearest(self, vector: Array, kind: Kind, k: int) -> list[tuple[Record, float]]:
+        """Current records by plain cosine."""
+        if not (shelf := self.shelves[kind]):
+            return []
+        scores = (shelf.vectors @ vector)[shelf["start"]]
+        return [(shelf.records[row], float(scores[row])) for row in best(scores, shelf["current"], k)]
+
+    @property
+    def nbytes(self) -> int:
+        return 4096 + sum(shelf.nbytes for shelf in self.shelves.values())
+
+
+def best(scores: Array, eligible: NDArray[np.bool_], k: int) -> NDArray[np.intp]:
+    """The rows of the k highest eligible scores, best first. Of equals, the earlier row wins."""
+    if len(scores) > k > 0:
+        masked = np.where(eligible, scores, -np.inf)
+        eligible = eligible & (masked >= np.partition(masked, -k)[-k])
+    rows = np.flatnonzero(eligible)
+    return rows[np.argsort(-scores[rows], kind="stable")[:k]]

@@ -1,0 +1,37 @@
+"""Vectors for records. A text longer than the encoder's window is also embedded passage by passage."""
+
+import re
+from collections.abc import Sequence
+
+from jepa_memory.encoders import Array, Encoder
+from jepa_memory.records import Record
+
+# In UTF-8 bytes, which follow tokens more closely across scripts than characters do.
+_WINDOW = 800
+_PASSAGE = 500
+_SENTENCE = re.compile(r"[^\n]{1,160}?(?:[.!?]\s|[。！？]|$)|[^\n]{1,160}\s|[^\n]{1,160}")
+
+
+def embed(encoder: Encoder, records: Sequence[Record]) -> list[Array]:
+    """For each record [P, D]: the whole text first, then its passages."""
+    texts = [[record.document, *_passages(record.text)] for record in records]
+    vectors = encoder.documents([text for group in texts for text in group])
+    groups, start = [], 0
+    for group in texts:
+        groups.append(vectors[start : start + len(group)])
+        start += len(group)
+    return groups
+
+
+def _passages(text: str) -> list[str]:
+    if len(text.encode()) <= _WINDOW:
+        return []
+    passages: list[str] = []
+    for paragraph in re.split(r"\n\s*\n", text):
+        passages.append("")
+        for line in paragraph.splitlines():
+            for sentence in _SENTENCE.findall(line + " "):
+                if len((passages[-1] + sentence).encode()) > _PASSAGE:
+                    passages.append("")
+                passages[-1] += sentence
+    return list(dict.fromkeys(passage.strip() for passage in passages if passage.strip()))

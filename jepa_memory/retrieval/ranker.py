@@ -1,0 +1,77 @@
+"""The learned ranker, served by NumPy: how likely each memory is the one, and whether any is needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jepa_memory.encoders import Array
+from jepa_memory.retrieval.predictor import Weights, dense, gelu
+from jepa_memory.retrieval.signals import GROUPS, NAMES
+
+PRIORS = len(GROUPS["priors"])
+_CUES = [NAMES.index(name) for name in ("raw", "refined", "predictor", "history", "keywords", "speaker", "date")]
+_CUES += [NAMES.index(name) for name in GROUPS["situation"]]
+CUES = len(_CUES) + 1
+
+# The floor should turn on whether a memory is needed far more than on which, or it would cut the second-best.
+_RELEVANCE_POWER = 0.2
+
+# For a store without a checkpoint. Round numbers in the proportions that a linear ranker finds on the bundled data.
+_BUILT_IN = {
+    "predictor_z": 1.0,
+    "keywords": 1.5,
+    "window_coverage": 2.0,
+    "dense_before": 0.3,
+    "dense_after": 0.1,
+    "session_best": 0.2,
+    "other_speaker": -1.5,
+    "date_after": 3.0,
+    "length": 0.7,
+    "importance": 0.5,
+    "recency": 0.1,
+}
+
+
+def cues(signals: Array, logits: Array) -> Array:
+    """[CUES] how well the best candidates match, which tells whether the query is about the user at all."""
+    return np.append(signals[:, _CUES].max(axis=0), logits.max())
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    weights: Weights
+
+    @classmethod
+    def built_in(cls) -> "Ranker":
+        linear = np.array([[_BUILT_IN.get(name, 0) for name in NAMES]], np.float32)
+        return cls({"linear.weight": linear, "linear.bias": np.array([-5], np.float32)})
+
+    @property
+    def floor(self) -> float | None:
+        """The score under which `context()` leaves a memory out."""
+        return float(self.weights["floor"][0]) if "floor" in self.weights else None
+
+    def logits(self, signals: Array) -> Array:
+        """[C, F] to [C] log odds of being relevant."""
+        logits = dense(self.weights, "linear", signals)
+        if "hidden.weight" in self.weights:
+            logits += dense(self.weights, "out", gelu(dense(self.weights, "hidden", signals[:, :-PRIORS])))
+        return logits[:, 0]
+
+    def need(self, query: Array, signals: Array, logits: Array) -> float:
+        """The probability that the query needs any memory."""
+        if "need.weight" not in self.weights:
+            return 1.0
+        return float(sigmoid(dense(self.weights, "need", np.append(query, cues(signals, logits))))[0])
+
+    def scores(self, query: Array, shortlists: Sequence[Array]) -> list[NDArray[np.float64]]:
+        """A score between 0 and 1 for each candidate of each shortlist, comparable across them."""
+        logits = [self.logits(signals) for signals in shortlists]
+        need = max(self.need(query, *each) for each in zip(shortlists, logits, strict=True))
+        return [need * sigmoid(each) ** _RELEVANCE_POWER for each in logits]
+
+
+def sigmoid(x: Array) -> NDArray[np.float64]:
+    return np.exp(-np.logaddexp(0, -x.astype(np.float64)))

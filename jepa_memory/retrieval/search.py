@@ -1,0 +1,152 @@
+"""Search: the four retrievers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jepa_memory.encoders import Array
+from jepa_memory.errors import CheckpointError, InputError
+from jepa_memory.records import Hit, Record
+from jepa_memory.retrieval.checkpoint import Checkpoint
+from jepa_memory.retrieval.index import Index, best
+from jepa_memory.retrieval.predictor import Predictor
+from jepa_memory.retrieval.query import Query
+from jepa_memory.retrieval.ranker import Ranker
+from jepa_memory.retrieval.shelf import Shelf
+from jepa_memory.retrieval.signals import NAMES, SHORTLIST, centroids, shortlist
+from jepa_memory.retrieval.space import Whitening
+
+RETRIEVERS = ("raw", "predictor", "hybrid", "full")
+
+# The signals that a hit shows, by the names that it shows them under.
+_SHOWN = {
+    "raw": "raw",
+    "refined": "refined",
+    "predictor": "predictor",
+    "history": "history",
+    "keywords": "keywords",
+    "answers_match": "answers",
+    "session_best": "session",
+    "speaker": "speaker",
+    "date_after": "date",
+    "centroid": "centroid",
+    "fact": "fact",
+    "importance": "importance",
+    "recency": "recency",
+}
+_FIELDS = tuple(field.name for field in fields(Record))
+
+Eligible = dict[str, NDArray[np.bool_]]  # by kind
+
+
+@dataclass(frozen=True)
+class _Ranked:
+    shelf: Shelf
+    rows: NDArray[np.intp]
+    scores: NDArray[Any]
+    signals: dict[str, NDArray[Any]]
+
+
+def search(
+    index: Index,
+    query: Query,
+    checkpoint: Checkpoint | None,
+    *,
+    kinds: Sequence[str] = ("fact",),
+    k: int = 5,
+    retriever: str = "full",
+    keep: Callable[[Record], bool] | None = None,
+    min_score: float | None = None,
+    category_first: bool = False,
+) -> list[Hit]:
+    """The best k, among the current records or those that `keep` accepts.
+
+    `category_first` puts the records of the category whose centroid is nearest before all others.
+    """
+    if retriever not in RETRIEVERS:
+        raise InputError(f"There is no retriever {retriever!r}. Choose one of {', '.join(RETRIEVERS)}.")
+    if retriever == "predictor" and checkpoint is None:
+        raise CheckpointError("The predictor retriever needs a checkpoint. Give one, or choose raw, hybrid or full.")
+    shelves = {kind: index.shelves[kind] for kind in kinds}
+    eligible = {kind: _eligible(shelf, keep) for kind, shelf in shelves.items() if shelf}
+    passes = [eligible]
+    if category_first:
+        inside = {kind: rows & _in_nearest_category(shelves[kind], query) for kind, rows in eligible.items()}
+        passes = [inside, {kind: rows & ~inside[kind] for kind, rows in eligible.items()}]
+    hits: list[Hit] = []
+    for each in passes:
+        if each := {kind: rows for kind, rows in each.items() if rows.any()}:
+            rank = _by_cosine if retriever in ("raw", "predictor") else _by_ranker
+            hits += _merge(rank(index, query, checkpoint, retriever, each, k), k, min_score)
+    return hits[:k]
+
+
+def floor(checkpoint: Checkpoint | None, retriever: str) -> float | None:
+    """The calibrated `min_score`, where there is one."""
+    return checkpoint.rankers[retriever].floor if checkpoint and retriever in checkpoint.rankers else None
+
+
+def predicted(query: Query, checkpoint: Checkpoint | None) -> Array:
+    """The prediction in the encoder's own space, for an index that knows nothing of whitening."""
+    return checkpoint.predictor(query.vector, query.earlier) if checkpoint else query.vector
+
+
+def _eligible(shelf: Shelf, keep: Callable[[Record], bool] | None) -> NDArray[np.bool_]:
+    return shelf["current"] if keep is None else np.fromiter(map(keep, shelf.records), np.bool_, len(shelf))
+
+
+def _in_nearest_category(shelf: Shelf, query: Query) -> NDArray[np.bool_]:
+    return shelf["category"] == centroids(shelf, shelf.by_record(shelf.vectors @ query.vector)).argmax()
+
+
+def _by_cosine(
+    index: Index, query: Query, checkpoint: Checkpoint | None, retriever: str, eligible: Eligible, k: int
+) -> list[_Ranked]:
+    ranked = []
+    for kind, allowed in eligible.items():
+        shelf = index.shelves[kind]
+        if checkpoint and retriever == "predictor":
+            space = shelf.space(checkpoint.whitening)
+            target = checkpoint.predictor(space.refine(query.vector), space.refine(query.earlier))
+            raw, scores = shelf.by_record(space.cosines(shelf.vectors, query.vector, target[None]))
+        else:
+            raw = scores = (shelf.vectors @ query.vector)[shelf["start"]]
+        rows = best(scores, allowed, k)
+        ranked.append(_Ranked(shelf, rows, scores[rows], {"raw": raw[rows], retriever: scores[rows]}))
+    return ranked
+
+
+def _by_ranker(
+    index: Index, query: Query, checkpoint: Checkpoint | None, retriever: str, eligible: Eligible, k: int
+) -> list[_Ranked]:
+    trained = checkpoint.predictor if checkpoint and retriever == "full" else None
+    predictor = trained or Predictor.untrained(len(query.vector))
+    ranker = (checkpoint and checkpoint.rankers.get(retriever)) or Ranker.built_in()
+    whitening = checkpoint.whitening if checkpoint else Whitening()
+    lists = [
+        shortlist(index, kind, query, predictor, whitening, eligible[kind], max(k, SHORTLIST)) for kind in eligible
+    ]
+    scores = ranker.scores(query.vector, [each.signals for each in lists])
+    shown = {label: NAMES.index(name) for name, label in _SHOWN.items() if trained or name != "predictor"}
+    return [
+        _Ranked(each.shelf, each.rows, score, {label: each.signals[:, column] for label, column in shown.items()})
+        for each, score in zip(lists, scores, strict=True)
+    ]
+
+
+def _merge(ranked: list[_Ranked], k: int, min_score: float | None) -> list[Hit]:
+    tops = [(each, place) for each in ranked for place in np.argsort(-each.scores, kind="stable")[:k].tolist()]
+    tops.sort(key=lambda top: -top[0].scores[top[1]])
+    return [_hit(each, place) for each, place in tops[:k] if min_score is None or each.scores[place] >= min_score]
+
+
+def _hit(ranked: _Ranked, place: int) -> Hit:
+    record = ranked.shelf.records[ranked.rows[place]]
+    return Hit(
+        **{name: getattr(record, name) for name in _FIELDS},
+        score=ranked.scores.item(place),
+        signals={name: value for name, values in ranked.signals.items() if (value := values.item(place))},
+    )
