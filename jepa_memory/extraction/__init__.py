@@ -2,6 +2,19 @@
 
 from jepa_memory.extraction.candidates import Candidate, Extraction, ExtractionSettings
 from jepa_memory.extraction.categories import Categorizer
+from jepa_memory.extraction.extractor import Extractor
 from jepa_memory.extraction.masking import mask
+from jepa_memory.extraction.profile import profile_fields
+from jepa_memory.extraction.relations import Relation, relate
 
-__all__ = ["Candidate", "Categorizer", "Extraction", "ExtractionSettings", "mask"]
+__all__ = [
+    "Candidate",
+    "Categorizer",
+    "Extraction",
+    "ExtractionSettings",
+    "Extractor",
+    "Relation",
+    "mask",
+    "profile_fields",
+    "relate",
+]

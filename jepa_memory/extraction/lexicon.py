@@ -1,0 +1,45 @@
+"""The closed word classes of English that the rules share."""
+
+import re
+
+
+def words(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
+
+
+def any_of(listed: str) -> str:
+    """A pattern for any of the words, in which "_" stands for a space."""
+    return "(?:" + "|".join(listed.split()).replace("_", " ") + ")"
+
+
+def pattern(source: str) -> re.Pattern[str]:
+    return re.compile(source, re.IGNORECASE)
+
+
+JAPANESE = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]")
+
+FIRST_PERSON = words("i i'm im i've ive i'll i'd we we're we've we'll weve")
+AUXILIARIES = words("""am is are was were has have had do does did can could will would should shall may might must isn't
+    aren't wasn't doesn't don't didn't can't won't hasn't haven't isnt doesnt dont didnt cant wont""")
+IRREGULAR_PAST = words("""went got had made took came saw met bought sold lost won grew gave left quit ran found began
+    became broke built ate drank flew drove wrote read taught spent paid fell kept did was were put threw caught""")
+FILLERS = words("""oh ah aw um uh hmm well yes yeah yep yup no nope nah ok okay hi hello hey wow cool nice great awesome
+    sure thanks lol haha hahaha btw fyi actually anyway also and but so plus honestly personally really sorry please
+    though although because since cause cuz as unfortunately sadly luckily true right man too then just tbh ugh""")
+RELATIVES = """wife husband partner spouse girlfriend boyfriend fianc[eé]e? mother mom mum father dad parent sister
+    brother son daughter kid child children baby twin grandma grandmother grandpa grandfather grandson granddaughter
+    aunt uncle cousin niece nephew friend roommate flatmate boss manager colleague coworker neighbou?r family
+    dog puppy cat kitten pet bird parrot horse rabbit hamster"""
+MONTHS = "january february march april may june july august september october november december"
+WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
+NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+    seventeen eighteen nineteen twenty"""
+
+_MISSPELT = pattern(r"(?<![\w'./@-])(?:i(?:m|ve)?|(?:do|does|did|ca|wo|is|are|was|have|has)nt|gonna|wanna)(?![\w/@-]|\.\w)")
+_SPELLING = {"i": "I", "im": "I'm", "ive": "I've", "gonna": "going to", "wanna": "want to"}
+
+
+def tidy(text: str) -> str:
+    """Single spaces, a capital I and the apostrophes that people leave out."""
+    text = " ".join(text.replace("’", "'").split())
+    return _MISSPELT.sub(lambda found: _SPELLING.get(found[0].lower()) or f"{found[0][:-1]}'t", text)
