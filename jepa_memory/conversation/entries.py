@@ -68,6 +68,8 @@ class Entry:
             return True
         if mine.kind == "fact" and theirs.id in mine.sources:
             return set(words(mine.text)) - _FILLER <= set(words(theirs.text))
+        if mine.kind == theirs.kind == "message" and other.layer != "buffer" and self.group != other.group:
+            return False  # the same words on another day are another event
         return self._voice == other._voice and self._sentences <= other._sentences
 
 

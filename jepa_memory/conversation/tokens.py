@@ -5,11 +5,10 @@ import re
 # Each match is one token. None spans a line break, so the count of lines is the sum of their counts.
 _TOKEN = re.compile(
     r"""
-      [A-Z][a-z]{1,5} | [a-z]{1,7} | [A-Z]{1,2}   # common words are one token; long words and names are more
+      [A-Z]?[a-z]{1,6}(?![a-z]) | [A-Z]?[a-z]{1,4} | [A-Z]{1,2}   # a short word is one token, a long one more
     | '(?:s|t|m|d|re|ve|ll)\b
-    | [.!?]"\n? | "\n
     | [ ](?=[0-9]) | [ ]{2,8}
-    | [^ ]                                        # digits too: Gemini and Llama take them one by one
+    | [^ ]   # digits too: many models take them one by one
     """,
     re.VERBOSE,
 )

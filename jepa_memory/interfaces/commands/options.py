@@ -1,0 +1,28 @@
+"""Options that the store commands share. Use each as `db: Db = None`, `user: User = DEFAULT_USER` and so on."""
+
+from typing import Annotated
+
+import typer
+
+DEFAULT_USER = "default"
+
+Db = Annotated[
+    str | None,
+    typer.Option(
+        "--db",
+        help="An SQLite file or a postgresql:// URL. Default: JEPA_MEMORY_DB, or else a file in your data folder.",
+        show_default=False,
+    ),
+]
+User = Annotated[str, typer.Option("--user", "-u", envvar="JEPA_MEMORY_USER", help="Whose memories to use.")]
+Json = Annotated[bool, typer.Option("--json", help="Print a JSON array.")]
+CheckpointName = Annotated[str, typer.Option("--checkpoint", help="A checkpoint's folder, 'default' or 'none'.")]
+EncoderName = Annotated[
+    str | None,
+    typer.Option("--encoder", help="A sentence-transformers model, for a new store.", show_default=False),
+]
+
+
+def checkpoint_named(name: str) -> str | None:
+    """What `Memory(checkpoint=)` takes for the value of --checkpoint."""
+    return None if name.lower() == "none" else name
