@@ -14,6 +14,14 @@ class InputError(JepaMemoryError, ValueError):
     """An argument, setting or file that cannot be used as it is."""
 
 
+class NotFoundError(JepaMemoryError, LookupError):
+    """An id that names none of this user's records."""
+
+
+class StoreError(JepaMemoryError):
+    """A store that cannot be opened, read or written."""
+
+
 class CheckpointError(JepaMemoryError):
     """A checkpoint that is missing, damaged or made for another encoder."""
 

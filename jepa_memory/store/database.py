@@ -1,0 +1,52 @@
+"""What differs between databases. Supporting another one means implementing `Database`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from jepa_memory.encoders import Array
+
+
+class Connection(Protocol):
+    """Runs SQL with `?` placeholders. A result is iterated over, as tuples."""
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ..., /) -> Any: ...
+
+    def executemany(self, sql: str, parameters: Iterable[Sequence[Any]], /) -> Any: ...
+
+
+class Database(ABC):
+    """Its transactions commit on success, roll back on any exception, and raise the driver's errors as StoreError."""
+
+    name: str  # for messages, so without a password
+    types: Mapping[str, str]  # the column types `{blob}` and `{vectors}` of the migrations
+
+    @abstractmethod
+    def reading(self) -> AbstractContextManager[Connection]:
+        """A transaction that sees one snapshot."""
+
+    @abstractmethod
+    def writing(self, wait: float) -> AbstractContextManager[Connection]:
+        """A transaction that sees the latest commits, and waits `wait` seconds at most for other writers."""
+
+    @abstractmethod
+    def migrating(self) -> AbstractContextManager[Connection]:
+        """A writing transaction that only one process holds at a time."""
+
+    @abstractmethod
+    def table_names(self, connection: Connection) -> set[str]: ...
+
+    @abstractmethod
+    def pack(self, vectors: Array) -> Any:
+        """[P, D] vectors as a value of the type `{vectors}`."""
+
+    @abstractmethod
+    def unpack(self, value: Any, passages: int) -> Array: ...
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Remove deleted rows from the database's files, as far as it allows."""
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,69 @@
+"""Numbered migrations. A store's format is the number that it has had; a released one is never edited."""
+
+from jepa_memory.errors import StoreError
+from jepa_memory.store.database import Connection, Database
+
+# Times are ISO 8601 in UTC with microseconds, so they sort as text. Lists and mappings are JSON.
+_FIRST = """
+CREATE TABLE jepa_memory (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE users (owner TEXT PRIMARY KEY, epoch TEXT NOT NULL, revision BIGINT NOT NULL);
+CREATE TABLE records (
+    owner TEXT NOT NULL, created BIGINT NOT NULL, revision BIGINT NOT NULL, digest TEXT, id TEXT NOT NULL,
+    kind TEXT NOT NULL, text TEXT NOT NULL, category TEXT, at TEXT, session TEXT, role TEXT, speaker TEXT, tags TEXT,
+    importance DOUBLE PRECISION NOT NULL, pinned INTEGER NOT NULL, sources TEXT, confirmed TEXT, expires TEXT,
+    until TEXT, spans TEXT, successor TEXT, passages INTEGER NOT NULL, vectors {vectors} NOT NULL,
+    PRIMARY KEY (owner, id)
+);
+CREATE INDEX records_in_order ON records (owner, created);
+CREATE INDEX records_by_revision ON records (owner, revision);
+CREATE INDEX records_by_digest ON records (owner, digest);
+CREATE TABLE tombstones (owner TEXT NOT NULL, digest TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (owner, digest));
+CREATE TABLE key_values (
+    owner TEXT NOT NULL, name TEXT NOT NULL, expires TEXT, value TEXT NOT NULL, PRIMARY KEY (owner, name)
+);
+CREATE TABLE retrievals (
+    owner TEXT NOT NULL, number BIGINT NOT NULL, at TEXT NOT NULL, query TEXT NOT NULL, history TEXT,
+    candidates TEXT, PRIMARY KEY (owner, number)
+);
+CREATE TABLE pairs (
+    owner TEXT NOT NULL, digest TEXT NOT NULL, id TEXT NOT NULL, origin TEXT NOT NULL, number BIGINT NOT NULL,
+    at TEXT NOT NULL, query TEXT NOT NULL, history TEXT, weight DOUBLE PRECISION NOT NULL, relevant INTEGER NOT NULL,
+    PRIMARY KEY (owner, digest, origin, id)
+);
+CREATE INDEX pairs_in_order ON pairs (owner, number);
+CREATE TABLE checkpoints (
+    owner TEXT NOT NULL, number BIGINT NOT NULL, id TEXT NOT NULL UNIQUE, at TEXT NOT NULL, data {blob} NOT NULL,
+    PRIMARY KEY (owner, number)
+)
+"""
+
+MIGRATIONS = [_FIRST]
+
+
+def migrate(database: Database) -> None:
+    with database.reading() as connection:
+        if _format(database, connection) == len(MIGRATIONS):
+            return
+    with database.migrating() as connection:
+        for migration in MIGRATIONS[_format(database, connection) :]:  # another process may have been quicker
+            for statement in migration.format(**database.types).split(";"):
+                connection.execute(statement)
+        connection.execute(
+            "INSERT INTO jepa_memory VALUES ('format', ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+            (str(len(MIGRATIONS)),),
+        )
+
+
+def _format(database: Database, connection: Connection) -> int:
+    if not (tables := database.table_names(connection)):
+        return 0
+    query = "SELECT value FROM jepa_memory WHERE name = 'format'"
+    found = [value for (value,) in connection.execute(query)] if "jepa_memory" in tables else []
+    if not found or not found[0].isdecimal():
+        raise StoreError(f"{database.name} is not a jepa-memory store. Choose another path.")
+    if int(found[0]) > len(MIGRATIONS):
+        raise StoreError(
+            f"{database.name} has format {found[0]}, and this version reads up to {len(MIGRATIONS)}. "
+            "Upgrade jepa-memory."
+        )
+    return int(found[0])

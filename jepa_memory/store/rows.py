@@ -1,0 +1,117 @@
+"""What the tables hold, and how it turns into columns and back."""
+
+import hashlib
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from jepa_memory.records import Record, in_utc
+
+Span = tuple[int, int]
+
+RECORD_COLUMNS = (
+    "id, kind, text, category, at, session, role, speaker, tags, importance, pinned, sources, confirmed, expires, "
+    "until, spans, successor"
+)
+
+
+class State(NamedTuple):
+    """Says whether a copy of a user's records is up to date."""
+
+    epoch: str  # random, and new whenever records were destroyed or reworded: a copy must then start again
+    revision: int  # counts the user's writes: a copy can catch up from its own count
+
+
+class Stored(NamedTuple):
+    """A record, with the links that only the pipeline needs."""
+
+    record: Record
+    spans: Mapping[str, Span] | None = None  # where each source message states this fact
+    successor: str | None = None  # the fact that superseded it
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Retrieval:
+    query: str
+    history: tuple[str, ...]
+    candidates: tuple[str, ...]  # the ids that were shown, best first
+    at: datetime
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Pair:
+    query: str
+    history: tuple[str, ...] = ()
+    id: str  # of the record
+    relevant: bool
+    origin: str
+    weight: float
+    at: datetime
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:32]
+
+
+def query_digest(query: str) -> str:
+    """Equal for queries that differ only in case, spacing and the closing mark."""
+    return digest(" ".join(query.casefold().split()).rstrip("?!.？！。 "))
+
+
+def time_column(moment: datetime | None) -> str | None:
+    return None if moment is None else in_utc(moment).isoformat(timespec="microseconds")
+
+
+def json_column(items: Collection[Any] | None) -> str | None:
+    return json.dumps(items) if items else None
+
+
+def strings(column: str | None) -> tuple[str, ...]:
+    return tuple(json.loads(column)) if column else ()
+
+
+def to_columns(stored: Stored) -> tuple[Any, ...]:
+    record = stored.record
+    return (
+        record.id,
+        record.kind,
+        record.text,
+        record.category,
+        time_column(record.at),
+        record.session,
+        record.role,
+        record.speaker,
+        json_column(record.tags),
+        record.importance,
+        int(record.pinned),
+        json_column(record.sources),
+        time_column(record.confirmed),
+        time_column(record.expires),
+        time_column(record.until),
+        json_column(stored.spans),
+        stored.successor,
+    )
+
+
+def from_columns(row: Sequence[Any]) -> Stored:
+    record = Record(
+        id=row[0],
+        kind=row[1],
+        text=row[2],
+        category=row[3],
+        at=row[4] and datetime.fromisoformat(row[4]),
+        session=row[5],
+        role=row[6],
+        speaker=row[7],
+        tags=strings(row[8]),
+        importance=row[9],
+        pinned=bool(row[10]),
+        sources=strings(row[11]),
+        confirmed=row[12] and datetime.fromisoformat(row[12]),
+        expires=row[13] and datetime.fromisoformat(row[13]),
+        until=row[14] and datetime.fromisoformat(row[14]),
+    )
+    spans = row[15] and {source: (start, end) for source, (start, end) in json.loads(row[15]).items()}
+    return Stored(record, spans, row[16])

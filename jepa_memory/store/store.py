@@ -1,0 +1,77 @@
+"""An open store: transactions over one user's tables."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+
+from jepa_memory.encoders import EncoderSpec
+from jepa_memory.errors import InputError, StoreError
+from jepa_memory.store.database import Database
+from jepa_memory.store.migrations import migrate
+from jepa_memory.store.sqlite import SQLite
+from jepa_memory.store.tables import EVERYONE, Tables
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        try:
+            migrate(database)
+        except BaseException:
+            database.close()
+            raise
+
+    @contextmanager
+    def reading(self, user: str) -> Iterator[Tables]:
+        with self.database.reading() as connection:
+            yield Tables(self.database, connection, user)
+
+    @contextmanager
+    def writing(self, user: str, *, wait: float = 120.0) -> Iterator[Tables]:
+        """All of it is stored or none, and the user's writers take turns."""
+        with self.database.writing(wait) as connection:
+            tables = Tables(self.database, connection, user)
+            tables.claim()
+            yield tables
+            if user != EVERYONE and (state := tables.state()) and not state.revision:
+                tables.delete_user()  # work that ends after its user was erased must not bring the name back
+
+    def users(self) -> list[str]:
+        with self.reading(EVERYONE) as tables:
+            return tables.users()
+
+    def encoder(self) -> EncoderSpec | None:
+        with self.reading(EVERYONE) as tables:
+            return _encoder(tables)
+
+    def adopt(self, spec: EncoderSpec) -> None:
+        """Tie a new store to an encoder."""
+        with self.writing(EVERYONE) as tables:
+            tables.set_default("encoder", json.dumps(asdict(spec)))
+            self.require(tables, spec)
+
+    def require(self, tables: Tables, spec: EncoderSpec) -> None:
+        if (own := _encoder(tables)) != spec:
+            raise StoreError(
+                f"{self.database.name} holds vectors from the encoder {own}, not {spec}. "
+                "Open it without naming an encoder, or move it to the other with `jepa-memory reindex`."
+            )
+
+    def close(self) -> None:
+        self.database.close()
+
+
+def open_store(location: str | os.PathLike[str]) -> Store:
+    name = os.fspath(location) if isinstance(location, str | os.PathLike) else None
+    if not isinstance(name, str) or not name.strip():
+        raise InputError("The store's path is empty or not a path. Give a file name, or leave it out for the default.")
+    if "://" in name:
+        raise StoreError("This kind of store URL is not supported. Give the path of a SQLite file.")
+    return Store(SQLite(name))
+
+
+def _encoder(tables: Tables) -> EncoderSpec | None:
+    value = tables.setting("encoder")
+    return None if value is None else EncoderSpec(**json.loads(value))

@@ -1,0 +1,257 @@
+"""Every statement about one user, inside one transaction. Each names the owner, so nothing crosses users."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from jepa_memory.encoders import Array
+from jepa_memory.store.database import Connection, Database
+from jepa_memory.store.rows import (
+    RECORD_COLUMNS,
+    Pair,
+    Retrieval,
+    State,
+    Stored,
+    from_columns,
+    json_column,
+    query_digest,
+    strings,
+    time_column,
+    to_columns,
+)
+
+EVERYONE = ""  # the owner of checkpoints that serve all users; no user has an empty name
+
+_LOG_LENGTH = 1000  # retrievals per user
+_PAIRS_KEPT = 50_000  # per user
+_CHECKPOINTS_KEPT = 10  # per owner
+_CHUNK = 8192  # records read at a time, which bounds the memory of a cold load
+_TABLES = ("records", "tombstones", "key_values", "retrievals", "pairs", "checkpoints", "users")
+_PLACES = ", ".join("?" for _ in RECORD_COLUMNS.split(","))
+
+
+class Tables:
+    def __init__(self, database: Database, connection: Connection, owner: str) -> None:
+        self.owner = owner
+        self._database = database
+        self._connection = connection
+
+    def _run(self, sql: str, *parameters: Any) -> Any:
+        """The owner is always the first parameter."""
+        return self._connection.execute(sql, (self.owner, *parameters))
+
+    def _one(self, sql: str, *parameters: Any) -> Any:
+        rows = list(self._run(sql, *parameters))
+        return rows[0] if rows else None
+
+    def _each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        self._connection.executemany(sql, ((self.owner, *row) for row in rows))
+
+    def _last(self, table: str) -> int:
+        return int(self._one(f"SELECT MAX(number) FROM {table} WHERE owner = ?")[0] or 0)
+
+    # The user
+
+    def state(self) -> State | None:
+        row = self._one("SELECT epoch, revision FROM users WHERE owner = ?")
+        return None if row is None else State(*row)
+
+    def claim(self) -> None:
+        """Create the user if need be, and keep their other writers out until the transaction ends."""
+        self._run(
+            "INSERT INTO users VALUES (?, ?, 0) ON CONFLICT (owner) DO UPDATE SET revision = users.revision",
+            secrets.token_hex(8),
+        )
+
+    def renew(self) -> None:
+        self._connection.execute("UPDATE users SET epoch = ? WHERE owner = ?", (secrets.token_hex(8), self.owner))
+
+    def delete_user(self) -> None:
+        for table in _TABLES:
+            self._run(f"DELETE FROM {table} WHERE owner = ?")
+
+    def _revisions(self, count: int) -> range:
+        sql = "UPDATE users SET revision = revision + ? WHERE owner = ? RETURNING revision"
+        ((last,),) = self._connection.execute(sql, (count, self.owner))
+        return range(last - count + 1, last + 1)
+
+    # Records
+
+    def records(self, after: int) -> Iterator[tuple[list[Stored], list[Array]]]:
+        """Chunks of the records written since a revision, in the order first stored, with their vectors."""
+        select = f"SELECT {RECORD_COLUMNS}, passages, vectors FROM records WHERE owner = ?"
+        # `+ 0` keeps the planner on the index of revisions, or it would walk all records to save a sort.
+        rows = iter(
+            self._run(f"{select} AND revision > ? ORDER BY created + 0", after)
+            if after
+            else self._run(f"{select} ORDER BY created")
+        )
+        while chunk := list(islice(rows, _CHUNK)):
+            yield [from_columns(row) for row in chunk], [self._database.unpack(row[-1], row[-2]) for row in chunk]
+
+    def record(self, id: str) -> Stored | None:
+        row = self._one(f"SELECT {RECORD_COLUMNS} FROM records WHERE owner = ? AND id = ?", id)
+        return None if row is None else from_columns(row)
+
+    def with_digest(self, digest: str) -> list[str]:
+        rows = self._run("SELECT created, id FROM records WHERE owner = ? AND digest = ?", digest)
+        return [id for _, id in sorted(rows)]
+
+    def insert(self, items: Sequence[tuple[Stored, Array, str | None]]) -> None:
+        """Each item is a record, its vectors, and the digest by which it is known if it is sent again."""
+        self._each(
+            f"INSERT INTO records (owner, created, revision, digest, passages, vectors, {RECORD_COLUMNS}) "
+            f"VALUES (?, ?, ?, ?, ?, ?, {_PLACES})",
+            (
+                (revision, revision, digest, len(vectors), self._database.pack(vectors), *to_columns(stored))
+                for revision, (stored, vectors, digest) in zip(self._revisions(len(items)), items, strict=True)
+            ),
+        )
+
+    def update(self, stored: Stored) -> None:
+        self._connection.execute(
+            f"UPDATE records SET (revision, {RECORD_COLUMNS}) = (?, {_PLACES}) WHERE owner = ? AND id = ?",
+            (self._revisions(1)[0], *to_columns(stored), self.owner, stored.record.id),
+        )
+
+    def reword(self, stored: Stored, vectors: Array, digest: str | None) -> None:
+        self.update(stored)
+        self._connection.execute(
+            "UPDATE records SET passages = ?, vectors = ?, digest = ? WHERE owner = ? AND id = ?",
+            (len(vectors), self._database.pack(vectors), digest, self.owner, stored.record.id),
+        )
+        self.renew()
+
+    def delete(self, ids: Iterable[str]) -> None:
+        self._each("DELETE FROM records WHERE owner = ? AND id = ?", ((id,) for id in ids))
+        self.renew()
+
+    def bury(self, tombstones: Iterable[tuple[str, str]]) -> None:
+        """Each tombstone is a digest and the id of the record that had it."""
+        sql = "INSERT INTO tombstones VALUES (?, ?, ?) ON CONFLICT (owner, digest) DO UPDATE SET id = excluded.id"
+        self._each(sql, tombstones)
+
+    def buried(self, digest: str) -> str | None:
+        row = self._one("SELECT id FROM tombstones WHERE owner = ? AND digest = ?", digest)
+        return None if row is None else str(row[0])
+
+    # Key-values
+
+    def value(self, key: str, now: datetime) -> str | None:
+        sql = "SELECT value FROM key_values WHERE owner = ? AND name = ? AND (expires IS NULL OR expires > ?)"
+        row = self._one(sql, key, time_column(now))
+        return None if row is None else str(row[0])
+
+    def values(self, now: datetime) -> list[tuple[str, str, datetime | None]]:
+        sql = "SELECT name, value, expires FROM key_values WHERE owner = ? AND (expires IS NULL OR expires > ?)"
+        rows = self._run(sql, time_column(now))
+        return sorted((key, value, expires and datetime.fromisoformat(expires)) for key, value, expires in rows)
+
+    def set_value(self, key: str, value: str, expires: datetime | None) -> None:
+        self._revisions(1)
+        self._run("INSERT INTO key_values VALUES (?, ?, ?, ?)", key, time_column(expires), value)
+
+    def delete_value(self, key: str, now: datetime) -> None:
+        """Expired values go with it."""
+        self._run("DELETE FROM key_values WHERE owner = ? AND (name = ? OR expires <= ?)", key, time_column(now))
+
+    # The retrieval log, and pairs
+
+    def log(self, retrieval: Retrieval) -> None:
+        number = self._last("retrievals") + 1
+        self._run(
+            "INSERT INTO retrievals VALUES (?, ?, ?, ?, ?, ?)",
+            number,
+            time_column(retrieval.at),
+            retrieval.query,
+            json_column(retrieval.history),
+            json_column(retrieval.candidates),
+        )
+        if number > _LOG_LENGTH:
+            self._run("DELETE FROM retrievals WHERE owner = ? AND number <= ?", number - _LOG_LENGTH)
+
+    def retrievals(self) -> list[Retrieval]:
+        rows = self._run("SELECT query, history, candidates, at FROM retrievals WHERE owner = ? ORDER BY number")
+        return [
+            Retrieval(query=query, history=strings(history), candidates=strings(ids), at=datetime.fromisoformat(at))
+            for query, history, ids, at in rows
+        ]
+
+    def clear_log(self) -> None:
+        self._run("DELETE FROM retrievals WHERE owner = ?")
+
+    def add_pairs(self, pairs: Sequence[Pair]) -> None:
+        """A later verdict on the same query and record replaces the earlier one of its origin."""
+        last = self._last("pairs")
+        self._each(
+            "INSERT INTO pairs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (owner, digest, origin, id) DO UPDATE "
+            "SET number = excluded.number, at = excluded.at, history = excluded.history, weight = excluded.weight, "
+            "relevant = excluded.relevant",
+            (
+                (*_pair_key(p), number, time_column(p.at), p.query, json_column(p.history), p.weight, int(p.relevant))
+                for number, p in enumerate(pairs, last + 1)
+            ),
+        )
+        self._run("DELETE FROM pairs WHERE owner = ? AND number <= ?", last + len(pairs) - _PAIRS_KEPT)
+
+    def pairs(self) -> list[Pair]:
+        sql = "SELECT query, history, id, relevant, origin, weight, at FROM pairs WHERE owner = ? ORDER BY number"
+        return [
+            Pair(
+                query=query,
+                history=strings(history),
+                id=id,
+                relevant=bool(relevant),
+                origin=origin,
+                weight=weight,
+                at=datetime.fromisoformat(at),
+            )
+            for query, history, id, relevant, origin, weight, at in self._run(sql)
+        ]
+
+    def corrections(self, query: str) -> dict[str, bool]:
+        """What the user said of each record for this very query."""
+        sql = "SELECT id, relevant FROM pairs WHERE owner = ? AND digest = ? AND origin = 'feedback'"
+        return {id: bool(relevant) for id, relevant in self._run(sql, query_digest(query))}
+
+    def delete_pairs(self, pairs: Iterable[Pair]) -> None:
+        self._each("DELETE FROM pairs WHERE owner = ? AND digest = ? AND id = ? AND origin = ?", map(_pair_key, pairs))
+
+    # Promoted checkpoints: a stack for each owner
+
+    def promote(self, data: bytes, at: datetime) -> str:
+        id, number = secrets.token_hex(8), self._last("checkpoints") + 1
+        self._run("INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?)", number, id, time_column(at), data)
+        self._run("DELETE FROM checkpoints WHERE owner = ? AND number <= ?", number - _CHECKPOINTS_KEPT)
+        return id
+
+    def roll_back(self) -> bool:
+        number = self._last("checkpoints")
+        self._run("DELETE FROM checkpoints WHERE owner = ? AND number = ?", number)
+        return number > 0
+
+    def active_checkpoint(self) -> str | None:
+        """The id of the user's own latest checkpoint, or else of everyone's."""
+        row = self._one("SELECT id FROM checkpoints WHERE owner IN (?, '') ORDER BY owner DESC, number DESC LIMIT 1")
+        return None if row is None else str(row[0])
+
+    def checkpoint(self, id: str) -> bytes:
+        return bytes(self._one("SELECT data FROM checkpoints WHERE owner IN (?, '') AND id = ?", id)[0])
+
+    # The whole store
+
+    def setting(self, name: str) -> str | None:
+        rows = list(self._connection.execute("SELECT value FROM jepa_memory WHERE name = ?", (name,)))
+        return str(rows[0][0]) if rows else None
+
+    def set_default(self, name: str, value: str) -> None:
+        self._connection.execute("INSERT INTO jepa_memory VALUES (?, ?) ON CONFLICT (name) DO NOTHING", (name, value))
+
+    def users(self) -> list[str]:
+        return sorted(owner for (owner,) in self._connection.execute("SELECT owner FROM users WHERE revision > 0"))
+
+
+def _pair_key(pair: Pair) -> tuple[str, str, str]:
+    return query_digest(pair.query), pair.id, pair.origin
