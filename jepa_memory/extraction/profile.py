@@ -3,16 +3,16 @@
 import re
 
 from jepa_memory.extraction.lexicon import WEEKDAYS, any_of, pattern, tidy
+from jepa_memory.extraction.slots import slots
 
 _READ = 400
 _I = r"^I(?: (?:really|also|now|still|just|absolutely|currently|actually|recently|do))*"
 _AM = r"^I(?:'m| am)(?: (?:really|also|now|still|very|severely|highly|deathly|currently))*"
 _WATASHI = r"^(?:(?:私|僕|俺|わたし)[はの]、?)?(?:今は)?"
 _DESU = r"(?:です|だ)?$"
+_FROM_SLOTS = {"name": "name", "nickname": "name", "home": "home", "employer": "work", "job": "work"}
 _FIELDS = [
-    ("name", rf"^my (?:first |full )?name(?:'s| is) (.+)|^I(?:'m| am) called (.+)|^I'm ((?-i:[A-Z][a-z]+))$"),
-    ("name", rf"{_I} go by (.+)|^call me (.+)|^my nickname is (.+)"),
-    ("name", rf"{_WATASHI}(?:名前|ニックネーム|あだ名)は(.+?){_DESU}"),
+    ("name", r"^I'm ((?-i:(?!\w+(?:ian|can|ish|ese)$)[A-Z][a-z]+))$"),
     ("allergies", rf"{_AM} allergic to (.+)|{_I} have an? (?:severe |mild |bad )?(.+) allergy|{_AM} (\w+)[ -]intolerant"),
     ("allergies", rf"{_WATASHI}([^は]+?)[のに]?アレルギー(?:です|だ|があ|持ち|$)"),
     ("dislikes", rf"{_I} (?:hate|dislike|detest|can't stand|(?:don't|do not|no longer) (?:really )?(?:like|enjoy)) (.+)"),
@@ -22,10 +22,6 @@ _FIELDS = [
     ("likes", r"^my favou?rite [\w ]{0,30}?(?:is|are) (.+)|^(.+) (?:is|are) my favou?rite"),
     ("likes", rf"{_WATASHI}(?:([^は]+?)[がも]大?好き{_DESU}|(?:一番)?(?:好きな[^は]+|大?好物|趣味)は(.+?){_DESU})"),
     ("diet", rf"{_AM} (?:an? )?(vegan|vegetarian|pescatarian)\b|{_I} ((?:don't|do not|never|can't) (?:eat|drink) .+)"),
-    ("home", rf"(?:{_I} live|{_AM} (?:living|based)) in (.+)|{_I}(?:'ve| have)?(?: just)? moved (?:back )?to (.+)"),
-    ("home", rf"{_WATASHI}(?:\d+年[^に]*に)?([^は]+?)[にへ](?:住んで(?:います|いる|る|ます)|引っ?越し(?:まし)?た)"),
-    ("work", rf"(?:{_I} work|{_AM} working) (?:at|for|as|in) (.+)"),
-    ("work", rf"{_WATASHI}([^は]+?)(?:で働いて|として働いて|に勤めて)(?:います|いる|る|ます)"),
     ("habits", rf"^I ((?:usually|always|often) .+|.+ (?:every \w+|daily|weekly|on (?:{any_of(WEEKDAYS)}|weekend)s)\b.*)"),
     ("habits", rf"{_WATASHI}(毎[日朝晩週月].+)"),
 ]
@@ -35,7 +31,9 @@ _WHEN = pattern(r" (?:now|anymore|these days|a lot|very much|so much|(?:on|in|in
 
 def profile_fields(text: str) -> list[tuple[str, str]]:
     """Only what the user says of themselves: a sister's home is not theirs."""
-    said, fields = tidy(text[:_READ]).rstrip(".!。"), []
+    said = tidy(text[:_READ]).rstrip(".!。")
+    own = [slot for slot in slots(said, frozenset(_FROM_SLOTS)) if not slot.owner]
+    fields = [(_FROM_SLOTS[slot.name], slot.value) for slot in own]
     for field, form in _PATTERNS:
         if found := form.search(said):
             value = _WHEN.sub("", next(group for group in found.groups() if group))

@@ -1,6 +1,8 @@
 """Facts that an LLM finds in a message. Each is validated on its own, so a bad one costs only itself."""
 
 import json
+import re
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
@@ -8,7 +10,7 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError
 from jepa_memory.errors import LLMError, first_problem
 from jepa_memory.extraction.candidates import Candidate, Extraction
 from jepa_memory.extraction.masking import mask
-from jepa_memory.extraction.meaning import topic
+from jepa_memory.extraction.meaning import read, stems
 
 if TYPE_CHECKING:
     from jepa_memory.llm import LLM
@@ -72,7 +74,10 @@ def llm_facts(llm: "LLM", message: str, categories: tuple[str, ...]) -> Extracti
 
 def _is_grounded(text: str, message: str) -> bool:
     """Small models copy the prompt's example, or invent: a fact must share a word with its message."""
-    return bool(topic(text) & topic(message)) or not topic(text)
+    if not text.isascii():  # no spaces to cut words at, or endings that the stemmer does not know
+        return not {*pairwise(text.casefold())}.isdisjoint(pairwise(message.casefold()))
+    said = set(stems(re.findall(r"\w+", message.lower())))
+    return not read(text).topic.isdisjoint(said) or not message.isascii()
 
 
 def _schema(categories: tuple[str, ...]) -> dict:

@@ -1,0 +1,109 @@
+"""Whether a new fact makes an old one untrue."""
+
+import re
+
+from jepa_memory.extraction.lexicon import RELATIVES, any_of, pattern, words
+from jepa_memory.extraction.meaning import Meaning, read, stems
+from jepa_memory.extraction.repeats import difference, light, swaps_a_word
+from jepa_memory.extraction.slots import Slot
+
+_COUNTED = "have keep earn weigh take pay work"  # "I have two cats" corrects "I have one cat"
+_ONE_AT_A_TIME = "drive ride use bank study work prefer date shop commute wake go sleep take drink rent support"
+_POSSESSING = "have drive ride use keep subscribe"
+_COLOURS = words("red orange yellow green blue purple pink brown black white gray grey blond blonde")
+_PEOPLE = pattern(rf"\b{any_of(RELATIVES)}s?\b")
+_ATTRIBUTE = pattern(
+    r"(?:my|our) (?:new |current )?(?P<subject>[\w' -]+?) (?:is|are|(?:has |was )?(?:changed|moved) to)(?: now)? (?P<value>.+)"
+    r"|I(?:'ve| have)? changed my (?P<changed>[\w' -]+?) to (?P<to>.+)"
+)
+_SINGLE = pattern(r"\b(?:address|e-?mail|number|surname|contact|provider|title|major|pronouns|zone|boss|manager|best friend|name)$")
+_SWITCH = pattern(r"\b(?:switched|changed|moved) from (?P<old>.+?) to |\b(?:instead of|no longer|left|quit) (?P<dropped>[\w -]+?)(?:$|,| and| for| on| in)")
+_PARTED = pattern(r"broke up with (\w+)|(\w+) and I (?:broke|split) up")
+
+
+def replaces(old: Slot, new: Slot, *, moved: bool) -> bool:
+    if (old.name, old.owner) != (new.name, new.owner):
+        return False
+    if read(old.scope).topic != read(new.scope).topic and not (moved and new.scope != "kind" != old.scope):
+        return False
+    before, after = read(old.value).topic, read(new.value).topic
+    return not (before <= after or after <= before)
+
+
+def contradicts(old: Meaning, new: Meaning) -> bool:
+    """One denies what the other says, or the same sentence now has another number or object."""
+    if old.past or new.past or not old.sequence or not new.sequence:
+        return False
+    if old.negative != new.negative:
+        return _denies(old, new) if old.negative else _denies(new, old)
+    if old.negative or new.added or old.sequence[0] != new.sequence[0]:
+        return False
+    verb, (gone, come) = new.sequence[0], difference(old, new)
+    if not gone and not come:
+        return verb == "prefer" and old.sequence != new.sequence
+    if not swaps_a_word(old, new):
+        return False
+    if all(word[0].isdigit() for word in gone | come):
+        counts = re.search(r"(?<! at)(?<! on)(?<! in) \d+ [a-z$€£]", " ".join(new.tokens)) and len(come) == 1
+        return new.changed or bool(counts and verb in stems(_COUNTED.split()) and new.sequence[1] in come)
+    return new.changed and verb in stems(_ONE_AT_A_TIME.split()) and not _PEOPLE.search(" ".join(gone | come))
+
+
+def _denies(denial: Meaning, claim: Meaning) -> bool:
+    denied, claimed = denial.topic - light(), claim.topic - light()
+    if not denied:
+        return denial.topic == claim.topic or (denial.ended and denial.sequence == claim.sequence[:1] == ("work",))
+    if denial.sequence[0] == claim.sequence[0] or not (denial.topic - claim.topic and claim.topic - denial.topic):
+        if denied == claimed:
+            return True
+    elif not denial.ended:
+        return False  # "I can't play chess" says nothing about "I have a chess set"
+    # A general denial covers its cases, but not the rest of a list, a taste in detail, or an allergy.
+    if not denied <= claimed or "and" in claim.tokens or {"like", "allergy", "want", "fear"} & claimed:
+        return False
+    if _PEOPLE.search(" ".join(claimed - denied)):
+        return False
+    disposed = denial.ended and claim.sequence[0] in stems(_POSSESSING.split())
+    return disposed or (denial.sequence[0] == claim.sequence[0] and (denial.ended or len(denial.topic) > 1))
+
+
+def updates(old: str, new: str) -> bool:
+    """ "My X is A" and then "My X is B", where A and B are of one kind or the writer says that X changed."""
+    after = _ATTRIBUTE.match(new)
+    before = after and _ATTRIBUTE.match(old)
+    if not after or not before:
+        return False
+    (old_subject, old_value), (subject, value) = (tuple(filter(None, found.groups())) for found in (before, after))
+    was, now = read(old_value), read(value)
+    if read(old_subject).sequence != read(subject).sequence or was.topic <= now.topic or now.topic <= was.topic:
+        return False
+    if was.negative or now.negative or now.added or "allergy" in was.topic:
+        return False
+    if _SINGLE.search(subject):
+        return _kind(old_value, was) == _kind(value, now)
+    kind = _kind(value, now)
+    return not _PEOPLE.search(subject) and kind == _kind(old_value, was) and (kind[1] != "" or read(new).changed)
+
+
+def _kind(text: str, value: Meaning) -> tuple[str, str]:
+    """The small word that leads a value, and whether the value is a number, a name or a colour."""
+    first = text.split()[0].lower()
+    lead = first[0] if first in ("a", "an") else first if first in ("at", "on", "in", "from", "with") else ""
+    if re.search(r"\b[a-z]?[A-Z]", text):
+        return lead, "name"
+    if any(word[0].isdigit() for word in value.sequence):
+        return lead, "number" + "".join(word for word in value.sequence if word.isalpha())
+    return lead, "colour" if first in _COLOURS else ""
+
+
+def abandons(old: Meaning, new: str) -> bool:
+    """The new fact names what it leaves behind: "I switched from Vim to Helix", "Lucas and I broke up"."""
+    if old.negative or old.past or "and" in old.tokens or {"like", "allergy", "want", "fear"} & old.topic:
+        return False
+    if parted := _PARTED.search(new):
+        partner = read(parted[1] or parted[2]).topic
+        return partner <= old.topic and bool(old.topic & set(stems(["dating", "boyfriend", "girlfriend", "partner"])))
+    if not re.match(r"I\b", new) or not (switch := _SWITCH.search(new)):
+        return False
+    left = read(switch["old"] or switch["dropped"]).topic
+    return bool(left) and old.tokens[:1] == ("i",) and left == frozenset(old.sequence[1:]) and old.sequence[0] != "born"

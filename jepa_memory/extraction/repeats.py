@@ -1,0 +1,66 @@
+"""Whether two facts say the same. In doubt they do not: a twin costs a line, a wrong merge costs a fact."""
+
+from functools import cache
+from itertools import groupby, permutations
+
+from jepa_memory.extraction.meaning import Meaning, stems
+
+# Words that come and go as a sentence is recast: "I play the cello", "I'm a cello player".
+_LIGHT = "have go use user play call come time take keep can suffer person work run make done wear diet year"
+_RECAST = 0.85  # the least cosine at which a recast sentence may differ by a word or two
+
+
+@cache
+def light() -> frozenset[str]:
+    return frozenset(stems(_LIGHT.split()))
+
+
+def says_the_same(old: Meaning, new: Meaning, cosine: float) -> bool:
+    if old.negative != new.negative or old.past != new.past or (new.ended and not old.ended) or _reversed(old, new):
+        return False
+    gone, come = difference(old, new)
+    shared = old.topic & new.topic
+    if not gone and not come:
+        return bool(old.sequence) and not _opposite_ways(old, new)
+    if (gone | come) & (old.decisive | new.decisive) or swaps_a_word(old, new):
+        return False
+    gone, come = gone - light(), come - light()
+    if not gone and not come:
+        return cosine >= 0.7
+    # What is left is vocabulary that no table holds. It passes only if the new fact adds no detail.
+    recast = old.tokens[:2] != new.tokens[:2] or bool(come)
+    enough = len(shared - light()) >= len(gone) and len(gone) <= 2
+    return recast and enough and len(come) <= max(len(gone), old.tokens[:1] != new.tokens[:1]) and cosine >= _RECAST
+
+
+def difference(old: Meaning, new: Meaning) -> tuple[frozenset[str], frozenset[str]]:
+    """The words that only the old fact has, and those that only the new one has; "hay fever" is "hayfever"."""
+    gone, come = old.topic - new.topic, new.topic - old.topic
+    for parts, wholes in ((gone, come), (come, gone)):
+        if len(parts) <= 4:
+            for first, second in permutations(parts, 2):
+                if joined := wholes & {first + second, f"{first}e{second}"}:
+                    gone, come = gone - joined - {first, second}, come - joined - {first, second}
+    return gone, come
+
+
+def swaps_a_word(old: Meaning, new: Meaning) -> bool:
+    """The same sentence with other words in one place, as in "left ear" and "right ear"."""
+    shared = old.topic & new.topic
+    frames = [[word for word, _ in groupby(word if word in shared else "" for word in side.sequence)] for side in (old, new)]
+    return frames[0] == frames[1] and "" in frames[0] and old.tokens[:1] == new.tokens[:1]
+
+
+def _reversed(old: Meaning, new: Meaning) -> bool:
+    """The same words with two of them exchanged: "tea to coffee", "coffee to tea"."""
+    if sorted(old.tokens) != sorted(new.tokens) or "and" in old.tokens:
+        return False
+    moved = [first for first, second in zip(old.tokens, new.tokens, strict=True) if first != second]
+    return len(moved) == 2 and len(old.tokens) > 3 and old.tokens.index(moved[1]) - old.tokens.index(moved[0]) != 1
+
+
+def _opposite_ways(old: Meaning, new: Meaning) -> bool:
+    """Small words can decide: "I'm from Oslo", "I'm in Oslo"; "I owe Ana", "Ana owes me"."""
+    only = set(old.tokens) ^ set(new.tokens)
+    turned = {"i", "me"} <= only and "by" not in only and not {"fear", "take"} & old.topic
+    return turned or ("from" in only and bool(only & {"to", "in", "at", "for"}))
