@@ -6,6 +6,8 @@ from platformdirs import user_data_path
 
 from jepa_memory.errors import InputError
 
+DEFAULT_USER = "default"
+
 MAX_TEXT = 1_000_000  # characters in a fact, message or query, and in a value as JSON
 MAX_NAME = 256  # characters in a user, session, speaker, category, tag, key or id
 MAX_BATCH = 100_000  # texts, messages or ids in one call

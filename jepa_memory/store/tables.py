@@ -179,6 +179,13 @@ class Tables:
             for query, history, ids, at in rows
         ]
 
+    def logged_history(self, query: str) -> tuple[str, ...]:
+        """The turns that came before this query when it was last asked."""
+        row = self._one(
+            "SELECT history FROM retrievals WHERE owner = ? AND query = ? ORDER BY number DESC LIMIT 1", query
+        )
+        return () if row is None else strings(row[0])
+
     def clear_log(self) -> None:
         self._run("DELETE FROM retrievals WHERE owner = ?")
 

@@ -1,0 +1,239 @@
+"""`Memory`, the way in. It names the arguments; the pipeline checks them and does the work."""
+
+from __future__ import annotations
+
+import builtins
+import os
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from types import EllipsisType
+from typing import Any, Self
+
+from jepa_memory.conversation import Context, ContextPolicy
+from jepa_memory.extraction import ExtractionSettings
+from jepa_memory.llm import LLM
+from jepa_memory.pipeline import browse, context, erase, facts, observe, pairs, search, summaries, values
+from jepa_memory.pipeline.checkpoints import CheckpointChoice, EncoderChoice
+from jepa_memory.pipeline.checks import Moment
+from jepa_memory.pipeline.erase import Erased
+from jepa_memory.pipeline.external import External
+from jepa_memory.pipeline.messages import Message
+from jepa_memory.pipeline.observe import Observed
+from jepa_memory.pipeline.summaries import Archived
+from jepa_memory.pipeline.workspace import Workspace
+from jepa_memory.records import Hit, Record
+from jepa_memory.settings import DEFAULT_USER
+
+
+class Memory:
+    """Long-term memory for many users. One object serves many threads, and one file many processes."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        checkpoint: CheckpointChoice = "default",
+        encoder: EncoderChoice = None,
+        llm: LLM | EllipsisType | None = ...,
+        clock: Callable[[], datetime] | None = None,
+        extraction: ExtractionSettings | None = None,
+        policy: ContextPolicy | None = None,
+        log: bool = True,
+        external: External | None = None,
+    ) -> None:
+        """`llm` left out comes from the environment, and None means no LLM."""
+        self._workspace = Workspace(
+            path,
+            checkpoint=checkpoint,
+            encoder=encoder,
+            llm=LLM.from_environment() if llm is ... else llm,
+            clock=clock,
+            extraction=extraction,
+            policy=policy,
+            log=log,
+            external=external,
+        )
+
+    @property
+    def llm(self) -> LLM | None:
+        return self._workspace.llm
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What was settled for on opening, such as ranking without a predictor."""
+        return self._workspace.checkpoints.notices
+
+    def add(
+        self,
+        text: str,
+        *,
+        user: str = DEFAULT_USER,
+        category: str | None = None,
+        tags: Iterable[str] | None = None,
+        importance: float | None = None,
+        pinned: bool | None = None,
+        session: str | None = None,
+        at: Moment | None = None,
+        expires: Moment | None = None,
+    ) -> Record:
+        """Store a fact as given. If it repeats a known one, that one is reinforced and returned."""
+        given = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
+        return facts.add(self._workspace, [text], user, at, session=session, expires=expires, **given)[0]
+
+    def add_many(
+        self,
+        texts: Iterable[str],
+        *,
+        user: str = DEFAULT_USER,
+        category: str | None = None,
+        tags: Iterable[str] | None = None,
+        importance: float | None = None,
+        pinned: bool | None = None,
+        session: str | None = None,
+        at: Moment | None = None,
+        expires: Moment | None = None,
+    ) -> builtins.list[Record]:
+        """`add` for each text, in one transaction."""
+        given = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
+        return facts.add(self._workspace, texts, user, at, session=session, expires=expires, **given)
+
+    def observe(
+        self,
+        messages: Message | Iterable[Message],
+        *,
+        user: str = DEFAULT_USER,
+        session: str | None = None,
+        extract: bool = True,
+    ) -> Observed:
+        """Store messages in OpenAI's form, and the facts that the user states in them."""
+        return observe.observe(self._workspace, messages, user, session, extract)
+
+    def search(
+        self,
+        query: str,
+        *,
+        user: str = DEFAULT_USER,
+        k: int = 5,
+        history: Iterable[Message | str] | None = None,
+        retriever: str = "full",
+        min_score: float | None = None,
+        kind: str | Iterable[str] = "fact",
+        category: str | None = None,
+        tag: str | None = None,
+        session: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        retired: bool = False,
+    ) -> builtins.list[Hit]:
+        """The k best records, best first."""
+        wanted = browse.Filter.of(kind, category, tag, session, since, until, retired)
+        return search.search(self._workspace, query, user, wanted, k, history, retriever, min_score)
+
+    def context(
+        self,
+        query: str,
+        *,
+        user: str = DEFAULT_USER,
+        session: str | None = None,
+        max_tokens: int = 800,
+        history: Iterable[Message | str] | None = None,
+        retriever: str = "full",
+    ) -> Context:
+        """Text for a prompt, within the budget. `history` left out is the session's own."""
+        return context.context(self._workspace, query, user, session, max_tokens, history, retriever)
+
+    def feedback(
+        self,
+        query: str,
+        *,
+        user: str = DEFAULT_USER,
+        relevant: Iterable[str] = (),
+        irrelevant: Iterable[str] = (),
+        history: Iterable[Message | str] | None = None,
+        origin: str = "feedback",
+    ) -> None:
+        """Say which ids a query needed. It holds at once for this query, and teaches `learn` about others."""
+        pairs.feedback(self._workspace, query, user, relevant, irrelevant, history, origin)
+
+    def get(self, id: str, *, user: str = DEFAULT_USER) -> Record:
+        return browse.get(self._workspace, id, user)
+
+    def list(
+        self,
+        *,
+        user: str = DEFAULT_USER,
+        kind: str | Iterable[str] = "fact",
+        category: str | None = None,
+        tag: str | None = None,
+        session: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        retired: bool = False,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> builtins.list[Record]:
+        """Current records, oldest first. `retired=True` adds the rest."""
+        wanted = browse.Filter.of(kind, category, tag, session, since, until, retired)
+        return browse.select(self._workspace, user, wanted, limit, offset)
+
+    def update(
+        self,
+        id: str,
+        *,
+        user: str = DEFAULT_USER,
+        text: str | None = None,
+        category: str | None = None,
+        tags: Iterable[str] | None = None,
+        importance: float | None = None,
+        pinned: bool | None = None,
+    ) -> Record:
+        """Change a fact. A new text gets a new id, and the old fact stays in its history."""
+        given = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
+        return facts.update(self._workspace, id, user, text, **given)
+
+    def history(self, id: str, *, user: str = DEFAULT_USER) -> builtins.list[Record]:
+        """Every version of a fact, oldest first. Each held from its `at` to its `until`."""
+        return browse.history(self._workspace, id, user)
+
+    def profile(self, *, user: str = DEFAULT_USER) -> dict[str, Any]:
+        return browse.profile(self._workspace, user)
+
+    def archive(self, *, user: str = DEFAULT_USER, session: str | None = None) -> Archived:
+        """Summarise a session and its days; without `session`, every session that was left open."""
+        return summaries.archive(self._workspace, user, session)
+
+    def forget(self, id: str, *, user: str = DEFAULT_USER) -> Erased:
+        """Erase a record for good, from its sources and from all that was derived from it."""
+        return erase.forget(self._workspace, id, user)
+
+    def forget_user(self, user: str) -> Erased:
+        return erase.forget_user(self._workspace, user)
+
+    def set_value(
+        self, key: str, value: Any, *, user: str = DEFAULT_USER, ttl: float | timedelta | None = None
+    ) -> None:
+        """Keep a JSON value, for `ttl` seconds or for good."""
+        values.set_value(self._workspace, key, value, user, ttl)
+
+    def get_value(self, key: str, *, user: str = DEFAULT_USER, default: Any = None) -> Any:
+        return values.get_value(self._workspace, key, user, default)
+
+    def delete_value(self, key: str, *, user: str = DEFAULT_USER) -> bool:
+        """Whether there was one."""
+        return values.delete_value(self._workspace, key, user)
+
+    def values(self, *, user: str = DEFAULT_USER) -> dict[str, Any]:
+        return values.all_values(self._workspace, user)
+
+    def users(self) -> builtins.list[str]:
+        return self._workspace.store.users()
+
+    def close(self) -> None:
+        """Wait for background work, and let go of the store."""
+        self._workspace.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

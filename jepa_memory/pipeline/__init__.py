@@ -1,0 +1,1 @@
+"""What `Memory` does: observe, search, summarise, erase and learn, over a store and its cache."""

@@ -1,0 +1,58 @@
+"""Work that must not delay a reply, on one thread that exists only while there is work."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
+
+from jepa_memory.errors import JepaMemoryError
+
+_NOTICES = 1000
+
+logger = logging.getLogger("jepa_memory")
+
+
+class Background:
+    def __init__(self) -> None:
+        self._jobs: dict[tuple[str, Hashable], Callable[[], Iterable[str]]] = {}
+        self._notices: deque[tuple[str, str]] = deque(maxlen=_NOTICES)
+        self._thread: threading.Thread | None = None
+        self._guard = threading.Lock()
+
+    def submit(self, user: str, name: Hashable, job: Callable[[], Iterable[str]]) -> None:
+        """A job returns notices. One that is already waiting under this name is not queued twice."""
+        with self._guard:
+            self._jobs[user, name] = job
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._work, name="jepa-memory", daemon=True)
+                self._thread.start()
+
+    def notices(self, user: str) -> list[str]:
+        """What has happened for this user since they were last told."""
+        with self._guard:
+            mine = [entry for entry in self._notices if entry[0] == user]
+            for entry in mine:
+                self._notices.remove(entry)
+        return [notice for _, notice in mine]
+
+    def wait(self) -> None:
+        while (thread := self._thread) is not None:
+            thread.join()
+
+    def _work(self) -> None:
+        while True:
+            with self._guard:
+                if not self._jobs:
+                    self._thread = None
+                    return
+                key = next(iter(self._jobs))
+                job = self._jobs.pop(key)
+            try:
+                notices = list(job())
+            except JepaMemoryError as error:
+                notices = [f"Background work failed: {error}"]
+            except Exception:  # nobody is there to catch it, and other users' jobs are waiting
+                logger.exception("Background work failed")
+                continue
+            with self._guard:
+                self._notices.extend((key[0], notice) for notice in notices)

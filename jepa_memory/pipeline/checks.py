@@ -1,0 +1,105 @@
+"""Arguments as callers give them, turned into values that can be stored, or refused in one line."""
+
+import math
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+from datetime import date, datetime, time
+from itertools import islice
+from numbers import Integral, Real
+from typing import Any
+
+from jepa_memory.errors import InputError
+from jepa_memory.records import in_utc
+from jepa_memory.settings import MAX_BATCH, MAX_NAME, MAX_TAGS, MAX_TEXT
+
+Moment = datetime | date | str
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # no database, and no tokenizer, takes these
+
+
+def text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{what} must be a string, not {type(value).__name__}.")
+    if len(value) > MAX_TEXT:
+        raise InputError(f"{what} has {len(value):,} characters, and the limit is {MAX_TEXT:,}. Split it.")
+    return _UNSTORABLE.sub("\ufffd", value)
+
+
+def statement(value: object, what: str) -> str:
+    if not (stripped := text(value, what).strip()):
+        raise InputError(f"{what} is empty. Give some text.")
+    return stripped
+
+
+def name(value: object, what: str) -> str:
+    if not isinstance(value, str) or not value.strip() or len(value) > MAX_NAME or _UNSTORABLE.search(value):
+        raise InputError(f"{what} must be a string of 1 to {MAX_NAME} valid characters.")
+    return value
+
+
+def optional_name(value: object, what: str) -> str | None:
+    return None if value is None else name(value, what)
+
+
+def items(value: object, what: str, limit: int = MAX_BATCH) -> list[Any]:
+    if isinstance(value, str | bytes | Mapping | os.PathLike) or not isinstance(value, Iterable):
+        raise InputError(f"{what} must be a list, not {type(value).__name__}.")
+    if len(taken := list(islice(value, limit + 1))) > limit:
+        raise InputError(f"{what} has more than {limit:,} items. Give fewer at a time.")
+    return taken
+
+
+def names(value: object, what: str, limit: int = MAX_BATCH) -> tuple[str, ...]:
+    """A lone string counts as a list of one, never as its letters."""
+    given = [value] if isinstance(value, str) else items(() if value is None else value, what, limit)
+    return tuple(dict.fromkeys(name(item, f"Each of {what}") for item in given))
+
+
+def tags(value: object) -> tuple[str, ...]:
+    return names(value, "tags", MAX_TAGS)
+
+
+def choice(value: object, what: str, allowed: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        raise InputError(f"{what} must be one of {', '.join(allowed)}.")
+    return value
+
+
+def flag(value: object, what: str) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{what} must be True or False.")
+    return value
+
+
+def count(value: object, what: str, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 0 <= int(value) <= most:
+        raise InputError(f"{what} must be a whole number, {'0 or more' if most == math.inf else f'0 to {most:,}'}.")
+    return int(value)
+
+
+def number(value: object, what: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or value < -1e300 or not value < 1e300:
+        raise InputError(f"{what} must be a finite number.")
+    return float(value)
+
+
+def importance(value: object) -> float:
+    if not 0 <= (share := number(value, "importance")) <= 1:
+        raise InputError("importance must be a number from 0 to 1.")
+    return share
+
+
+def moment(value: object, what: str, day_means: time = time.min) -> datetime:
+    """In UTC. A date without a time of day is that day at `day_means`."""
+    try:
+        if isinstance(value, str):
+            written = value.strip()
+            value = date.fromisoformat(written) if len(written) <= 10 else datetime.fromisoformat(written)
+        if isinstance(value, date):
+            given = in_utc(value if isinstance(value, datetime) else datetime.combine(value, day_means))
+            if 1 < given.year < 9000:  # leaves room to count days from it
+                return given
+    except (ValueError, OverflowError):
+        pass
+    raise InputError(f"{what} must be a datetime, or ISO 8601 such as 2024-05-07T14:30:00Z.")

@@ -1,0 +1,39 @@
+"""The external tier: another index that is searched for context, and that facts are mirrored to."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Protocol, runtime_checkable
+
+from jepa_memory.encoders import Array
+from jepa_memory.errors import JepaMemoryError
+from jepa_memory.records import Hit, Record
+
+logger = logging.getLogger("jepa_memory")
+
+
+@runtime_checkable
+class External(Protocol):
+    def search(self, query: str, vector: Array, *, user: str, k: int) -> list[Hit]:
+        """`vector` is the predicted [D] vector, in the encoder's own space."""
+
+    def add(self, records: Sequence[Record], vectors: Array, *, user: str) -> None:
+        """`vectors` is [N, D]. A record that is already there is replaced."""
+
+    def delete(self, ids: Sequence[str], *, user: str) -> None:
+        """Ids that are not there are ignored."""
+
+    def delete_user(self, user: str) -> None: ...
+
+
+def attempt(external: External | None, consequence: str, call: Callable[[External], object]) -> list[str]:
+    """A notice if the call fails. Another library's message may hold a key, so only its kind is quoted."""
+    if external is None:
+        return []
+    try:
+        call(external)
+    except Exception as error:  # each vector store raises its own kinds
+        cause = str(error).rstrip(".") if isinstance(error, JepaMemoryError) else type(error).__name__
+        notice = f"The external memory failed ({cause}), so {consequence}."
+        logger.warning(notice)
+        return [notice]
+    return []

@@ -1,0 +1,157 @@
+"""Keeping facts true: a repeat reinforces, a change supersedes, and the rest is new."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from jepa_memory.encoders import Array
+from jepa_memory.errors import InputError
+from jepa_memory.extraction import mask, relate
+from jepa_memory.pipeline import checks, compression
+from jepa_memory.pipeline.messages import new_id, timed_digest, without_recall
+from jepa_memory.pipeline.traces import ERASED
+from jepa_memory.pipeline.view import CONDENSED
+from jepa_memory.pipeline.workspace import Edit, Workspace
+from jepa_memory.records import Record, faded
+from jepa_memory.retrieval import embed
+from jepa_memory.store import Stored
+
+_NEIGHBOURS = 50
+_GAIN = 0.2  # the share of the way to 1 that importance rises by when a fact is confirmed
+
+
+@dataclass
+class Changes:
+    """Ids, in the order in which things happened."""
+
+    new: list[str] = field(default_factory=list)
+    reinforced: list[str] = field(default_factory=list)
+    superseded: list[str] = field(default_factory=list)
+
+
+def confirmed(fact: Record, at: datetime) -> Record:
+    importance = faded(fact, at)
+    latest = max(moment for moment in (at, fact.confirmed, fact.at) if moment)
+    return replace(fact, importance=importance + _GAIN * (1 - importance), confirmed=latest)
+
+
+def settle(edit: Edit, draft: Stored, vectors: Array, changes: Changes, at: datetime) -> str:
+    """Put one fact in its place among the others. Returns the id of the fact that now says it."""
+    view, fact = edit.view, draft.record
+    neighbours = [
+        (other, score)
+        for other, score in view.index.nearest(vectors[0], "fact", _NEIGHBOURS)
+        if other.role != CONDENSED and (other.speaker == fact.speaker or None in (other.speaker, fact.speaker))
+    ]
+    relation = relate(fact.text, vectors[0], neighbours)
+    if known := next((other for other, _ in neighbours if other.text == fact.text), relation.repeats):
+        _reinforce(edit, known, draft, at)
+        changes.reinforced.append(known.id)
+        return known.id
+    # An old conversation, imported late, adds to the history and leaves the present alone.
+    later = [(other.at, other.id) for other in relation.supersedes if other.at and other.at > at]
+    if later:
+        until, successor = min(later)
+        draft = draft._replace(record=replace(fact, until=until), successor=successor)
+    else:
+        for other in relation.supersedes:
+            edit.retire(other, at, fact.id)
+            changes.superseded.append(other.id)
+    edit.add_fact(draft, vectors, timed_digest(edit.tables.owner, fact))
+    changes.new.append(fact.id)
+    return fact.id
+
+
+def _reinforce(edit: Edit, known: Record, draft: Stored, at: datetime) -> None:
+    fact = draft.record
+    raised = confirmed(known, at)
+    merged = replace(
+        raised,
+        importance=max(raised.importance, fact.importance),
+        pinned=known.pinned or fact.pinned,
+        tags=tuple(dict.fromkeys(known.tags + fact.tags)),
+        sources=tuple(dict.fromkeys(known.sources + fact.sources)),
+        expires=known.expires and max(known.expires, fact.expires or known.expires),
+    )
+    edit.tables.update(Stored(merged, {**edit.view.spans.get(known.id, {}), **(draft.spans or {})}))
+
+
+def add(workspace: Workspace, texts: Iterable[str], user: str, at: checks.Moment | None, **given: Any) -> list[Record]:
+    """Facts as given. `given` holds what overrides their description: category, tags, importance and so on."""
+    checks.name(user, "user")
+    overrides = _overrides(given)
+    moment = workspace.now() if at is None else checks.moment(at, "at")
+    drafts = [Record(id=new_id(), text=_statement(text), at=moment) for text in checks.items(texts, "texts")]
+    if not drafts:
+        return []
+    vectors = embed(workspace.encoder, drafts)
+    described = workspace.extractor.describe([draft.text for draft in drafts], np.stack([each[0] for each in vectors]))
+    changes, results = Changes(), []
+    with workspace.edit(user) as edit:
+        edit.retire_expired(workspace.now())
+        for draft, own, about in zip(drafts, vectors, described, strict=True):
+            fact = replace(draft, category=about.category, importance=about.importance, pinned=about.pinned)
+            fact = replace(fact, **overrides)
+            known = None if at is None else _imported_before(edit, fact)
+            results.append(known or settle(edit, Stored(fact), own, changes, moment))
+        view = edit.view
+        for id in dict.fromkeys(changes.reinforced):
+            if corrected := {key: overrides[key] for key in overrides.keys() & {"category", "importance", "pinned"}}:
+                edit.change(replace(view[id], **corrected))
+        view = edit.view
+        records = [view.index.get(id) or replace(d, id=id, text=ERASED) for id, d in zip(results, drafts, strict=True)]
+    if changes.new:
+        compression.schedule(workspace, user)
+    return records
+
+
+def _imported_before(edit: Edit, fact: Record) -> str | None:
+    """The id of the fact with this text and time, even if it has since been retired or erased."""
+    digest = timed_digest(edit.tables.owner, fact)
+    return next(iter(edit.tables.with_digest(digest)), None) or edit.tables.buried(digest)
+
+
+def update(workspace: Workspace, id: str, user: str, text: str | None, **given: Any) -> Record:
+    """A new text makes a new fact and retires the old one; anything else changes in place."""
+    overrides, now = _overrides(given), workspace.now()
+    wording = None if text is None else _statement(text)
+    with workspace.read(user) as reading:
+        speaker = reading.view[checks.name(id, "id")].speaker
+    vectors = None if wording is None else embed(workspace.encoder, [Record(id=id, text=wording, speaker=speaker)])[0]
+    with workspace.edit(user) as edit:
+        old = edit.view[id]
+        if old.kind != "fact" or old.until is not None:
+            raise InputError(f"{id} is not a current fact, so it cannot be updated. Add a new fact, or forget this.")
+        new = replace(old, **overrides)
+        if "importance" in overrides:
+            new = replace(new, confirmed=now)  # or it would count as having faded since the fact was stated
+        if wording is None or vectors is None or wording == old.text:
+            return edit.change(new)
+        new = replace(new, id=new_id(), text=wording, at=now, role=None, sources=(old.id,), confirmed=None)
+        if old.role == CONDENSED:  # the facts that it stood for would contradict the correction
+            for source in old.sources:
+                edit.retire(edit.view[source], now, new.id)
+        edit.retire(old, now, new.id)
+        edit.add_fact(Stored(new), vectors, timed_digest(user, new))
+        return new
+
+
+def _statement(text: object) -> str:
+    if not (own := without_recall(checks.statement(text, "text"))):
+        raise InputError("text is recalled context, which is already stored. Give a new fact.")
+    return mask(own)
+
+
+def _overrides(given: dict[str, Any]) -> dict[str, Any]:
+    check: dict[str, Any] = {
+        "category": lambda value: checks.name(value, "category"),
+        "session": lambda value: checks.name(value, "session"),
+        "pinned": lambda value: checks.flag(value, "pinned"),
+        "expires": lambda value: checks.moment(value, "expires"),
+        "tags": checks.tags,
+        "importance": checks.importance,
+    }
+    return {key: check[key](value) for key, value in given.items() if value is not None}

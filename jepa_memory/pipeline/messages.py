@@ -1,0 +1,120 @@
+"""OpenAI's message forms as records, and how a message is known when it comes again."""
+
+import re
+import secrets
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from jepa_memory.conversation.packing import _PREFACE
+from jepa_memory.errors import InputError
+from jepa_memory.extraction import mask
+from jepa_memory.pipeline import checks
+from jepa_memory.records import Record
+from jepa_memory.store.rows import digest
+
+Message = Mapping[str, Any]
+
+_ROLES = {"developer": "system", "function": "tool"} | {role: role for role in ("user", "assistant", "system", "tool")}
+_ATTACHMENTS = {"image_url": "[image]", "input_image": "[image]", "input_audio": "[audio]", "file": "[file]"}
+_TURNS = 10  # of history: more than retrieval looks at
+# What `context()` writes: the preface, then headings, dates, the profile and quoted lines.
+_RECALLED = re.compile(
+    re.escape(_PREFACE)
+    + r"""(?:\r?\n(?: [A-Z][a-z ]{1,30}: | \d{4}-\d\d-\d\d | undated | \{".*\}
+                    | (?:\d+\.[ ])? (?:\w+:[ ])? ".*" (?:[ ]\(until[ ][\d-]+\))? )(?=\r?\n|$))+""",
+    re.VERBOSE,
+)
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+def without_recall(text: str) -> str:
+    """What was recalled is already stored. A second copy would be learned from, and would outlive an erasure."""
+    return _RECALLED.sub("", text).strip() if _PREFACE in text else text
+
+
+def read_messages(messages: Message | Iterable[Message], session: str | None) -> list[Record]:
+    """`at` is None where the caller gave no time, and `text` is empty where there is nothing to store."""
+    given = [messages] if isinstance(messages, Mapping) else checks.items(messages, "messages")
+    return [_record(message, f"messages[{position}]", session) for position, message in enumerate(given)]
+
+
+def read_history(history: Iterable[Message | str] | None) -> tuple[str, ...]:
+    """The user's last turns, from strings or from messages of any role."""
+    turns: list[str] = []
+    for turn in reversed(checks.items(() if history is None else history, "history")):
+        if len(turns) == _TURNS:
+            break
+        if isinstance(turn, str):
+            turns.append(mask(checks.text(turn, "Each turn of history")))
+        elif (message := turn if isinstance(turn, Record) else _record(turn, "history", None)).role == "user":
+            turns.append(message.text)
+    return tuple(turn for turn in reversed(turns) if turn)
+
+
+def spoken(record: Record) -> bool:
+    """System prompts and tool output are kept, but are no part of the conversation."""
+    return record.role not in ("system", "tool")
+
+
+def timed_digest(user: str, record: Record) -> str:
+    return digest(user, record.kind, record.role, record.speaker, record.text, "at", record.at)
+
+
+def session_digest(user: str, record: Record) -> str:
+    """For a message that came without a time."""
+    return digest(user, record.kind, record.role, record.speaker, record.text, "in", record.session)
+
+
+def stored_digest(user: str, record: Record) -> str:
+    """A system prompt comes again with every request, so it is kept once in each session."""
+    return session_digest(user, record) if record.role == "system" else timed_digest(user, record)
+
+
+def _record(message: Any, what: str, session: str | None) -> Record:
+    if hasattr(message, "model_dump"):  # a reply from the openai SDK, as it is
+        message = message.model_dump()
+    if not isinstance(message, Mapping):
+        raise InputError(f'{what} must be a message such as {{"role": "user", "content": "Hello"}}.')
+    if not {"content", "tool_calls", "function_call", "refusal"} & message.keys():
+        raise InputError(f'{what} has no "content". Put its text under that key.')
+    role = _ROLES[checks.choice(message.get("role"), f"The role of {what}", _ROLES)]
+    parts = [*_content(message.get("content") or message.get("refusal"), what), *_calls(message, what)]
+    return Record(
+        id=new_id(),
+        text=mask(without_recall(checks.text("\n".join(filter(None, parts)), what))).strip(),
+        kind="message",
+        role=role,
+        speaker=checks.optional_name(message.get("name") or None, f"The name of {what}"),
+        session=session,
+        at=None if message.get("at") is None else checks.moment(message["at"], f'"at" of {what}'),
+    )
+
+
+def _content(content: object, what: str) -> list[str]:
+    if content is None or isinstance(content, str):
+        return [content or ""]
+    if not isinstance(content, list | tuple):
+        raise InputError(f"The content of {what} must be a string, a list of parts or None.")
+    return [_part(part, f"Each part of {what}") for part in checks.items(content, f"The content of {what}")]
+
+
+def _part(part: object, what: str) -> str:
+    if isinstance(part, Mapping):
+        part = part.get("text") or part.get("refusal") or _ATTACHMENTS.get(str(part.get("type")), "")
+    return checks.text(part, what)
+
+
+def _calls(message: Message, what: str) -> list[str]:
+    calls = checks.items(message.get("tool_calls") or (), f"The tool calls of {what}")
+    lines = []
+    for call in filter(None, [*calls, message.get("function_call")]):
+        function = (call.get("function") or call.get("custom") or call) if isinstance(call, Mapping) else None
+        if not isinstance(function, Mapping):
+            raise InputError(
+                f'Each tool call of {what} must be like {{"function": {{"name": ..., "arguments": ...}}}}.'
+            )
+        lines.append(f"[calls {function.get('name', 'a tool')}({function.get('arguments') or ''})]")
+    return lines
