@@ -32,8 +32,8 @@ _COLUMNS = np.dtype(
 _WORD = re.compile(r"[a-z]+")
 _SELF = frozenset({"i", "my", "me", "we", "our", "im", "ive"})
 _OTHER = frozenset({"you", "your", "u", "ur"})
-_TIME_WORDS = """yesterday today tonight tomorrow ago last next recently since week weeks weekend month months year years
-monday tuesday wednesday thursday friday saturday sunday"""
+_TIME_WORDS = """yesterday today tonight tomorrow ago last next recently since week weeks weekend month months year
+years monday tuesday wednesday thursday friday saturday sunday"""
 _TIME = frozenset(_TIME_WORDS.split())
 _PROPER = re.compile(r"[a-z,] [\"“]?[A-Z][a-z]")
 STYLE = ("length", "asks", "about_self", "about_other", "tells_time", "names")

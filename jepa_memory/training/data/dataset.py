@@ -1,8 +1,8 @@
 """A labelled data set: users, each with memories and the queries that need them."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from jepa_memory.records import Record
@@ -16,6 +16,8 @@ class Query:
     at: datetime | None = None
     category: str | None = None  # for reports only
     weight: float = 1.0
+    origin: str | None = None  # of a logged query: feedback, used, judged, generated or source
+    irrelevant: tuple[str, ...] = ()  # memories that were marked as not needed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,21 +28,37 @@ class User:
     source: str  # the data set it came from
     memories: tuple[Record, ...]
     queries: tuple[Query, ...]
+    distractors: tuple[Record, ...] = ()  # searched with the memories, relevant to nothing
     pool: str | None = None  # users with one pool name search their memories together
     weight: float = 1.0
+    partial: bool = False  # their other queries are in another part of the split
 
     @property
     def labelled(self) -> list[Query]:
         return [query for query in self.queries if query.relevant]
 
     @property
-    def fingerprint(self) -> str:
-        """Knows a user again under another name or file, without keeping their words."""
-        return _digest(sorted(memory.text for memory in self.memories))[:12]
+    def fingerprints(self) -> tuple[str, str]:
+        """Know a user again without keeping their words: with other queries, or under another name."""
+        memories = sorted(memory.text for memory in self.memories)
+        return _digest([self.name, *memories])[:12], _digest(memories + sorted(q.text for q in self.queries))[:12]
 
 
-def query_fingerprint(user: User, query: Query) -> str:
-    return _digest([user.name, query.text, *query.history])[:12]
+def seen_in(users: Sequence[User]) -> list[str]:
+    """What a checkpoint remembers of its training users, so that evaluation can leave them out."""
+    whole = {each for user in users if not user.partial for each in user.fingerprints}
+    return sorted(whole | {_asked(user, query) for user in users if user.partial for query in user.queries})
+
+
+def unseen(users: Sequence[User], seen: Collection[str]) -> list[User]:
+    """The users that training never saw, and of a user who was split by query, the queries that it never saw."""
+    seen = set(seen)
+    new = [user for user in users if seen.isdisjoint(user.fingerprints)]
+    return [replace(user, queries=tuple(q for q in user.queries if _asked(user, q) not in seen)) for user in new]
+
+
+def _asked(user: User, query: Query) -> str:
+    return _digest([user.name, query.text.casefold()])[:12]
 
 
 def data_fingerprint(users: Sequence[User]) -> str:

@@ -1,0 +1,8 @@
+# Everything that ships with the project.
+defaults: [mix, _self_]
+split: test
+weights:
+  personas: 1
+  assistant: 2
+  chats: 1
+  locomo: 0

@@ -1,0 +1,3 @@
+name: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+query_prefix: ""
+document_prefix: ""

@@ -1,0 +1,3 @@
+name: wandb
+project: jepa-memory
+mode: null  # online, or offline to log without an account; by default what wandb is set to

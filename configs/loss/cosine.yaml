@@ -1,0 +1,3 @@
+# Plain regression onto the target: a baseline.
+name: cosine
+identity_pull: 0.0

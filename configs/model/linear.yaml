@@ -1,0 +1,3 @@
+name: linear
+context: true
+dropout: 0.2

@@ -1,0 +1,2 @@
+name: mean_shift
+shift: 0.3  # how far each query moves toward the mean training memory

@@ -1,0 +1,2 @@
+defaults: [mlp, _self_]
+hidden: 0

@@ -1,0 +1,3 @@
+# Train the predictor alone; hybrid and full keep the built-in weights.
+defaults: [mlp, _self_]
+enabled: false

@@ -1,0 +1,21 @@
+defaults:
+  - common
+  - data: personas
+  - encoder: minilm
+  - model: mlp
+  - loss: infonce
+  - trainer: default
+  - ranker: mlp
+  - logger: none
+  - _self_
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+out: checkpoints/${now:%Y-%m-%d_%H-%M-%S}  # a sweep puts a numbered folder for each job inside it
+select: predictor  # the retriever whose validation nDCG@10 ranks a sweep
+
+hydra:
+  callbacks:
+    table:
+      _target_: jepa_memory.experiments.sweeps.RankedTable

@@ -1,0 +1,6 @@
+epochs: 30
+patience: 4  # epochs without a better validation nDCG before it stops
+batch_size: 64
+lr: 1e-4
+weight_decay: 0.01
+threads: 1  # the model is too small to gain from more, and a sweep's jobs share the cores

@@ -1,0 +1,3 @@
+from jepa_memory.interfaces.cli import main
+
+main()

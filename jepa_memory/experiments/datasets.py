@@ -1,0 +1,65 @@
+"""From the `data` settings to users."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from jepa_memory.errors import InputError
+from jepa_memory.experiments.settings import DataSettings
+from jepa_memory.retrieval import Checkpoint
+from jepa_memory.training.data import public
+from jepa_memory.training.data.bundled import NAMES, bundled_users
+from jepa_memory.training.data.dataset import User, unseen
+from jepa_memory.training.data.files import read_users, with_distractors
+from jepa_memory.training.data.splits import split_users
+
+
+def load_users(data: DataSettings) -> list[User]:
+    weights = {name: weight for name, weight in data.weights.items() if weight} or {data.name: 1.0}
+    if "mix" in weights:
+        raise InputError("Every weight of the mix is 0. Set one, such as data.weights.personas=1.")
+    sets = {name: _load(name, data.path) for name in weights}
+    sizes = {name: sum(len(user.labelled) for user in users) for name, users in sets.items()}
+    per_share = sum(sizes.values()) / sum(weights.values())
+    users = [replace(user, weight=weights[name] * per_share / sizes[name]) for name in sets for user in sets[name]]
+    return with_distractors(users, data.distractors) if data.distractors else users
+
+
+def _load(name: str, path: str | None) -> list[User]:
+    if name in NAMES:
+        return bundled_users(name)
+    if name not in ("file", "logs"):
+        return {"locomo": public.locomo, "prefeval": public.prefeval, "ikat": public.ikat}[name]()
+    if not path:
+        raise InputError(f"data={name} needs a path. Add data.path=FILE.")
+    return read_users(Path(path).expanduser(), Path(path).name) if name == "file" else _logged(path)
+
+
+def _logged(path: str) -> list[User]:
+    raise InputError("todo")
+
+
+def held_out(users: Sequence[User], split: str, checkpoint: Checkpoint) -> tuple[list[User], list[str]]:
+    """The users to evaluate a checkpoint on, and what the reader must know about them."""
+    seen, notices = checkpoint.data.get("seen", "").split(), []
+    if split == "all":
+        chosen = list(users)
+    elif split != "unseen":
+        parts = split_users(users)
+        chosen, notices = getattr(parts, split), parts.notices
+    elif _count(chosen := unseen(users, seen)) == 0:
+        chosen = list(users)
+    elif left_out := _count(users) - _count(chosen):
+        notices = [f"{left_out} queries that the checkpoint was trained or validated on are left out."]
+    if not _count(chosen):
+        raise InputError(f"The {split} part of this data has no labelled query. Try data.split=all.")
+    if known := _count(chosen) - _count(unseen(chosen, seen)):
+        notices.append(
+            f"Warning: the checkpoint was trained or validated on the users behind {known} of these "
+            f"{_count(chosen)} queries, so its figures are too high. Use other users, or folds=5."
+        )
+    return chosen, notices
+
+
+def _count(users: Sequence[User]) -> int:
+    return sum(len(user.labelled) for user in users)

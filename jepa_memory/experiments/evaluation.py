@@ -1,0 +1,101 @@
+"""The evaluate job: every retriever on held-out users."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, PositiveInt
+
+from jepa_memory.errors import InputError
+from jepa_memory.experiments import plots
+from jepa_memory.experiments.datasets import held_out, load_users
+from jepa_memory.experiments.reports import build_report, compare, write_json, write_trec
+from jepa_memory.experiments.settings import Job
+from jepa_memory.experiments.terminal import progress, say, show_comparison, show_details
+from jepa_memory.experiments.tracking import tracked
+from jepa_memory.retrieval import Checkpoint
+from jepa_memory.training.corpus import Case, prepare, with_fact_keys
+from jepa_memory.training.data.dataset import User
+from jepa_memory.training.data.splits import by_source, split_users
+from jepa_memory.training.fit import fit
+from jepa_memory.training.scoring import Outcome
+
+
+class Settings(Job):
+    checkpoint: str
+    folds: Annotated[int, Field(ge=2)] | None
+    repeats: PositiveInt
+    fact_keys: bool
+    report: Path | None
+
+    @property
+    def report_path(self) -> Path:
+        return self.report or self.out / "report.json"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A checkpoint, and users to test it on."""
+
+    checkpoint: Checkpoint
+    users: list[User]
+    notices: list[str]
+
+
+def trials(job: Settings, users: Sequence[User]) -> Iterator[Trial]:
+    """The loaded checkpoint, or with `folds` one trained for each fold and seed."""
+    if job.folds is None:
+        checkpoint = Checkpoint.load(job.checkpoint)
+        if any(each.startswith("encoder") for each in job.overrides):
+            checkpoint.require(job.encoder)
+        yield Trial(checkpoint, *held_out(users, job.data.split, checkpoint))
+        return
+    if job.checkpoint != "default":
+        raise InputError("folds= trains a checkpoint for each fold, so it cannot use checkpoint=. Give one of the two.")
+    if few := [len(group) for group in by_source(users).values() if 1 < len(group) < job.folds]:
+        raise InputError(f"{few[0]} users cannot fill {job.folds} folds. Use folds={few[0]}.")
+    for seed in range(job.seed, job.seed + job.repeats):
+        for fold in range(job.folds):
+            split, recipe = split_users(users, fold, job.folds), job.recipe().model_copy(update={"seed": seed})
+            with progress(f"Fold {fold + 1} of {job.folds}, seed {seed}", quiet=job.sweep) as report:
+                checkpoint = fit(split, job.load_encoder(), recipe, report)
+            yield Trial(checkpoint, split.test, split.notices)
+
+
+def cases_of(job: Settings, trial: Trial, users: Sequence[User]) -> list[Case]:
+    encoder = job.load_encoder(trial.checkpoint.encoder)
+    cases = prepare(trial.users, encoder, among=users)
+    if job.fact_keys:
+        return [case for case in cases if case.kinds != ("message",)] + with_fact_keys(cases, encoder)
+    return cases
+
+
+def run(job: Settings) -> None:
+    users = load_users(job.data)
+    outcomes: dict[str, list[Outcome]] = {}
+    done, talks = [], any(query.history for user in users for query in user.queries)
+    with tracked(job) as log:
+        for trial in trials(job, users):
+            with progress("Searching", quiet=job.sweep):
+                cases = cases_of(job, trial, users)
+                for name, rows in compare(trial.checkpoint, cases, history=talks).items():
+                    outcomes.setdefault(name, []).extend(rows)
+            done.append((trial, cases))
+        notices = list(dict.fromkeys(notice for trial, _ in done for notice in trial.notices))
+        report = build_report(outcomes) | {"data": job.data.name, "folds": job.folds, "notices": notices}
+        log({"test": report["retrievers"]})
+
+    title = job.data.name + (f", {job.folds} folds" if job.folds else "")
+    show_comparison(title, report)
+    show_details(report)
+    for notice in notices:
+        say(f"\n{notice}")
+    write_json(report, job.report_path)
+    write_trec(outcomes, job.out / "trec")
+    plots.save(plots.recall_against_k(outcomes, title), job.out / "recall.png")
+    trial, cases = done[0]
+    plots.save(plots.movement(trial.checkpoint, cases), job.out / "movement.png")
+    if curves := [trial.checkpoint.metrics for trial, _ in done if "curve" in trial.checkpoint.metrics]:
+        plots.save(plots.training_curves(curves), job.out / "training.png")
+    say(f"\nReport: {job.report_path}\nPlots and TREC files: {job.out}")

@@ -1,0 +1,128 @@
+"""From outcomes to the JSON report and TREC files."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+from urllib.parse import quote
+
+from jepa_memory.files import write_atomically
+from jepa_memory.retrieval import Checkpoint
+from jepa_memory.training.corpus import Case
+from jepa_memory.training.metrics import CUTOFFS, interval, recall, reciprocal_rank
+from jepa_memory.training.scoring import Outcome, run, systems
+
+Outcomes = Mapping[str, Sequence[Outcome]]  # by retriever; the same cases in the same order
+
+_BASES = {"predictor": ("whitening", "history"), "full": ("hybrid",)}
+_SMALL_POOL = 64  # under this, recall@10 is mostly chance, and recall@3 leads the report
+_MOVERS = 10
+
+
+def compare(checkpoint: Checkpoint, cases: Sequence[Case], *, history: bool = False) -> dict[str, list[Outcome]]:
+    """Without conversations the `history` row would repeat `whitening`, so it is left out unless asked for."""
+    talks = history or any(case.query.history for case in cases)
+    return {name: run(system, cases) for name, system in systems(checkpoint).items() if talks or name != "history"}
+
+
+def gain(outcomes: Sequence[Outcome], base: Sequence[Outcome], metric: str) -> dict[str, float]:
+    """The paired difference, with a 95% interval that resamples users."""
+    differences = [a.metrics[metric] - b.metrics[metric] for a, b in zip(outcomes, base, strict=True)]
+    low, high = interval(differences, [_user(each) for each in outcomes])
+    return {"mean": fmean(differences), "low": low, "high": high}
+
+
+def labelled(outcomes: Outcomes) -> Outcomes:
+    return {name: [each for each in rows if each.case.label.relevant] for name, rows in outcomes.items()}
+
+
+def build_report(everything: Outcomes) -> dict[str, Any]:
+    outcomes = labelled(everything)
+    first = outcomes["raw"]
+    sizes = [sum(len(each.case.index.shelves[kind]) for kind in each.case.kinds) for each in first]
+    headline = "recall@3" if fmean(sizes) < _SMALL_POOL else "recall@10"
+    gains = {
+        name: {
+            base: {metric: gain(rows, outcomes[base], metric) for metric in ("recall@3", "recall@10", "mrr", "ndcg@10")}
+            for base in ("raw", *_BASES.get(name, ()))
+            if base in outcomes
+        }
+        for name, rows in outcomes.items()
+        if name != "raw"
+    }
+    return {
+        **_means(outcomes),
+        "users": len({_user(each) for each in first}),
+        "headline": headline,
+        "pool": {"size": fmean(sizes), "chance": {f"recall@{k}": fmean(min(k / n, 1) for n in sizes) for k in CUTOFFS}},
+        "gains": gains,
+        "categories": _grouped(outcomes, lambda case: case.label.category),
+        "sources": _grouped(outcomes, lambda case: case.user.source),
+        "floor": _floor(everything["full"]),
+        **_movers(first, outcomes["predictor"]),
+    }
+
+
+def _user(outcome: Outcome) -> tuple[str, str]:
+    return outcome.case.user.source, outcome.case.user.name
+
+
+def _means(outcomes: Outcomes) -> dict[str, Any]:
+    means = {name: {m: fmean(e.metrics[m] for e in rows) for m in rows[0].metrics} for name, rows in outcomes.items()}
+    return {"retrievers": means, "queries": len({id(each.case.label) for each in outcomes["raw"]})}
+
+
+def _grouped(outcomes: Outcomes, key: Callable[[Case], str | None]) -> dict[str, Any]:
+    groups = sorted({group for each in outcomes["raw"] if (group := key(each.case))})
+    return {
+        group: _means({name: [each for each in rows if key(each.case) == group] for name, rows in outcomes.items()})
+        for group in groups
+    }
+
+
+def _floor(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
+    idle = [each for each in outcomes if not each.case.label.relevant]
+    if not idle or all(each.above_floor == each.ranking for each in outcomes):
+        return None
+    needy = [each for each in outcomes if each.case.label.relevant]
+    return {
+        "queries": len({id(each.case.label) for each in idle}),
+        "silent": fmean(not each.above_floor for each in idle),
+        "cost": fmean(e.metrics["recall@10"] - recall(e.above_floor, e.case.label.relevant, 10) for e in needy),
+    }
+
+
+def _movers(raw: Sequence[Outcome], predictor: Sequence[Outcome]) -> dict[str, Any]:
+    moves = {}
+    for before, after in zip(raw, predictor, strict=True):
+        case, ranks = before.case, [reciprocal_rank(e.ranking, e.case.label.relevant) for e in (before, after)]
+        leader = after if ranks[1] > ranks[0] else before
+        found = next((each for each in leader.ranking if each in case.label.relevant), None)
+        if found and (memory := case.index.get(found)) and ranks[0] != ranks[1]:
+            entry = {"user": case.user.name, "query": case.label.text, "memory": memory.document}
+            entry_ranks = {n: round(1 / r) if r else None for n, r in zip(("raw", "predictor"), ranks, strict=True)}
+            moves[id(case.label)] = (ranks[1] - ranks[0], entry | entry_ranks)
+    ordered = sorted(moves.values(), key=lambda move: move[0])
+    return {
+        "gained": [entry for change, entry in ordered[::-1][:_MOVERS] if change > 0],
+        "lost": [entry for change, entry in ordered[:_MOVERS] if change < 0],
+    }
+
+
+def write_json(report: Mapping[str, Any], path: Path) -> None:
+    write_atomically(path, json.dumps(report, indent=1).encode() + b"\n")
+
+
+def write_trec(outcomes: Outcomes, folder: Path) -> None:
+    """A run for each retriever, and the qrels. Scores count down from the ranks, so no tool can break a tie its own way."""
+    outcomes = labelled(outcomes)
+    qrels = [f"q{n} 0 {quote(id)} 1\n" for n, each in enumerate(outcomes["raw"]) for id in each.case.label.relevant]
+    write_atomically(folder / "qrels.txt", "".join(qrels).encode())
+    for name, rows in outcomes.items():
+        lines = [
+            f"q{n} Q0 {quote(id)} {rank} {len(each.ranking) - rank + 1} {name}\n"
+            for n, each in enumerate(rows)
+            for rank, id in enumerate(each.ranking, 1)
+        ]
+        write_atomically(folder / f"{name}.run", "".join(lines).encode())

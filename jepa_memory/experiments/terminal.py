@@ -1,0 +1,91 @@
+"""Reports as tables in the terminal. Users' text is printed as text, never as markup."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from jepa_memory.training.fit import Report
+
+_COLUMNS = {"recall@1": "R@1", "recall@3": "R@3", "recall@10": "R@10", "mrr": "MRR", "ndcg@10": "nDCG@10"}
+
+
+def say(*parts: object) -> None:
+    """Paths and commands stay on one line, so that they can be copied."""
+    Console(markup=False, emoji=False, highlight=False).print(*parts, soft_wrap=True)
+
+
+def printable(text: str, width: int = 200) -> str:
+    line = " ".join("".join(each if each.isprintable() else " " for each in text).split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for position, name in enumerate(header):
+        table.add_column(printable(name), justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(f"{cell:.3f}" if isinstance(cell, float) else printable(str(cell)) for cell in row))
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = console.width if console.is_terminal else 200
+    console.print(f"\n{printable(title)}", style="bold")
+    console.print(table)
+
+
+@contextmanager
+def progress(title: str, *, quiet: bool = False) -> Iterator[Report]:
+    console = Console(stderr=True)
+    columns = TextColumn(title), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}")
+    with Progress(*columns, console=console, transient=True, disable=quiet or not console.is_terminal) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda step, done: bar.update(task, description=step, completed=done)
+
+
+def signed(gain: dict[str, float]) -> str:
+    return f"{gain['mean']:+.3f} [{gain['low']:+.3f}, {gain['high']:+.3f}]"
+
+
+def show_comparison(title: str, report: dict[str, Any]) -> None:
+    metric, gains = report["headline"], report["gains"]
+    rows = [
+        [name, *(values[each] for each in _COLUMNS), signed(gains[name]["raw"][metric]) if name != "raw" else ""]
+        for name, values in report["retrievers"].items()
+    ]
+    chance = ["chance", *(report["pool"]["chance"].get(each, "") for each in _COLUMNS), ""]
+    show_table(
+        f"{title}: {report['queries']} queries, {report['users']} users, {report['pool']['size']:.0f} memories a pool",
+        ["", *_COLUMNS.values(), f"{_COLUMNS[metric]} over raw [95%]"],
+        [chance, *rows],
+    )
+    say(f"\nWhat the predictor itself adds to {metric}:")
+    for name, base in [("predictor", "whitening"), ("predictor", "history"), ("full", "hybrid")]:
+        if base in gains[name]:
+            say(f"  {f'{name} over {base}':<26}{signed(gains[name][base][metric])}")
+
+
+def show_details(report: dict[str, Any]) -> None:
+    metric = report["headline"]
+    for key, title in [("sources", "data set"), ("categories", "query category")]:
+        if len(report[key]) > 1:
+            rows = [
+                [name, part["queries"], *(values[metric] for values in part["retrievers"].values())]
+                for name, part in report[key].items()
+            ]
+            show_table(f"{metric} by {title}", ["", "queries", *report["retrievers"]], rows)
+    if floor := report["floor"]:
+        say(
+            f"\nWith the floor, full recalls nothing for {floor['silent']:.0%} of the {floor['queries']} queries that "
+            f"need no memory,\nand its recall@10 on the others falls by {floor['cost']:.3f}."
+        )
+    for key, title in [("gained", "Gained most"), ("lost", "Lost most")]:
+        if report[key]:
+            say(f"\n{title} (rank with raw → with the predictor)")
+        for each in report[key][:3]:
+            before, after = (each[name] or ">50" for name in ("raw", "predictor"))
+            say(
+                f"  {before:>3} → {after:<3} {printable(each['query'], 66)}\n            {printable(each['memory'], 66)}"
+            )

@@ -1,0 +1,83 @@
+"""A data set, embedded and indexed just as a store would hold it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jepa_memory import retrieval
+from jepa_memory.encoders import Encoder
+from jepa_memory.extraction import ExtractionSettings, Extractor
+from jepa_memory.records import Record
+from jepa_memory.retrieval.query import TURNS
+from jepa_memory.training.data.dataset import Query, User
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One query, ready to be put to its user's index."""
+
+    user: User
+    label: Query
+    query: retrieval.Query
+    index: retrieval.Index
+    kinds: tuple[str, ...]
+
+    @property
+    def weight(self) -> float:
+        return self.user.weight * self.label.weight
+
+
+def prepare(users: Sequence[User], encoder: Encoder, *, among: Sequence[User] = ()) -> list[Case]:
+    """Users of one pool search each other's memories too, and those of the pool's users in `among`."""
+    extractor = Extractor(encoder, ExtractionSettings())
+    indexes: dict[str | int, retrieval.Index] = {}
+    cases: list[Case] = []
+    for position, user in enumerate(users):
+        if (key := user.pool or position) not in indexes:
+            owners = {each.name: each for each in (*among, *users) if each.pool == key}.values() or [user]
+            records = [record for owner in owners for record in (*owner.memories, *owner.distractors)]
+            indexes[key] = _index(records, encoder, extractor)
+        if kinds := tuple(dict.fromkeys(memory.kind for memory in (*user.memories, *user.distractors))):
+            queries = _encoded(user.queries, encoder)
+            cases += [Case(user, *each, indexes[key], kinds) for each in zip(user.queries, queries, strict=True)]
+    return cases
+
+
+def with_fact_keys(cases: Sequence[Case], encoder: Encoder) -> list[Case]:
+    """The cases that search messages alone, with the facts that the rules find in those messages indexed too."""
+    extractor = Extractor(encoder, ExtractionSettings())
+    chosen = [case for case in cases if case.kinds == ("message",)]
+    keyed = {}
+    for index in dict.fromkeys(case.index for case in chosen):
+        messages = index.records("message")
+        facts = [
+            Record(id=f"{message.id}/fact-{n}", text=found.text, speaker=message.speaker, sources=(message.id,))
+            for message in messages
+            for n, found in enumerate(extractor.extract(replace(message, role=message.role or "user")).candidates)
+        ]
+        keyed[index] = retrieval.Index()
+        keyed[index].add([*messages, *facts], retrieval.embed(encoder, [*messages, *facts]))
+    return [replace(case, index=keyed[case.index]) for case in chosen]
+
+
+def _index(records: list[Record], encoder: Encoder, extractor: Extractor) -> retrieval.Index:
+    """A data set's categories are labels, which a live store lacks: facts get predicted ones."""
+    vectors = retrieval.embed(encoder, records)
+    records = [replace(record, category=None) for record in records]
+    if facts := [row for row, record in enumerate(records) if record.kind == "fact"]:
+        described = extractor.describe([records[row].text for row in facts], np.stack([vectors[r][0] for r in facts]))
+        for row, as_ in zip(facts, described, strict=True):
+            records[row] = replace(records[row], category=as_.category, importance=as_.importance, pinned=as_.pinned)
+    index = retrieval.Index()
+    index.add(records, vectors)
+    return index
+
+
+def _encoded(queries: Sequence[Query], encoder: Encoder) -> Iterator[retrieval.Query]:
+    texts = list(dict.fromkeys(text for query in queries for text in (query.text, *query.history[-TURNS:])))
+    vectors, rows = encoder.queries(texts), {text: row for row, text in enumerate(texts)}
+    for query in queries:
+        history = query.history[-TURNS:]
+        earlier = vectors[[rows[text] for text in history]]
+        yield retrieval.Query(query.text, vectors[rows[query.text]], history, earlier, query.at)

@@ -1,0 +1,60 @@
+"""Ranking metrics, and intervals that resample users."""
+
+import math
+from collections.abc import Collection, Hashable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jepa_memory.encoders import Array
+
+CUTOFFS = (1, 3, 5, 10, 50)
+DEPTH = max(CUTOFFS)
+_RESAMPLES = 2000
+
+
+def recall(ranking: Sequence[str], relevant: Collection[str], k: int) -> float:
+    return sum(each in relevant for each in ranking[:k]) / len(relevant)
+
+
+def reciprocal_rank(ranking: Sequence[str], relevant: Collection[str]) -> float:
+    return next((1 / rank for rank, each in enumerate(ranking, 1) if each in relevant), 0.0)
+
+
+def ndcg(ranking: Sequence[str], relevant: Collection[str], k: int) -> float:
+    gain = sum(1 / math.log2(rank + 1) for rank, each in enumerate(ranking[:k], 1) if each in relevant)
+    return gain / sum(1 / math.log2(rank + 1) for rank in range(1, min(k, len(relevant)) + 1))
+
+
+def measure(ranking: Sequence[str], relevant: Collection[str]) -> dict[str, float]:
+    return {
+        **{f"recall@{k}": recall(ranking, relevant, k) for k in CUTOFFS},
+        "mrr": reciprocal_rank(ranking, relevant),
+        **{f"ndcg@{k}": ndcg(ranking, relevant, k) for k in CUTOFFS},
+    }
+
+
+def interval(values: ArrayLike, groups: Sequence[Hashable], level: float = 0.95) -> tuple[float, float]:
+    """A bootstrap interval of the mean. Whole groups are drawn, since one user's queries are not independent.
+
+    Pass differences for a paired interval. With a single group, the values themselves are drawn.
+    """
+    codes = {group: code for code, group in enumerate(dict.fromkeys(groups))}
+    group = np.array([codes[each] for each in groups]) if len(codes) > 1 else np.arange(len(groups))
+    sums, counts = np.bincount(group, np.asarray(values, float)), np.bincount(group)
+    random = np.random.default_rng(0)
+    draws = (random.integers(len(sums), size=len(sums)) for _ in range(_RESAMPLES))
+    low, high = np.quantile(
+        [sums[draw].sum() / counts[draw].sum() for draw in draws], [(1 - level) / 2, (1 + level) / 2]
+    )
+    return float(low), float(high)
+
+
+def effective_rank(vectors: Array) -> float:
+    """How many directions the vectors really use: the exponential of the entropy of their singular values."""
+    if not np.isfinite(vectors).all():
+        return 0.0
+    values = np.sqrt(np.maximum(np.linalg.eigvalsh((vectors.T @ vectors).astype(np.float64)), 0))
+    shares = values[values > 1e-3 * values.max()]
+    shares /= shares.sum()
+    return float(np.exp(-(shares * np.log(shares)).sum()))

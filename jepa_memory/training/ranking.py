@@ -1,0 +1,176 @@
+"""Fits a ranker: how to weigh the signals, whether a query needs a memory, and the floor."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor, nn
+from torch.nn import functional
+
+from jepa_memory.encoders import Array
+from jepa_memory.errors import InputError, TrainingError
+from jepa_memory.retrieval.predictor import Predictor, Weights
+from jepa_memory.retrieval.ranker import PRIORS, Ranker, cues
+from jepa_memory.retrieval.signals import GROUPS, NAMES, shortlist
+from jepa_memory.retrieval.space import Whitening
+from jepa_memory.training.corpus import Case
+from jepa_memory.training.losses import listwise
+from jepa_memory.training.recipe import RankerSettings, Recipe
+from jepa_memory.training.trainer import seeded
+
+_BATCH = 64
+_POINTWISE = 0.1  # this much of a per-memory loss makes the logits comparable across queries and kinds
+_FEWEST_WITHOUT_NEED = 20  # queries that need no memory, to learn a floor from
+_FLOOR_DEPTH = 10
+
+
+@dataclass(frozen=True)
+class Example:
+    case: Case
+    signals: Array  # [C, F]
+    positive: NDArray[np.bool_]  # [C]
+
+
+def examples(cases: Sequence[Case], predictor: Predictor, whitening: Whitening) -> list[Example]:
+    """The shortlists that search would rank."""
+    found = []
+    for case in cases:
+        lists = [
+            shortlist(case.index, kind, case.query, predictor, whitening, case.index.shelves[kind]["current"])
+            for kind in case.kinds
+        ]
+        positive = [each.shelf.records[row].id in case.label.relevant for each in lists for row in each.rows.tolist()]
+        if positive:
+            found.append(Example(case, np.concatenate([each.signals for each in lists]), np.array(positive)))
+    return found
+
+
+class _Change(nn.Module):
+    """A layer as its starting weights plus a change, which is learned on standardised inputs.
+
+    Weight decay then pulls toward the start, and a signal that the data lacks keeps the weight it came with.
+    """
+
+    def __init__(self, start: Weights, name: str, mean: Tensor, scale: Tensor) -> None:
+        super().__init__()
+        self.weight, self.bias = torch.tensor(start[f"{name}.weight"]), torch.tensor(start[f"{name}.bias"])
+        self.mean, self.scale = mean, scale
+        self.change, self.shift = nn.Parameter(torch.zeros_like(self.weight)), nn.Parameter(torch.zeros_like(self.bias))
+
+    def folded(self) -> tuple[Tensor, Tensor]:
+        change = self.change * self.scale
+        return self.weight + change, self.bias + self.shift - change @ self.mean
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.linear(x, *self.folded())
+
+
+class _Network(nn.ModuleDict):
+    def __init__(self, start: Ranker, mean: Tensor, scale: Tensor) -> None:
+        self.layers = {"linear": _Change(start.weights, "linear", mean, scale)}
+        if "hidden.weight" in start.weights:
+            ones = torch.ones(len(start.weights["hidden.bias"]))
+            self.layers["hidden"] = _Change(start.weights, "hidden", mean[:-PRIORS], scale[:-PRIORS])
+            self.layers["out"] = _Change(start.weights, "out", 0 * ones, ones)
+        super().__init__(self.layers)
+
+    def forward(self, signals: Tensor) -> Tensor:
+        logits = self["linear"](signals)
+        if "hidden" in self:
+            logits = logits + self["out"](functional.gelu(self["hidden"](signals[..., :-PRIORS]), approximate="tanh"))
+        return logits[..., 0]
+
+    @torch.no_grad()
+    def keep_priors(self) -> None:
+        """Data without feedback cannot say what importance is worth, so it may raise that weight but not lower it."""
+        self.layers["linear"].change[:, -PRIORS:].clamp_(min=0)
+
+    def export(self) -> dict[str, Array]:
+        return {
+            f"{name}.{part}": values.detach().numpy()
+            for name, layer in self.layers.items()
+            for part, values in zip(("weight", "bias"), layer.folded(), strict=True)
+        }
+
+
+def fit_ranker(train: Sequence[Example], recipe: Recipe, start: Ranker | None = None) -> Ranker:
+    settings = recipe.ranker
+    usable = [each for each in train if each.positive.any() and not each.positive.all()]
+    if not usable:
+        return start or Ranker.built_in()
+    sample = torch.from_numpy(np.concatenate([each.signals for each in usable[:: 1 + len(usable) // 2000]]))
+    mean, spread, used = sample.mean(0), sample.std(0), _used(settings)
+    scale = torch.where(spread > 1e-6, 1 / spread.clamp(min=0.05), 0) * used
+    with seeded(recipe) as random:
+        start = start or _untrained(settings, mean, scale, used)
+        network = _Network(start, mean, scale)
+        optimizer = torch.optim.AdamW(network.parameters(), settings.lr, weight_decay=settings.weight_decay, fused=True)
+        for epoch in range(settings.epochs):
+            optimizer.param_groups[0]["lr"] = settings.lr * (1 - epoch / settings.epochs)
+            for signals, positive, real, weights in _batches(usable, random):
+                logits = network(signals).masked_fill(~real, -1e4)
+                pointwise = functional.binary_cross_entropy_with_logits(logits, positive.float(), reduction="none")
+                loss = ((listwise(logits, positive) + _POINTWISE * pointwise.sum(-1)) * weights).sum() / _BATCH
+                if not loss.isfinite():
+                    raise TrainingError("The ranker's loss turned NaN, so nothing was saved. Lower ranker.lr.")
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+                network.keep_priors()
+    return Ranker({**start.weights, **network.export()})
+
+
+def _used(settings: RankerSettings) -> Tensor:
+    if unknown := [group for group in settings.without if group not in GROUPS]:
+        raise InputError(f"ranker.without: there is no group {unknown[0]!r}. Choose from {', '.join(GROUPS)}.")
+    dropped = {name for group in settings.without for name in GROUPS[group]}
+    return torch.tensor([float(name not in dropped) for name in NAMES])
+
+
+def _untrained(settings: RankerSettings, mean: Tensor, scale: Tensor, used: Tensor) -> Ranker:
+    weights = {name: torch.tensor(values) for name, values in Ranker.built_in().weights.items()}
+    weights["linear.weight"] *= used
+    if settings.hidden:
+        hidden = torch.randn(settings.hidden, len(NAMES) - PRIORS) * scale[:-PRIORS] / len(NAMES) ** 0.5
+        weights |= {"hidden.weight": hidden, "hidden.bias": -hidden @ mean[:-PRIORS]}
+        weights |= {"out.weight": torch.zeros(1, settings.hidden), "out.bias": torch.zeros(1)}
+    return Ranker({name: values.numpy() for name, values in weights.items()})
+
+
+def _batches(train: list[Example], random: np.random.Generator) -> Iterator[tuple[Tensor, ...]]:
+    order = random.permutation(len(train))
+    for first in range(0, len(train), _BATCH):
+        batch = [train[position] for position in order[first : first + _BATCH]]
+        shape = (len(batch), max(len(each.positive) for each in batch))
+        signals, (positive, real) = np.zeros((*shape, len(NAMES)), np.float32), np.zeros((2, *shape), np.bool_)
+        for row, each in enumerate(batch):
+            size = len(each.positive)
+            signals[row, :size], positive[row, :size], real[row, :size] = each.signals, each.positive, True
+        weights = np.array([each.case.weight for each in batch], np.float32)
+        yield tuple(map(torch.from_numpy, (signals, positive, real, weights)))
+
+
+def with_floor(ranker: Ranker, train: Sequence[Example], validation: Sequence[Example], cost: float) -> Ranker:
+    """Learn whether a query needs a memory, then set the highest floor that costs validation `cost` of its recall."""
+    needs = np.array([bool(each.case.label.relevant) for each in train])
+    if min(needs.sum(), (~needs).sum()) < _FEWEST_WITHOUT_NEED:
+        return ranker
+    inputs = np.stack([np.append(e.case.query.vector, cues(e.signals, ranker.logits(e.signals))) for e in train])
+    model = LogisticRegression(C=3, class_weight="balanced", max_iter=1000).fit(inputs, needs)
+    need = {"need.weight": model.coef_.astype(np.float32), "need.bias": model.intercept_.astype(np.float32)}
+    ranker = Ranker({**ranker.weights, **need})
+
+    labelled = [each for each in validation if each.case.label.relevant]
+    found = []  # the score of each relevant memory that is recalled, and the recall that it brings
+    for each in labelled:
+        (scores,) = ranker.scores(each.case.query.vector, [each.signals])
+        top = np.argsort(-scores)[:_FLOOR_DEPTH]
+        found += [(scores[row], 1 / len(each.case.label.relevant) / len(labelled)) for row in top if each.positive[row]]
+    if not found:
+        return ranker
+    scores, shares = np.array(sorted(found)).T
+    floor = scores[min(np.searchsorted(shares.cumsum(), cost), len(scores) - 1)]
+    return Ranker({**ranker.weights, "floor": np.array([floor], np.float32)})

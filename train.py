@@ -1,0 +1,4 @@
+from jepa_memory.experiments.entry import train
+
+if __name__ == "__main__":
+    train()
