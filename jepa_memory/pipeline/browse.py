@@ -1,12 +1,10 @@
 """Looking records up, without ranking."""
 
-import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, time
 from typing import Any, cast, get_args
 
-from jepa_memory.conversation import build_profile
 from jepa_memory.errors import InputError
 from jepa_memory.pipeline import checks
 from jepa_memory.pipeline.view import View
@@ -99,13 +97,7 @@ def latest(view: View, id: str) -> str:
 
 def profile(workspace: Workspace, user: str) -> dict[str, Any]:
     with workspace.read(user) as reading:
-        return copy.deepcopy(profile_of(reading.view))
-
-
-def profile_of(view: View) -> dict[str, Any]:
-    if view.profile is None:
-        view.profile = build_profile(list(view.facts()))
-    return view.profile
+        return reading.view.profile()
 
 
 def _by_time(records: Iterable[Record]) -> list[Record]:

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
+from typing import Any
 
 from jepa_memory.conversation import Context, ContextPolicy, Layers, pack
 from jepa_memory.pipeline import checks
-from jepa_memory.pipeline.browse import Filter, profile_of
+from jepa_memory.pipeline.browse import Filter
 from jepa_memory.pipeline.external import attempt
 from jepa_memory.pipeline.messages import Message, read_history, spoken
 from jepa_memory.pipeline.search import LOGGED_TEXT, log, rank, read_query
-from jepa_memory.pipeline.traces import ERASED, cut, id_digest, topic_words
+from jepa_memory.pipeline.traces import ERASED, Traces, cut, id_digest, topic_words
 from jepa_memory.pipeline.view import CONDENSED, DAY, SESSION, View
 from jepa_memory.pipeline.workspace import Workspace
 from jepa_memory.records import Hit, Record
@@ -23,6 +24,7 @@ _RECALLABLE = Filter(kinds=("fact", "message"))
 _TOKENS_A_HIT = 16  # few enough that the hits can always fill the budget
 _FEWEST_HITS, _MOST_HITS = 20, 200
 _EXTERNAL_HITS = 5
+_PROFILE_VALUES = 20
 _REMAINDER = 3  # telling words that make a message worth recalling without its outdated part
 
 
@@ -53,7 +55,7 @@ def context(
             buffer=_buffer(view, session, policy, now),
             session_summary=_as_of_now(view, summary).text if summary else "",
             daily=[_as_of_now(view, day) for day in _recent_days(view, policy, now)],
-            profile=profile_of(view),
+            profile=_newest(view.profile()),
             recalled=list(_still_true(view, hits, rejected)),
         )
     outside, notices = _external(workspace, user, query, reading.checkpoint)
@@ -67,6 +69,12 @@ def _buffer(view: View, session: str | None, policy: ContextPolicy, now: datetim
     ids = [] if session is None else view.sessions.get(session, [])
     last = list(islice(filter(spoken, (view[id] for id in reversed(ids))), policy.buffer_size))
     return [message for message in reversed(last) if message.at and now - message.at <= policy.buffer_expiry]
+
+
+def _newest(profile: dict[str, Any]) -> dict[str, Any]:
+    """No budget holds a thousand tastes, and packing would weigh each one. No allergy is left out."""
+    long = {name for name, values in profile.items() if isinstance(values, list) and name != "allergies"}
+    return {name: values[-_PROFILE_VALUES:] if name in long else values for name, values in profile.items()}
 
 
 def _recent_days(view: View, policy: ContextPolicy, now: datetime) -> list[Record]:
@@ -83,7 +91,7 @@ def _still_true(view: View, hits: Sequence[Hit], rejected: set[str]) -> Iterator
         stated = view.stated.get(hit.id, ())
         if not spoken(hit) or hit.text == ERASED or (stated and rejected.issuperset(stated)):
             continue
-        if not (spans := _outdated(view, hit.id)):
+        if not (spans := _outdated(view, hit.id) if hit.role == "user" else _echoed(view, hit)):
             yield hit
         elif any(view[id].until is None for id in stated) or len(topic_words(cut(hit.text, spans, " "))) >= _REMAINDER:
             yield replace(hit, text=cut(hit.text, spans, _OUTDATED))
@@ -96,6 +104,15 @@ def _outdated(view: View, message: str) -> list[Span]:
         for id in view.stated.get(message, ())
         if (fact := view[id]).until is not None and fact.until != fact.expires
     ]
+
+
+def _echoed(view: View, reply: Record) -> list[Span]:
+    """Where a reply repeats a fact that held when it was written, and has been superseded since."""
+    if reply.role != "assistant" or reply.at is None:
+        return []
+    replaced = (view[id] for id in view.successors)
+    held = [fact.text for fact in replaced if fact.at and fact.until and fact.at <= reply.at <= fact.until]
+    return Traces(held, ()).sentences(reply.text)
 
 
 def _as_of_now(view: View, summary: Record) -> Record:

@@ -13,7 +13,7 @@ from jepa_memory.extraction import mask, relate
 from jepa_memory.pipeline import checks, compression
 from jepa_memory.pipeline.messages import new_id, timed_digest, without_recall
 from jepa_memory.pipeline.traces import ERASED
-from jepa_memory.pipeline.view import CONDENSED
+from jepa_memory.pipeline.view import CONDENSED, View
 from jepa_memory.pipeline.workspace import Edit, Workspace
 from jepa_memory.records import Record, faded
 from jepa_memory.retrieval import embed
@@ -52,7 +52,7 @@ def settle(edit: Edit, draft: Stored, vectors: Array, changes: Changes, at: date
         changes.reinforced.append(known.id)
         return known.id
     # An old conversation, imported late, adds to the history and leaves the present alone.
-    later = [(other.at, other.id) for other in relation.supersedes if other.at and other.at > at]
+    later = [(said, other.id) for other in relation.supersedes for said in _times_stated(view, other) if said > at]
     if later:
         until, successor = min(later)
         draft = draft._replace(record=replace(fact, until=until), successor=successor)
@@ -63,6 +63,10 @@ def settle(edit: Edit, draft: Stored, vectors: Array, changes: Changes, at: date
     edit.add_fact(draft, vectors, timed_digest(edit.tables.owner, fact))
     changes.new.append(fact.id)
     return fact.id
+
+
+def _times_stated(view: View, fact: Record) -> list[datetime]:
+    return [record.at for record in (fact, *(view[id] for id in view.spans.get(fact.id, ()))) if record.at]
 
 
 def _reinforce(edit: Edit, known: Record, draft: Stored, at: datetime) -> None:
@@ -97,6 +101,8 @@ def add(workspace: Workspace, texts: Iterable[str], user: str, at: checks.Moment
             fact = replace(fact, **overrides)
             known = None if at is None else _imported_before(edit, fact)
             results.append(known or settle(edit, Stored(fact), own, changes, moment))
+            if at is not None and results[-1] not in (known, fact.id):  # a repeat has no row to be known by
+                edit.tables.bury([(timed_digest(user, fact), results[-1])])
         view = edit.view
         for id in dict.fromkeys(changes.reinforced):
             if corrected := {key: overrides[key] for key in overrides.keys() & {"category", "importance", "pinned"}}:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from jepa_memory.conversation.packing import _PREFACE
+from jepa_memory.conversation.packing import PREFACE
 from jepa_memory.errors import InputError
 from jepa_memory.extraction import mask
 from jepa_memory.pipeline import checks
@@ -19,7 +19,7 @@ _ATTACHMENTS = {"image_url": "[image]", "input_image": "[image]", "input_audio":
 _TURNS = 10  # of history: more than retrieval looks at
 # What `context()` writes: the preface, then headings, dates, the profile and quoted lines.
 _RECALLED = re.compile(
-    re.escape(_PREFACE)
+    re.escape(PREFACE)
     + r"""(?:\r?\n(?: [A-Z][a-z ]{1,30}: | \d{4}-\d\d-\d\d | undated | \{".*\}
                     | (?:\d+\.[ ])? (?:\w+:[ ])? ".*" (?:[ ]\(until[ ][\d-]+\))? )(?=\r?\n|$))+""",
     re.VERBOSE,
@@ -32,7 +32,7 @@ def new_id() -> str:
 
 def without_recall(text: str) -> str:
     """What was recalled is already stored. A second copy would be learned from, and would outlive an erasure."""
-    return _RECALLED.sub("", text).strip() if _PREFACE in text else text
+    return _RECALLED.sub("", text).strip() if PREFACE in text else text
 
 
 def read_messages(messages: Message | Iterable[Message], session: str | None) -> list[Record]:

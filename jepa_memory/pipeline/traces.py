@@ -37,7 +37,7 @@ def topic_words(text: str) -> set[str]:
 
 
 class Traces:
-    """The marks that erased statements leave: sentences with all of one's words, and words that only they had."""
+    """What statements leave in other text: sentences with all of one's words, and words that no surviving text has."""
 
     def __init__(self, statements: Iterable[str], surviving: Iterable[str]) -> None:
         self._statements = {statement.casefold().strip(" .!") for statement in statements} - {"", ERASED}
@@ -62,16 +62,17 @@ class Traces:
             or any(part in word for part in inner)
         ]
 
-    def echoes(self, text: str) -> list[Span]:
-        """Sentences that say an erased statement again, and the telltale words elsewhere."""
+    def sentences(self, text: str) -> list[Span]:
         folded = text.casefold()
         topics = [words for words in self._topics if all(word in folded for word in words)]
-        sentences = [
+        return [
             found.span()
             for found in (_SENTENCE.finditer(text) if topics else ())
             if any(words <= topic_words(found[0]) for words in topics)
         ]
-        return sentences + self.words(text)
+
+    def echoes(self, text: str) -> list[Span]:
+        return self.sentences(text) + self.words(text)
 
     def __contains__(self, text: str) -> bool:
         return bool(self.echoes(text)) or any(statement in text.casefold() for statement in self._statements)

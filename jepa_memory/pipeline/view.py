@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
+from jepa_memory.conversation import build_profile
 from jepa_memory.errors import NotFoundError
+from jepa_memory.extraction import profile_fields
 from jepa_memory.records import Record
 from jepa_memory.retrieval import Index
 from jepa_memory.store import State, Stored, Tables
@@ -38,7 +40,9 @@ class View:
         self.summarized: dict[str, set[str]] = {SESSION: set(), DAY: set()}
         self.condensed: dict[str, Record] = {}  # the current ones
         self.expiring: dict[str, datetime] = {}  # current plans
-        self.profile: dict[str, Any] | None = None  # built when asked for, and dropped when a fact comes or goes
+        self._telling: list[str] = []  # the facts that the profile draws on, among the first `_examined`
+        self._examined = 0
+        self._profile: tuple[list[str], dict[str, Any]] = ([], {})
 
     def catch_up(self, tables: Tables, state: State) -> None:
         changed = []
@@ -66,7 +70,7 @@ class View:
             self.summarized[scope_of(record)[0]].update(record.sources)
 
     def _note_fact(self, row: Stored) -> None:
-        fact, self.profile = row.record, None
+        fact = row.record
         if row.spans:
             for message in row.spans.keys() - self.spans.get(fact.id, {}).keys():
                 self.stated.setdefault(message, []).append(fact.id)
@@ -99,6 +103,15 @@ class View:
     def folded(self) -> set[str]:
         """Facts that a condensed one stands for. They stay current and searchable, but are not listed."""
         return {source for fact in self.condensed.values() for source in fact.sources}
+
+    def profile(self) -> dict[str, Any]:
+        """Reading a fact is slow, so the profile is built again only when the facts that it draws on have changed."""
+        facts = self.index.records("fact")
+        self._telling += [f.id for f in facts[self._examined :] if f.role != CONDENSED and profile_fields(f.text)]
+        self._examined = len(facts)
+        if (current := [id for id in self._telling if self[id].until is None]) != self._profile[0]:
+            self._profile = current, build_profile([self[id] for id in current])
+        return {name: list(value) if isinstance(value, list) else value for name, value in self._profile[1].items()}
 
     def expired(self, now: datetime) -> list[Record]:
         return [self[id] for id, expires in self.expiring.items() if expires <= now]
