@@ -1,12 +1,15 @@
 """From the `data` settings to users."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from jepa_memory.errors import InputError
 from jepa_memory.experiments.settings import DataSettings
+from jepa_memory.pipeline.pairs import logged_users
 from jepa_memory.retrieval import Checkpoint
+from jepa_memory.store import open_store
 from jepa_memory.training.data import public
 from jepa_memory.training.data.bundled import NAMES, bundled_users
 from jepa_memory.training.data.dataset import User, unseen
@@ -36,7 +39,12 @@ def _load(name: str, path: str | None) -> list[User]:
 
 
 def _logged(path: str) -> list[User]:
-    raise InputError("todo")
+    if "://" not in path and not Path(path).expanduser().is_file():
+        raise InputError(f"There is no store at {path}. Check data.path.")
+    with closing(open_store(path)) as store:
+        if not (users := logged_users(store)):
+            raise InputError("The store has logged no pairs yet. Chat for a while, or give feedback, and try again.")
+        return users
 
 
 def held_out(users: Sequence[User], split: str, checkpoint: Checkpoint) -> tuple[list[User], list[str]]:

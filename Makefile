@@ -1,0 +1,42 @@
+PYTHON ?= python3
+# Options for installing torch alone, such as --index-url with PyTorch's CPU index, which saves several GB on Linux.
+TORCH_OPTIONS ?=
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: run test lint checkpoint results pin
+
+run: .venv/.installed
+	$(BIN)/python train.py out=checkpoints/personas
+	$(BIN)/python evaluate.py checkpoint=checkpoints/personas out=outputs/personas
+	$(BIN)/python examples/recall.py checkpoints/personas
+
+test: .venv/.installed-dev lint
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+checkpoint: .venv/.installed
+	$(BIN)/python train.py experiment=shipped out=checkpoints/default
+
+results: .venv/.installed
+	$(BIN)/python evaluate.py experiment=results out=docs/results
+
+# After upgrading what is installed.
+pin:
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
+
+.venv/.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) torch $(TORCH_OPTIONS)
+	$(PIP) -e .
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(PIP) -e '.[dev]'
+	touch $@

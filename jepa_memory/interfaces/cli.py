@@ -1,0 +1,31 @@
+"""The `jepa-memory` command. Its modules import nothing heavy until a command runs."""
+
+import sys
+
+import typer
+
+from jepa_memory.errors import JepaMemoryError
+from jepa_memory.interfaces.commands import chat, experiments, store
+from jepa_memory.interfaces.terminal import printable
+
+app = typer.Typer(
+    help="Long-term memory for chat assistants that learns what to recall.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(chat.chat)
+app.command()(store.add)
+app.command()(store.search)
+app.command("list")(store.list_records)
+app.command()(store.forget)
+app.command(context_settings=experiments.TO_HYDRA)(experiments.train)
+app.command(context_settings=experiments.TO_HYDRA)(experiments.evaluate)
+
+
+def main() -> None:
+    try:
+        app(prog_name="jepa-memory")
+    except JepaMemoryError as error:
+        sys.exit(printable(f"Error: {error}"))
