@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_USER = "default"
+from jepa_memory.settings import DEFAULT_USER as DEFAULT_USER
 
 Db = Annotated[
     str | None,
@@ -21,6 +21,7 @@ EncoderName = Annotated[
     str | None,
     typer.Option("--encoder", help="A sentence-transformers model, for a new store.", show_default=False),
 ]
+Retriever = Annotated[str, typer.Option("--retriever", help="raw, predictor, hybrid or full.")]
 
 
 def checkpoint_named(name: str) -> str | None:
