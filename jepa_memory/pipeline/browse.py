@@ -11,6 +11,8 @@ from jepa_memory.pipeline.view import View
 from jepa_memory.pipeline.workspace import Workspace
 from jepa_memory.records import Kind, Record
 
+_KINDS = get_args(Kind)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
@@ -33,8 +35,8 @@ class Filter:
         until: checks.Moment | None,
         retired: bool,
     ) -> "Filter":
-        if not (kinds := tuple(checks.choice(name, "kind", get_args(Kind)) for name in checks.names(kind, "kind"))):
-            raise InputError(f"kind must name at least one of {', '.join(get_args(Kind))}.")
+        if not (kinds := tuple(checks.choice(name, "kind", _KINDS) for name in checks.names(kind, "kind"))):
+            raise InputError(f"kind must name at least one of {', '.join(_KINDS)}.")
         return cls(
             kinds=cast(tuple[Kind, ...], kinds),
             category=checks.optional_name(category, "category"),

@@ -12,7 +12,7 @@ from jepa_memory.pipeline.view import View
 class Cache:
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
-        self._views: OrderedDict[str, tuple[View, int]] = OrderedDict()
+        self._views: OrderedDict[str, View] = OrderedDict()
         self._locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._guard = threading.Lock()
         self.nbytes = 0
@@ -26,19 +26,18 @@ class Cache:
     def take(self, user: str) -> View | None:
         """The view leaves the cache, so one that an error leaves half changed is never seen again."""
         with self._guard:
-            view, size = self._views.pop(user, (None, 0))
-            self.nbytes -= size
+            view = self._views.pop(user, None)
+            self.nbytes -= view.nbytes if view else 0
             return view
 
     def put(self, user: str, view: View) -> None:
         """The latest user stays even when they alone exceed the budget."""
         self.take(user)
-        size = view.nbytes
         with self._guard:
-            self._views[user] = view, size
-            self.nbytes += size
+            self._views[user] = view
+            self.nbytes += view.nbytes
             while self.nbytes > self._max_bytes and len(self._views) > 1:
-                self.nbytes -= self._views.popitem(last=False)[1][1]
+                self.nbytes -= self._views.popitem(last=False)[1].nbytes
 
     def clear(self) -> None:
         with self._guard:

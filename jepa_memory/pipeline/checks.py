@@ -52,7 +52,9 @@ def items(value: object, what: str, limit: int = MAX_BATCH) -> list[Any]:
 
 def names(value: object, what: str, limit: int = MAX_BATCH) -> tuple[str, ...]:
     """A lone string counts as a list of one, never as its letters."""
-    given = [value] if isinstance(value, str) else items(() if value is None else value, what, limit)
+    if isinstance(value, str):
+        return (name(value, what),)
+    given = items(() if value is None else value, what, limit)
     return tuple(dict.fromkeys(name(item, f"Each of {what}") for item in given))
 
 

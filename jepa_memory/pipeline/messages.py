@@ -43,8 +43,10 @@ def read_messages(messages: Message | Iterable[Message], session: str | None) ->
 
 def read_history(history: Iterable[Message | str] | None) -> tuple[str, ...]:
     """The user's last turns, from strings or from messages of any role."""
+    if history is None:
+        return ()
     turns: list[str] = []
-    for turn in reversed(checks.items(() if history is None else history, "history")):
+    for turn in reversed(checks.items(history, "history")):
         if len(turns) == _TURNS:
             break
         if isinstance(turn, str):

@@ -18,7 +18,6 @@ from jepa_memory.store import Retrieval, State
 
 LOGGED_TEXT = 2000  # characters of a query or an earlier turn; more than an encoder reads
 _LOGGED_HITS = 50
-_LOG_WAIT = 0.05  # seconds: a search does not wait behind an import for the sake of its log
 
 
 def search(
@@ -86,8 +85,6 @@ def log(workspace: Workspace, user: str, state: State, query: Query, hits: Seque
         at=query.now,
     )
     try:
-        with workspace.store.writing(user, wait=_LOG_WAIT) as tables:
-            if (now := tables.state()) and now.epoch == state.epoch:  # or an erasure came in between
-                tables.log(entry)
+        workspace.store.log(user, entry, state.epoch)
     except StoreError as error:
         logger.info("A retrieval was not logged: %s", error)

@@ -32,6 +32,7 @@ class View:
     def __init__(self, epoch: str = "") -> None:
         self.state = State(epoch, 0)
         self.index = Index()
+        self.nbytes = 0
         self.spans: dict[str, Mapping[str, Span]] = {}  # fact -> message -> where the fact is stated
         self.stated: dict[str, list[str]] = {}  # message -> facts
         self.successors: dict[str, str] = {}
@@ -60,7 +61,8 @@ class View:
                     self._note_new(row.record)
         for record in changed:  # last, since a repeated fact has sources that were stored after it
             self.index.replace(record)
-        self.state = state
+        links = len(self.spans) + len(self.stated) + len(self.successors) + len(self.sessions) + len(self.summaries)
+        self.state, self.nbytes = state, self.index.nbytes + _LINK_BYTES * links
 
     def _note_new(self, record: Record) -> None:
         if record.kind == "message":
@@ -115,8 +117,3 @@ class View:
 
     def expired(self, now: datetime) -> list[Record]:
         return [self[id] for id, expires in self.expiring.items() if expires <= now]
-
-    @property
-    def nbytes(self) -> int:
-        links = len(self.spans) + len(self.stated) + len(self.successors) + len(self.sessions) + len(self.summaries)
-        return self.index.nbytes + _LINK_BYTES * links

@@ -131,7 +131,6 @@ class Workspace:
                     edit.retire_expired(now)
                     view = edit.view
             yield Reading(view, checkpoint, corrections)
-            self._keep(user, view)  # searching fills the index's caches, so it is weighed again
 
     @contextmanager
     def edit(self, user: str) -> Iterator[Edit]:

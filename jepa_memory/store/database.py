@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 from jepa_memory.encoders import Array
 
+PATIENCE = 120.0  # seconds that a write waits for others
+
 
 class Connection(Protocol):
     """Runs SQL with `?` placeholders. A result is iterated over, as tuples."""

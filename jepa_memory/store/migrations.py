@@ -6,7 +6,7 @@ from jepa_memory.store.database import Connection, Database
 # Times are ISO 8601 in UTC with microseconds, so they sort as text. Lists and mappings are JSON.
 _FIRST = """
 CREATE TABLE jepa_memory (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE users (owner TEXT PRIMARY KEY, epoch TEXT NOT NULL, revision BIGINT NOT NULL);
+CREATE TABLE users (owner TEXT PRIMARY KEY, epoch TEXT NOT NULL, revision BIGINT NOT NULL, logged BIGINT NOT NULL);
 CREATE TABLE records (
     owner TEXT NOT NULL, created BIGINT NOT NULL, revision BIGINT NOT NULL, digest TEXT, id TEXT NOT NULL,
     kind TEXT NOT NULL, text TEXT NOT NULL, category TEXT, at TEXT, session TEXT, role TEXT, speaker TEXT, tags TEXT,
@@ -22,8 +22,8 @@ CREATE TABLE key_values (
     owner TEXT NOT NULL, name TEXT NOT NULL, expires TEXT, value TEXT NOT NULL, PRIMARY KEY (owner, name)
 );
 CREATE TABLE retrievals (
-    owner TEXT NOT NULL, number BIGINT NOT NULL, at TEXT NOT NULL, query TEXT NOT NULL, history TEXT,
-    candidates TEXT, PRIMARY KEY (owner, number)
+    owner TEXT NOT NULL, slot INTEGER NOT NULL, number BIGINT NOT NULL, at TEXT NOT NULL, query TEXT NOT NULL,
+    history TEXT, candidates TEXT, PRIMARY KEY (owner, slot)
 );
 CREATE TABLE pairs (
     owner TEXT NOT NULL, digest TEXT NOT NULL, id TEXT NOT NULL, origin TEXT NOT NULL, number BIGINT NOT NULL,

@@ -12,9 +12,8 @@ import numpy as np
 
 from jepa_memory.encoders import Array
 from jepa_memory.errors import StoreError, first_line
-from jepa_memory.store.database import Connection, Database
+from jepa_memory.store.database import PATIENCE, Connection, Database
 
-_PATIENCE = 120.0  # seconds
 _IN_MEMORY = ":memory:"
 _DAMAGED = "is damaged. Restore it from a backup."
 _PROBLEMS = {
@@ -43,7 +42,7 @@ class SQLite(Database):
         self._turn: AbstractContextManager[object] = threading.Lock() if path == _IN_MEMORY else nullcontext()
 
     def reading(self) -> AbstractContextManager[Connection]:
-        return self._transaction("BEGIN", _PATIENCE)
+        return self._transaction("BEGIN", PATIENCE)
 
     @contextmanager
     def writing(self, wait: float) -> Iterator[Connection]:
@@ -51,7 +50,7 @@ class SQLite(Database):
             yield connection
 
     def migrating(self) -> AbstractContextManager[Connection]:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + PATIENCE
         with self._connection() as connection:
             while True:  # a change of journal mode ignores the busy timeout
                 try:
@@ -61,7 +60,7 @@ class SQLite(Database):
                     if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                         raise
                     time.sleep(0.01)
-        return self.writing(_PATIENCE)
+        return self.writing(PATIENCE)
 
     def table_names(self, connection: Connection) -> set[str]:
         return {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
@@ -73,11 +72,11 @@ class SQLite(Database):
         return np.frombuffer(value, "<f4").reshape(passages, -1)
 
     def scrub(self) -> None:
-        with self._queued(_PATIENCE), self._connection() as connection:
-            connection.execute(f"PRAGMA busy_timeout = {_PATIENCE * 1000:.0f}")
+        with self._queued(PATIENCE), self._connection() as connection:
+            connection.execute(f"PRAGMA busy_timeout = {PATIENCE * 1000:.0f}")
             # secure_delete misses the copies that a row leaves behind when it moves between pages.
             connection.execute("VACUUM")
-            deadline = time.monotonic() + _PATIENCE
+            deadline = time.monotonic() + PATIENCE
             while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 if time.monotonic() > deadline:
                     raise StoreError(f"{self.name} is kept busy by a reader. Close the program that holds it.")
@@ -134,7 +133,7 @@ class SQLite(Database):
 
     def _connect(self) -> sqlite3.Connection:
         with _creating:
-            connection = sqlite3.connect(self.name, _PATIENCE, isolation_level=None, check_same_thread=False)
+            connection = sqlite3.connect(self.name, PATIENCE, isolation_level=None, check_same_thread=False)
         try:
             connection.execute("PRAGMA secure_delete = ON")
             connection.execute("PRAGMA synchronous = NORMAL")  # a commit survives the process; see the manual

@@ -8,10 +8,13 @@ from dataclasses import asdict
 
 from jepa_memory.encoders import EncoderSpec
 from jepa_memory.errors import InputError, StoreError
-from jepa_memory.store.database import Database
+from jepa_memory.store.database import PATIENCE, Database
 from jepa_memory.store.migrations import migrate
+from jepa_memory.store.rows import Retrieval
 from jepa_memory.store.sqlite import SQLite
 from jepa_memory.store.tables import EVERYONE, Tables
+
+_LOG_WAIT = 0.05  # seconds: a search does not wait behind an import for the sake of its log
 
 
 class Store:
@@ -29,14 +32,18 @@ class Store:
             yield Tables(self.database, connection, user)
 
     @contextmanager
-    def writing(self, user: str, *, wait: float = 120.0) -> Iterator[Tables]:
+    def writing(self, user: str) -> Iterator[Tables]:
         """All of it is stored or none, and the user's writers take turns."""
-        with self.database.writing(wait) as connection:
+        with self.database.writing(PATIENCE) as connection:
             tables = Tables(self.database, connection, user)
             tables.claim()
             yield tables
             if user != EVERYONE and (state := tables.state()) and not state.revision:
                 tables.delete_user()  # work that ends after its user was erased must not bring the name back
+
+    def log(self, user: str, retrieval: Retrieval, epoch: str) -> None:
+        with self.database.writing(_LOG_WAIT) as connection:
+            Tables(self.database, connection, user).log(retrieval, epoch)
 
     def users(self) -> list[str]:
         with self.reading(EVERYONE) as tables:

@@ -61,7 +61,7 @@ class Tables:
     def claim(self) -> None:
         """Create the user if need be, and keep their other writers out until the transaction ends."""
         self._run(
-            "INSERT INTO users VALUES (?, ?, 0) ON CONFLICT (owner) DO UPDATE SET revision = users.revision",
+            "INSERT INTO users VALUES (?, ?, 0, 0) ON CONFLICT (owner) DO UPDATE SET revision = users.revision",
             secrets.token_hex(8),
         )
 
@@ -159,18 +159,21 @@ class Tables:
 
     # The retrieval log, and pairs
 
-    def log(self, retrieval: Retrieval) -> None:
-        number = self._last("retrievals") + 1
-        self._run(
-            "INSERT INTO retrievals VALUES (?, ?, ?, ?, ?, ?)",
-            number,
-            time_column(retrieval.at),
-            retrieval.query,
-            json_column(retrieval.history),
-            json_column(retrieval.candidates),
-        )
-        if number > _LOG_LENGTH:
-            self._run("DELETE FROM retrievals WHERE owner = ? AND number <= ?", number - _LOG_LENGTH)
+    def log(self, retrieval: Retrieval, epoch: str) -> None:
+        """Into a ring, and only if nothing was erased since the retrieval. It claims the user itself."""
+        claim = "UPDATE users SET logged = logged + 1 WHERE owner = ? AND epoch = ? RETURNING logged"
+        if (row := self._one(claim, epoch)) is not None:
+            self._run(
+                "INSERT INTO retrievals VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (owner, slot) DO UPDATE SET number = "
+                "excluded.number, at = excluded.at, query = excluded.query, history = excluded.history, "
+                "candidates = excluded.candidates",
+                row[0] % _LOG_LENGTH,
+                row[0],
+                time_column(retrieval.at),
+                retrieval.query,
+                json_column(retrieval.history),
+                json_column(retrieval.candidates),
+            )
 
     def retrievals(self) -> list[Retrieval]:
         rows = self._run("SELECT query, history, candidates, at FROM retrievals WHERE owner = ? ORDER BY number")
