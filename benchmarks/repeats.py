@@ -30,7 +30,10 @@ def main(split: str = "test") -> None:
     results = outcomes(split)
     for label in ("repeat", "distinct", "change"):
         counts = Counter(outcome for pair, outcome in results if pair["relation"] == label)
-        shares = (f"{name} {counts[name]:3} ({counts[name] / counts.total():5.1%})" for name in ("merged", "superseded", "both kept"))
+        shares = (
+            f"{name} {counts[name]:3} ({counts[name] / counts.total():5.1%})"
+            for name in ("merged", "superseded", "both kept")
+        )
         print(f"{label:8} {counts.total():4} pairs: ", "  ".join(shares))
 
 

@@ -44,4 +44,6 @@ class ExtractionSettings:
         for name, examples in self.categories.items():
             listed = isinstance(examples, Sequence) and not isinstance(examples, str) and len(examples) > 0
             if not listed or not all(isinstance(text, str) and text.strip() for text in (name, *examples)):
-                raise InputError(f"The category {name!r} cannot be used. Give it a name and a list of example sentences.")
+                raise InputError(
+                    f"The category {name!r} cannot be used. Give it a name and a list of example sentences."
+                )

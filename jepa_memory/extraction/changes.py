@@ -13,11 +13,17 @@ _POSSESSING = "have drive ride use keep subscribe"
 _COLOURS = words("red orange yellow green blue purple pink brown black white gray grey blond blonde")
 _PEOPLE = pattern(rf"\b{any_of(RELATIVES)}s?\b")
 _ATTRIBUTE = pattern(
-    r"(?:my|our) (?:new |current )?(?P<subject>[\w' -]+?) (?:is|are|(?:has |was )?(?:changed|moved) to)(?: now)? (?P<value>.+)"
+    r"(?:my|our) (?:new |current )?(?P<subject>[\w' -]+?) (?:is|are|(?:has "
+    r"|was )?(?:changed|moved) to)(?: now)? (?P<value>.+)"
     r"|I(?:'ve| have)? changed my (?P<changed>[\w' -]+?) to (?P<to>.+)"
 )
-_SINGLE = pattern(r"\b(?:address|e-?mail|number|surname|contact|provider|title|major|pronouns|zone|boss|manager|best friend|name)$")
-_SWITCH = pattern(r"\b(?:switched|changed|moved) from (?P<old>.+?) to |\b(?:instead of|no longer|left|quit) (?P<dropped>[\w -]+?)(?:$|,| and| for| on| in)")
+_SINGLE = pattern(
+    r"\b(?:address|e-?mail|number|surname|contact|provider|title|major|pronouns|zone|boss|manager|best friend|name)$"
+)
+_SWITCH = pattern(
+    r"\b(?:switched|changed|moved) from (?P<old>.+?) to |\b(?:instead of|no longer|left|quit)"
+    r" (?P<dropped>[\w -]+?)(?:$|,| and| for| on| in)"
+)
 _PARTED = pattern(r"broke up with (\w+)|(\w+) and I (?:broke|split) up")
 
 
@@ -40,7 +46,7 @@ def contradicts(old: Meaning, new: Meaning) -> bool:
         return False
     verb, (gone, come) = new.sequence[0], difference(old, new)
     if not gone and not come:
-        return verb == "prefer" and old.sequence != new.sequence
+        return [verb] == stems(["prefer"]) and old.sequence != new.sequence
     if not swaps_a_word(old, new):
         return False
     if all(word[0].isdigit() for word in gone | come):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from jepa_memory.extraction.lexicon import AUXILIARIES, FILLERS, FIRST_PERSON, IRREGULAR_PAST, words
 
@@ -17,14 +18,16 @@ _ASKING = words("""what what's whats how where why who any can could would shoul
     recommend tell give help show find thanks thank let's call remember""")
 _INVERTED = AUXILIARIES | words("what how where why")
 # After these, "I" goes on with the same clause: "when I was young", "should I", "he thinks I".
-_EMBEDDING = AUXILIARIES | words("""when whenever if unless that what where wherever why how who which whether before
-    after until till while than like once think thinks thought know knows knew say says said wish hope guess bet mean
-    believe believes feel sure glad suppose imagine pretend assume everything anything something all time or me""")
-_RELATIVE_HEADS = words("the every only all any")
+_EMBEDDING = AUXILIARIES | words("""when whenever if unless that what where wherever why how who which whether
+    before after until till while than like once think thinks thought know knows knew say says said wish hope
+    guess bet mean believe believes feel sure glad suppose imagine pretend assume everything anything something
+    all time or me mention mentioned""")
+_RELATIVE_HEADS = words("the every only all any how things stuff people")
 STATIVE = words("""love like hate enjoy prefer adore dislike live work have am speak own play study teach drive eat
     drink don't dont can't cant never moved grew allergic born""")
 PROGRESSIVE = words("""going moving flying travelling traveling heading visiting planning living working studying
     learning training""")
+TIMELY = words("now sometimes usually lately recently currently nowadays yesterday today tomorrow")
 _UNREAL = words("to would could might should will i'd i'll can")
 
 Token = re.Match[str]
@@ -75,32 +78,54 @@ def _opens(before: list[str], ahead: list[str]) -> bool:
     """Whether a new clause starts between the two runs of words."""
     word, previous, following = ahead[0], before[-1], ahead[1] if len(ahead) > 1 else ""
     joined = previous in _JOINERS
+    if word in TIMELY and following in FIRST_PERSON:
+        return joined
+    if len(before) == 1 and previous in TIMELY:
+        return False
     if word in FIRST_PERSON:
         if previous == "and":  # "my wife and I" is one subject
             return not (before[0] in ("my", "our") and len(before) <= 4 and not any(map(is_verb, before[2:])))
-        if previous == "since" and following in ("was", "were"):
+        if previous == "since" and (following in ("was", "were", "last") or following.endswith("ed")):
             return False
-        relative = not _RELATIVE_HEADS.isdisjoint(before[-3:]) and word == "i" and _has_gap(ahead)
+        relative = not _RELATIVE_HEADS.isdisjoint(before[-3:]) and not _stands_alone(ahead)
         return joined or not (previous in _EMBEDDING or relative or len(ahead) < 3)
     if word in ("my", "our"):
         if all(earlier in FILLERS or not earlier.isalnum() for earlier in before):
             return True
         subject = _has_predicate(ahead) and not (previous == "and" and before[0] in ("my", "our") and len(before) <= 3)
         return subject and (joined or (previous not in _EMBEDDING and following in ("name", "favorite", "favourite")))
+    if (
+        word in ("it's", "they", "they're", "he's", "she's", "that's")
+        and len(before) > 3
+        and previous not in _EMBEDDING
+    ):
+        return True
     if word in _INVERTED and following in ("you", "u", "about") and previous not in _INVERTED:
         return True
     if not joined:
         return False
-    if word in _OTHER_SUBJECTS:
+    if word in _OTHER_SUBJECTS or (word == "if" and previous in ("but", "and", "so")):
         return bool(following)
+    if (
+        previous in _PAUSES
+        and word not in ("who", "and", "but")
+        and not AUXILIARIES.isdisjoint(_until_joiner(ahead)[1:4])
+    ):
+        return True
     if word in _ASKING:
         return previous != "and" or word not in ("do", "help", "give", "can", "will")
     return _drops_subject(before, word, following)
 
 
-def _has_gap(ahead: list[str]) -> bool:
-    """ "The job I have is dull": the verb lacks its object."""
-    return len(ahead) < 4 or ahead[2] in AUXILIARIES or ahead[2] in _JOINERS or ahead[1] in ("ever", "had")
+def _stands_alone(ahead: list[str]) -> bool:
+    """A run-on, as in "love the beach I live in Nice", and no relative clause, as in "the job I have is dull"."""
+    if len(ahead) < 3 or ahead[2] in AUXILIARIES or ahead[2] in _JOINERS:
+        return False
+    return ahead[0] in ("i'm", "im") or ahead[1] in STATIVE
+
+
+def _until_joiner(ahead: list[str]) -> list[str]:
+    return list(takewhile(lambda word: word not in _JOINERS, ahead))
 
 
 def _has_predicate(ahead: list[str]) -> bool:

@@ -5,8 +5,9 @@ import re
 from jepa_memory.extraction.clauses import is_verb
 from jepa_memory.extraction.lexicon import AUXILIARIES, RELATIVES, any_of, pattern, words
 
-_ADVERBS = any_of("""really just also actually still do did even totally absolutely definitely currently now recently
-    so very too pretty quite kind_of kinda sure only mostly finally already simply honestly truly a_bit a_little""")
+_ADVERBS = any_of("""really just also actually still do did even totally absolutely definitely currently now
+    recently so very super too pretty quite kind_of kinda sure only mostly finally already simply honestly truly
+    a_bit a_little""")
 _NEGATION = any_of("not don't didn't can't cannot can haven't never no_longer")
 _LEAD = pattern(
     rf"(?:I|we|my \w+ and I)(?P<be>'m|'re| am| are| was| were)?(?:'ve| have(?= been| never| always| not))?\b"
@@ -14,39 +15,62 @@ _LEAD = pattern(
 )
 # Verbs of the conversation itself: opinions, requests and courtesies.
 _TALK = pattern(
-    any_of("""think thought guess bet hope hoping agree see(?!_an?_) understand know(?!_how) knew mean meant suppose wonder
-    wondering wondered imagine believe(?!_in) hear heard appreciate thank apologi[sz]e ask asking asked said say told
-    forgot forget remember wish feel felt feeling doubt figured? mind care blame need needed get_(?:it|that|this|an_error)
-    looking_for trying_to_(?:find|figure|understand|fix|get) have_(?:an?_(?:\\w+_)?(?:question|idea|problem|issue|request)|no_idea)
-    want(?:ed)?_(?:you|an?|some|to_(?:know|ask|see_if|say|hear|understand|talk|check)) tried""")
+    any_of("""think thought guess bet hope hoping agree see(?!_an?_) understand know(?!_how|_(?-i:[A-Z])) knew mean
+        meant suppose wonder wondering wondered imagine believe(?!_in) hear heard appreciate thank apologi[sz]e
+        ask asking asked said say told forgot forget remember wish feel felt feeling doubt figured? mind
+        care(?!_for) blame need needed get_(?:it|that|this|an_error) looking_for
+        trying_to_(?:find|figure|understand|fix|get)
+        have_(?:an?_(?:\\w+_)?(?:question|idea|problem|issue|request)|no_idea)
+        want(?:ed)?_(?:you|an?|some|to_(?:know|ask|see_if|say|hear|understand|talk|check)) tried""")
     + r"\b"
 )
+_HEDGE = pattern(r"I (?:think|believe|suspect)(?: that)? (?=I'm|I am|I have)")
+_REACTION = pattern(r"(?:feel|get) \w+ (?:when|whenever|after|if) ")
 _MODAL = pattern(r"(?:I|we)(?:'d|'ll| (?:\w+ )?(?:would|could|should|might|may|must|will)(?:n't)?)\b")
-_INTENTION = pattern(r"(?:'ll| will) (?:be \w+ing|be (?:in|at|away)|move|start|fly|visit|graduate|turn|travel)\b|d rather ")
+_INTENTION = pattern(
+    r"(?:'ll| will) (?:be \w+ing|be (?:in|at|away|\d+)|move|start|fly|visit|graduate|turn|travel)\b|d rather "
+    r"|d (?:really )?(?:like|love) to (?:visit|learn|work|travel|live|move|become|own|go to)\b"
+)
 _MOOD = pattern(
-    any_of("""good fine well great ok okay alright all_right sorry glad happy sure certain tired bored hungry sleepy here
-    back done ready curious confused lost stuck afraid(?!_of) excited busy jealous kidding joking doing sad relaxing
-    chilling sitting watching eating having getting enjoying listening hanging waiting talking chatting about_to bad
-    thinking(?!_(?:of|about)) awesome wonderful fantastic exhausted impressed surprised lucky aware able at_work home""")
+    any_of("""good fine well great ok okay alright all_right sorry glad happy sure certain tired bored hungry
+        sleepy here back done ready curious confused lost stuck afraid(?!_of) excited busy jealous kidding
+        joking doing sad relaxing chilling sitting watching eating having
+        getting_(?:an_error|errors|ready|better|tired|hungry) enjoying listening hanging waiting talking
+        chatting about_to bad thinking(?!_(?:of|about)) awesome wonderful fantastic exhausted impressed
+        surprised lucky aware able thankful grateful thrilled blessed proud stoked up_for with_you
+        off_to_(?:go|bed|sleep|work) going_to_(?:go|have_to|try|check|bed) at_work home""")
     + r"\b"
 )
 _LASTING = pattern(
-    any_of("""love like enjoy prefer adore hate dislike stand live lived work worked have own study teach speak play eat
-    drink drive grew moved used_to go_by born allergic an? from into married single divorced retired vegan vegetarian
-    \\d+ collect volunteer""")
+    any_of("""love like enjoy prefer adore hate dislike stand live lived work worked have own study teach speak
+        play eat drink drive grew moved used_to go_by born allergic intolerant lactose an? from into married
+        single divorced retired vegan vegetarian \\d+ collect volunteer""")
     + r"\b"
 )
-_VAGUE = words("""it that this them those these there here one ones some any so too much lot lots a an the to of for with at
-    in on about all very really well more most same both either thing things stuff something anything nothing him her
-    do doing did does be been is are was not right now yet ever never before again though as but and or out up go try time
-    good great idea way sometimes often times many few kind sound sounds what how i my me""")
-_POINTING = pattern(r"\b(?:it|them|those|these(?! days)|that(?= *$| (?:too|one|kind|as|a lot))|there$|him|one$)\b")
+_VAGUE = words("""it that this them those these there here one ones some any so too much lot lots a an the to of
+    for with at in on about all very really well more most same both either thing things stuff something
+    anything nothing him her do doing did does be been is are was not right now yet ever never before again
+    though as but and or out up go try time good great idea way sometimes often times many few kind sound sounds
+    what how i my me""")
+_POINTING = pattern(
+    r"\b(?:it|them|those|these(?! days)|that|there|him|he|she|they|one$|this(?! (?:week|month|year|morning"
+    r"|summer|winter|spring|fall|autumn|evening|afternoon|\w+day|weekend|past)))\b"
+)
+# A pronoun so early that nothing in the clause can be what it points at.
+_DANGLING = pattern(
+    rf"(?:\S+ )?{_POINTING.pattern}|(?:(?!(?:an?|my|our|and|but) )\S+ ){{0,4}}(?:it|them"
+    r"|him|they|there|(?:that|into|about)$)\b"
+)
+_ANYONE = pattern(r"we (?:all|can|both|have to|need|must|never know|do|last)\b")  # people in general
 _ADDRESSING = pattern(r"\b(?:you|your|yours|you're|u|ur|yourself)\b")
 _OWNED = pattern(rf"(?:my|our) (?:[\w-]+ ){{0,2}}(?:{any_of(RELATIVES)}s?|name|fav\w*|job|birthday|hobb\w+)\b")
-_NOT_OWNED = pattern(r"my (?:question|point|bad|guess|apolog\w+|pleasure|goodness|god|gosh|day|mistake|code|last message)\b")
+_NOT_OWNED = pattern(
+    r"my (?:question|point|bad|guess|apolog\w+|pleasure|goodness|god|gosh|day|mistake|code|last message)\b"
+)
 _ABOUT_ME = pattern(
     r"(?!(?:it|that|this|there|they|he|she|those|these|here|which)\b)(?:[\w'-]+,? ){1,6}?"
-    r"(?:(?:is|are) (?:\w+ )?(?:one of )?my|(?:gives?|makes?|keeps?|scares?|bores?|terrif\w+) me|(?:upsets?|triggers?|hurts?) my) ?"
+    r"(?:(?:is|are) (?:\w+ )?(?:one of )?my|(?:gives?|gave|makes?|keeps?|scares?|bores?|terrif\w+|stress\w*) me"
+    r"|(?:upsets?|wrecks?|triggers?|hurts?|makes?|sets? off) my|runs? in my|tastes? [\w ]+ to me)\b"
 )
 _COMMAND = pattern(r"(?:give|make|keep|tell|show|help|let|find|please)\b")
 
@@ -76,10 +100,16 @@ def _of_predicate(clause: str, lead: re.Match[str]) -> float:
     intransitive = len(rest) == 1 and rest[0] not in _VAGUE | AUXILIARIES and not _LASTING.match(predicate)
     if _VAGUE.issuperset(rest if state else rest[1:]) and not intransitive and rest != ["drink"]:
         return 0.1
+    if hedged := _HEDGE.match(clause):
+        return 0.55 if confidence(clause[hedged.end() :]) >= 0.9 and "going" not in rest else 0.3
+    if _REACTION.match(predicate):
+        return 0.6
     if _TALK.match(predicate) or (state and _MOOD.match(predicate)):
         return 0.3
-    if _POINTING.search(" ".join(rest[:3])):
+    if _DANGLING.match(predicate):
         return 0.3
+    if _ANYONE.match(clause):
+        return 0.4
     return 0.9 if _LASTING.match(predicate) else 0.7 if lead["habit"] else 0.6
 
 

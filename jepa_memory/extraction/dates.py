@@ -25,7 +25,8 @@ _UNDATED_PLAN = timedelta(days=180)
 _DAYS = {
     "the day before yesterday": -2, "the day after tomorrow": 2, "yesterday": -1, "last night": -1, "today": 0,
     "tonight": 0, "this morning": 0, "this afternoon": 0, "this evening": 0, "tomorrow": 1,
-    "一昨日": -2, "おととい": -2, "昨日": -1, "昨夜": -1, "今日": 0, "今夜": 0, "今朝": 0, "明後日": 2, "あさって": 2, "明日": 1,
+    "一昨日": -2, "おととい": -2, "昨日": -1, "昨夜": -1,
+    "今日": 0, "今夜": 0, "今朝": 0, "明後日": 2, "あさって": 2, "明日": 1,
 }  # fmt: skip
 _STEPS = {"last": -1, "this": 0, "next": 1, "先": -1, "去": -1, "昨": -1, "今": 0, "来": 1, "再来": 2}
 _UNITS: dict[str, Unit] = {"日": "day", "週末": "weekend", "週": "week", "週間": "week", "月": "month", "年": "year"}
@@ -50,10 +51,13 @@ _WRITTEN = pattern(
     r"(?: (?P<after>\d\d?)(?:st|nd|rd|th)?\b)?(?:,? (?P<year>\d{4}))?|\bin (?P<only_year>2\d{3})\b"
 )
 _FUTURE = pattern(
-    r"(?:'m|'re|\bam|\bare|\bis) (?:\w+ )?(?:going to|flying|travell?ing to|heading|visiting|moving|leaving|planning|off to)\b"
+    r"(?:'m|'re|\bam|\bare|\bis) (?:\w+ )?(?:going to|flying|travell?ing to|heading"
+    r"|visiting|moving|leaving|planning|off to)\b"
     r"|'ll\b|\bwill\b|\bplan to\b|予定|つもり|[にへ]行(?:きます|く)"
 )
-_PAST = pattern(r"^(?:I|we|my \w+)(?: just| finally)? (?:\w+ed|went|was|were|had|got|saw|met|did|took|ran|ate|bought|won)\b|た$")
+_PAST = pattern(
+    r"^(?:I|we|my \w+)(?: just| finally)? (?:\w+ed|went|was|were|had|got|saw|met|did|took|ran|ate|bought|won)\b|た$"
+)
 _ENDURING = pattern(
     r"\b(?:every|each|usually|always|birthday|anniversary|born|since|allerg\w+|years old|school|college|university)\b"
     r"|毎|誕生日|アレルギー"
@@ -133,7 +137,9 @@ def _english_period(found: re.Match[str], today: date, past: bool) -> _Period | 
     step, unit = parts["step"], parts["unit"]
     if unit in _LENGTH:
         return None if step == "on" else _Period.around(today, unit, _STEPS[step])  # type: ignore[arg-type]
-    if step == "on" and not (past or _FUTURE.search(found.string) or re.search(r"\b(?:have an?|\w+'m)\b", found.string)):
+    if step == "on" and not (
+        past or _FUTURE.search(found.string) or re.search(r"\b(?:have an?|\w+'m)\b", found.string)
+    ):
         return None  # a habit: "I swim on Monday"
     backward = step == "last" or (past and step != "next")
     if unit in WEEKDAYS.split():
@@ -149,7 +155,9 @@ def _japanese_period(found: re.Match[str], today: date) -> _Period:
     if found["day"]:
         return _Period.around(today, "day", _DAYS[found["day"]])
     if found["count"]:
-        return _Period.around(today, _UNITS[found["count_unit"]], int(found["count"]) * (-1 if found["side"] == "前" else 1))
+        return _Period.around(
+            today, _UNITS[found["count_unit"]], int(found["count"]) * (-1 if found["side"] == "前" else 1)
+        )
     period = _Period.around(today, _UNITS[found["unit"]], _STEPS[found["step"]])
     if found["weekday"] and period.unit == "week":
         return _Period(period.start + timedelta(days="月火水木金土日".index(found["weekday"])), "day")
@@ -166,7 +174,9 @@ def _written(text: str, today: date) -> Iterator[_Period]:
                 period = _Period(date(int(found["only_year"]), 1, 1), "year")
             else:
                 day, month = found["before"] or found["after"], MONTHS.split().index(found["month"].lower()) + 1
-                period = _Period(date(int(found["year"] or today.year), month, int(day or 1)), "day" if day else "month")
+                period = _Period(
+                    date(int(found["year"] or today.year), month, int(day or 1)), "day" if day else "month"
+                )
                 if not found["year"] and period.end <= today:
                     period = _Period(period.start + _LENGTH["year"], period.unit)
         except ValueError:  # no such day

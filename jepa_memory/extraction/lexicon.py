@@ -19,8 +19,8 @@ def pattern(source: str) -> re.Pattern[str]:
 JAPANESE = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]")
 
 FIRST_PERSON = words("i i'm im i've ive i'll i'd we we're we've we'll weve")
-AUXILIARIES = words("""am is are was were has have had do does did can could will would should shall may might must isn't
-    aren't wasn't doesn't don't didn't can't won't hasn't haven't isnt doesnt dont didnt cant wont""")
+AUXILIARIES = words("""am is are was were has have had do does did can could will would should shall may might must
+    isn't aren't wasn't doesn't don't didn't can't won't hasn't haven't isnt doesnt dont didnt cant wont""")
 IRREGULAR_PAST = words("""went got had made took came saw met bought sold lost won grew gave left quit ran found began
     became broke built ate drank flew drove wrote read taught spent paid fell kept did was were put threw caught""")
 FILLERS = words("""oh ah aw um uh hmm well yes yeah yep yup no nope nah ok okay hi hello hey wow cool nice great awesome
@@ -30,12 +30,15 @@ RELATIVES = """wife husband partner spouse girlfriend boyfriend fianc[eé]e? mot
     brother son daughter kid child children baby twin grandma grandmother grandpa grandfather grandson granddaughter
     aunt uncle cousin niece nephew friend roommate flatmate boss manager colleague coworker neighbou?r family
     dog puppy cat kitten pet bird parrot horse rabbit hamster"""
+DEPENDANTS = "wife husband girlfriend boyfriend son daughter kid grandkid sister brother dog cat"
 MONTHS = "january february march april may june july august september october november december"
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen twenty"""
 
-_MISSPELT = pattern(r"(?<![\w'./@-])(?:i(?:m|ve)?|(?:do|does|did|ca|wo|is|are|was|have|has)nt|gonna|wanna)(?![\w/@-]|\.\w)")
+_MISSPELT = pattern(
+    r"(?<![\w'./@-])(?:i(?:m|ve)?|(?:do|does|did|ca|wo|is|are|was|have|has)nt|gonna|wanna)(?![\w/@-]|\.\w)"
+)
 _SPELLING = {"i": "I", "im": "I'm", "ive": "I've", "gonna": "going to", "wanna": "want to"}
 
 

@@ -10,17 +10,21 @@ _LABEL = re.compile(
     r"|(?:api|access|secret|private|licen[cs]e|auth|ssh|wi-?fi|recovery|encryption)[ _-]?(?:key|token)"
     r"|(?:security|door|gate|alarm|access|recovery|verification|lock|safe|garage) (?:code|combination)"
     r"|(?:seed|recovery) phrase|(?:card|account) number|(?P<vague>secret|token|key))(?![a-z])"
-    r"|パスワード|パスコード|暗証番号|(?:API|アクセス|シークレット) ?(?:キー|トークン)|秘密鍵|カード番号|セキュリティコード",
+    r"|パスワード|パスコード|暗証番号|(?:API|アクセス|シークレット) ?(?:キー|トークン)"
+    r"|秘密鍵|カード番号|セキュリティコード",
     re.IGNORECASE,
 )
 # What stands between a label and its value: "for the bank is now", ":", "は".
 _LINK = re.compile(
     r"""["']?(?:(?P<sign>\s{0,8}[:=：]|[はがを][、:：]?)"""
     r"""|(?P<verb>['’]s|(?:,? (?:for|to|of|on|at|in)(?: [^\s:]{1,40}){1,4}?)?(?:,? (?:it['’]?s|is|was|are)\b:?|:))"""
-    r"""| (?:(?:changed|set|reset) )?to\b)?(?: (?:now|still|just|actually|currently|set to|changed to)\b){0,2}\s{0,8}""",
+    r"""|(?P<to> (?:(?:changed|set|reset) )?to\b))?(?: (?:now|still|just|actually"""
+    r"""|currently|set to|changed to)\b){0,2}\s{0,8}""",
     re.IGNORECASE,
 )
-_VALUE = re.compile(r"""["“'`「][^"”'`」\n]{1,200}["”'`」]|\d{1,6}(?:[ -]\d{1,6}){1,7}(?![!-~])|[^\s、。]{1,4096}""")
+_VALUE = re.compile(r"""["“'`「][^"”'`」\n]{1,200}["”'`」]|\d{1,6}(?:[ -]\d{1,6}){1,7}(?![!-~])|[^\s、。]{1,64}""")
+_CHANGED = re.compile(r"\b(?:chang|(?:re)?set|updat)", re.IGNORECASE)
+_REST = re.compile(r"[^\s、。]+")
 _PHRASE = re.compile(r"[^\n.,;!?]{1,200}")
 _JAPANESE_ENDING = re.compile(r"です|でした|だよ|だ$|に(?:変|し|設定)|[をと]")
 _JAPANESE_WORDS = re.compile(r"[\u4e00-\u9fff]")
@@ -63,12 +67,14 @@ def secret_spans(text: str) -> list[tuple[int, int]]:
 
 
 def _labelled(text: str) -> Iterator[tuple[int, int]]:
+    end = 0
     for label in _LABEL.finditer(text):
-        link = _LINK.match(text, label.end())
+        link = _LINK.match(text, label.end()) if label.end() >= end else None
         found = link and _VALUE.match(text, link.end())
         if not link or not found:
             continue
         name, value, stated = label[0].lower(), found[0], bool(link["sign"] or link["verb"])
+        stated = stated or bool(link["to"] and _CHANGED.search(text, max(0, label.start() - 30), link.end()))
         if value[0] not in "\"“'`「":
             value = _JAPANESE_ENDING.split(value)[0].rstrip(".,;")
         odd = len(value) >= 3 and bool(re.search(r"\d|[A-Za-z][!@#$%^&*_]|[a-z][A-Z]", value))
@@ -82,7 +88,9 @@ def _labelled(text: str) -> Iterator[tuple[int, int]]:
             continue
         # A password of plain words may be several of them.
         words = not odd and value.isascii() and value.isalpha() and _PHRASE.match(text, found.start())
-        yield found.start(), words.end() if words and name.isascii() else found.start() + len(value)
+        longer = _REST.match(text, found.start()) if len(found[0]) == 64 else words if name.isascii() else None
+        end = max(found.start() + len(value), longer.end() if longer else 0)
+        yield found.start(), end
 
 
 def _is_card(number: str) -> bool:

@@ -11,21 +11,29 @@ from Stemmer import Stemmer
 from jepa_memory.extraction.lexicon import JAPANESE, MONTHS, NUMBERS, RELATIVES, WEEKDAYS, any_of, pattern, tidy, words
 from jepa_memory.extraction.synonyms import SYNONYMS
 
-_FUNCTION = words("""i me my mine myself we us our a an the am is are was were be been being do does did of to in on at for
-    with by as and that which who what it there this when how some any very really so quite pretty absolutely totally
-    completely truly extremely super definitely just actually also too still currently now nowadays always every each per
-    lot lots loads much well all ever anymore longer instead from again both ve s m re d during about anything""")
+_FUNCTION = words("""i me my mine myself we us our a an the am is are was were be been being do does did of to in
+    on at for with by as and that which who what it there this when how some any very really so quite pretty
+    absolutely totally completely truly extremely super definitely just actually also too still currently now
+    nowadays always every each per here originally doing having lot lots loads much well all ever anymore longer
+    instead from again both ve s m re d during about anything""")
 _ASIDE = re.compile(
-    r"^(?:(?:ok(?:ay)?|oh|um+|uh|ugh|hey|yeah|yes|yep|so|well|btw|fyi|anyway|honestly|again|also|and|but|plus|note|please"
-    r"|reminder|remember|don't forget|keep in mind|by the way|for the record|just so you know|just a reminder|in case you forgot"
-    r"|(?:as|like) (?:i|you)(?:'ve)? (?:said|say|mentioned|told you|know)(?: before| earlier)?|did i mention)\b[,:! ]*)+"
-    r"|,? \b(?:lol|haha|btw|tbh|by the way|you know|remember|though|as i said|these days|at the moment|right now|as well"
-    r"|any more|any longer|for a living)\b|,? \b(?:because|since (?=my|i\b)).*"
+    r"^(?:(?:ok(?:ay)?|oh|um+|uh|ugh|hey|yeah|yes|yep|so|well|btw|fyi|anyway|honestly"
+    r"|again|also|and|but|plus|note|please"
+    r"|reminder|remember|don't forget|keep in mind|by the way|for the record"
+    r"|just so you know|just a reminder|in case you forgot"
+    r"|(?:as|like) (?:i|you)(?:'ve)? (?:said|say|mentioned|told you|know)(?: before"
+    r"| earlier)?|did i mention)\b[,:! ]*)+"
+    r"|,? \b(?:lol|haha|btw|tbh|by the way|you know|remember|though|as i said"
+    r"|these days|at the moment|right now|as well"
+    r"|any more|any longer|for a living|by (?:trade|profession)|of course|if you recall)\b"
 )
 _REWRITES = [
     (re.compile(source), replacement)
     for source, replacement in (
-        (r"\b(?:can't|cannot) (?:stand|bear|abide)\b|\b(?:hat|dislik|loath|despis)(?:e|es|ed)\b|\bdetests?\b", "not like"),
+        (
+            r"\b(?:can't|cannot) (?:stand|bear|abide)\b|\b(?:hat|dislik|loath|despis)(?:e|es|ed)\b|\bdetests?\b",
+            "not like",
+        ),
         (r"\bcan't\b|\bcannot\b|\bunable to\b", "not can"),
         (r"\bwon't\b", "not will"),
         (r"n't\b", " not"),
@@ -33,7 +41,16 @@ _REWRITES = [
         (r"'ll\b", " will"),
         (r"\b(i|we)'ve (?=an? |no |\d)", r"\1 have "),
         (r"\b(?:have|has) (?=been\b|got\b|never\b|\w+ed\b|given\b|outgrown\b)", ""),
+        (r"\b(bed|pay|lunch|dinner)(?:time|day)\b", r"\1"),
+        (r"\b(?:a )?(?:big|huge|massive|avid|keen|great) (?=fan|lover|\w+er\b)|\bfalls? (?=on|in)|\ba member of", ""),
+        (r"\b(?:like|love)s? (.+) (?:more|better) than\b", r"prefer \1 to"),
+        (r"\bonce (?:a|per|every) ", ""),
+        (r"\b(\d+)k\b", r"\g<1>000"),
+        (r"(?<=\d) in the morning", " am"),
+        (r"(?<=\d) (?:in the (?:afternoon|evening)|at night)", " pm"),
         (r"\bteetotal\w*", "not drink"),
+        (r"\bnon-?(?=smoker|drinker|swimmer|driver)", "not "),
+        (r"\bskips?\b(?= breakfast| lunch| dinner)", "not eat"),
         (r"\bdrink(ing)?$", "drink alcohol"),
         (r"\b(works?|working|employed) as\b", "is"),
         (r"\b(?:years?|yrs?)[ -]old\b|\baged?\b(?= \d)|\bo'clock\b", ""),
@@ -42,31 +59,46 @@ _REWRITES = [
         (r"\b(like|love|hate)s? me\b", r"\1 oneself"),
     )
 ]
-_DENIAL = re.compile(r"\b(?:not|no(?! longer)|never|skips?)\b")
+_DENIAL = re.compile(r"\b(?:not|no(?! longer)|never)\b")
 _ENDING = re.compile(
     r"\b(?:no longer|(?<!am )(?<!'m )used to|stopped|quit|g[ai]ven? up|outgr[eo]wn?|finished(?= \w+ing)|stepped down"
     r"|resigned|cancell?ed|sold|gave away|got rid of|left(?= (?:my|the) job))\b"
 )
-_CHANGE = pattern(r"\b(?:now|nowadays|these days|any ?more|any longer|instead|switched|changed|new)\b|今は|もう|になりました|になった|に変")
+_CHANGE = pattern(
+    r"\b(?:now|nowadays|these days|any ?more|any longer|instead|switched|changed|new)\b"
+    r"|今は|もう|になりました|になった|に変"
+)
 _ADDITION = pattern(r"\b(?:also|too|as well|another|second|other)\b|も(?:大?好き|働|住)")
 _PAST = re.compile(
-    r"^(?:i|we|my(?: [\w'-]+){1,2}?) (?:just |once )?(?:was|were|had|did|went|\w{2,}[^e\W]ed|took|ate|drove|ran|taught|wrote)\b"
+    r"^(?:i|we|my(?: (?!is\b|are\b|has\b)[\w-]+){1,2}?) (?:just |once )?(?:was|were|had|did|went"
+    r"|\w{2,}[^e\W]ed|took|ate|drove|ran|taught|wrote)\b"
     r"(?! (?:born|built|raised|brought|by|me\b|is\b|\w+ is\b))"
 )
+_PERFECT = re.compile(r"(?:'ve|\bhave|\bhas) (?:never |just |always )?(?:been|had|\w+ed)\b")
 _WORD = re.compile(r"\d+(?:[.:/-]\d+)*|[ap]\.m|[^\W_]+[+#]*|[$€£%]|(?<![\w-])-(?=\d)")
 _NAME = re.compile(r"(?<=\s)(?:[A-ZÀ-Þ]|[a-z][A-Z])\w+")
 _DERIVED = re.compile(r"(?<=\w{4})(?:er|ist|ship)$")
-_TENS = {word: 10 * count for count, word in enumerate(["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"], 2)}
+_TENS = {
+    word: 10 * count
+    for count, word in enumerate(["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"], 2)
+}
 _NUMBERS = {word: count for count, word in enumerate(NUMBERS.split())} | _TENS
 _NUMBER = re.compile(rf"\b({'|'.join(_NUMBERS)})(?:(?<=ty)[ -]({any_of(NUMBERS)}))?\b")
 _DECISIVE = re.compile(
-    rf"{any_of(f'{RELATIVES} {MONTHS} {WEEKDAYS}')}|left|right|before|after|without|want|will|like|allergy|fear|morning|evening"
-    r"|oneself|law|ex|step\w+|grand\w+|favorite|[ap]\.m"
+    rf"{any_of(f'{RELATIVES} {MONTHS} {WEEKDAYS}')}|left|right|before|after|without|want"
+    r"|will|like|allergy|fear|morning|evening"
+    r"|oneself|law|ex|step\w+|grand\w+|favorite"
 )
 
-_JAPANESE_SUBJECT = re.compile(r"^(?:実は|やっぱり|今は|最近は?|もう|(?:私|僕|俺|わたし|ぼく)[はのも]|、)+|とても|すごく|本当に|もう|一番")
-_JAPANESE_DENIAL = re.compile(r"(?:(?:では|じゃ|く)?(?:ありません|ない|なくなりました|なくなった)|ません|を?[や辞]め(?:ました|た))(?:です)?$")
-_JAPANESE_ENDING = re.compile(r"(?:[てで]い?(?:ます|る)?|です|ます|だ|なんです|があ(?:ります|る)|になりました|になった|(?<=べ)る)$")
+_JAPANESE_SUBJECT = re.compile(
+    r"^(?:実は|やっぱり|今は|最近は?|もう|(?:私|僕|俺|わたし|ぼく)[はのも]|、)+|とても|すごく|本当に|もう|一番"
+)
+_JAPANESE_DENIAL = re.compile(
+    r"(?:(?:では|じゃ|く)?(?:ありません|ない|なくなりました|なくなった)|ません|を?[や辞]め(?:ました|た))(?:です)?$"
+)
+_JAPANESE_ENDING = re.compile(
+    r"(?:[てで]い?(?:ます|る)?|です|ます|だ|なんです|があ(?:ります|る)|になりました|になった|(?<=べ)る)$"
+)
 _PARTICLE = re.compile(r"(?<=[^\u3041-\u3096])[はがをにでともへの]|[はがをにでともへの](?=[^\u3041-\u3096])|[\W_]")
 
 
@@ -77,7 +109,7 @@ class Meaning:
     decisive: frozenset[str]  # names, numbers, people and the like, which no paraphrase alters
     negative: bool
     ended: bool  # "stopped", "no longer"
-    past: bool
+    past: bool | None  # None for the perfect, which agrees with both tenses
     changed: bool  # "now", "instead"
     added: bool  # "also", "too"
 
@@ -91,7 +123,8 @@ def read(text: str) -> Meaning:
     changed, added = bool(_CHANGE.search(text)), bool(_ADDITION.search(text))
     if JAPANESE.search(text):
         return _read_japanese(text, changed=changed, added=added)
-    said = _NUMBER.sub(_digits, _ASIDE.sub("", _unaccented(text.lower())))
+    said = _NUMBER.sub(_digits, _ASIDE.sub("", re.sub(r"(?<=[a-z])-", " ", _unaccented(text.lower()))))
+    perfect = _PERFECT.search(said)
     for source, replacement in _REWRITES:
         said = source.sub(replacement, said)
     said, endings = _ENDING.subn("", said)
@@ -106,7 +139,7 @@ def read(text: str) -> Meaning:
         for word, stem in zip(content, sequence, strict=True)
         if word in names or stem[0].isdigit() or _DECISIVE.fullmatch(word) or _DECISIVE.fullmatch(stem)
     )
-    past = not endings and bool(_PAST.match(" ".join(said.split())))
+    past = None if perfect else not endings and bool(_PAST.match(" ".join(said.split())))
     return Meaning(sequence, tuple(tokens), decisive, (endings + denials) % 2 == 1, endings > 0, past, changed, added)
 
 
@@ -123,7 +156,8 @@ def _stems(listed: Iterable[str]) -> list[str]:
 @cache
 def _vocabulary() -> tuple[re.Pattern[str], dict[str, str]]:
     """A pattern for the phrases that have a one-word synonym, and what each phrase or stem stands for."""
-    canonical, phrases = {}, {}
+    canonical: dict[str, str] = {}
+    phrases: dict[str, str] = {}
     for first, *others in SYNONYMS:
         phrases |= {entry: first for entry in others if " " in entry}
         canonical |= dict.fromkeys(_stems(entry for entry in (first, *others) if " " not in entry), first)
@@ -139,7 +173,9 @@ def _unaccented(text: str) -> str:
 
 
 def _read_japanese(text: str, *, changed: bool, added: bool) -> Meaning:
-    said = re.sub(r"(?<=[すだたる])(?:よね|よ|ね)$", "", _JAPANESE_SUBJECT.sub("", text.lower())).replace("大好き", "好き")
+    said = re.sub(r"(?<=[すだたる])(?:よね|よ|ね)$", "", _JAPANESE_SUBJECT.sub("", text.lower())).replace(
+        "大好き", "好き"
+    )
     ended = bool(re.search(r"[や辞]め|なくな", said))
     said, dislikes = re.subn(r"大?嫌い|苦手", "好き", said)
     said, denials = _JAPANESE_DENIAL.subn("", said)

@@ -13,16 +13,25 @@ _DESU = r"(?:です|だ)?$"
 _FROM_SLOTS = {"name": "name", "nickname": "name", "home": "home", "employer": "work", "job": "work"}
 _FIELDS = [
     ("name", r"^I'm ((?-i:(?!\w+(?:ian|can|ish|ese)$)[A-Z][a-z]+))$"),
-    ("allergies", rf"{_AM} allergic to (.+)|{_I} have an? (?:severe |mild |bad )?(.+) allergy|{_AM} (\w+)[ -]intolerant"),
+    (
+        "allergies",
+        rf"{_AM} allergic to (.+)|{_I} have an? (?:severe |mild |bad )?(.+) allergy|{_AM} (\w+)[ -]intolerant",
+    ),
     ("allergies", rf"{_WATASHI}([^は]+?)[のに]?アレルギー(?:です|だ|があ|持ち|$)"),
-    ("dislikes", rf"{_I} (?:hate|dislike|detest|can't stand|(?:don't|do not|no longer) (?:really )?(?:like|enjoy)) (.+)"),
+    (
+        "dislikes",
+        rf"{_I} (?:hate|dislike|detest|can't stand|(?:don't|do not|no longer) (?:really )?(?:like|enjoy)) (.+)",
+    ),
     ("dislikes", rf"{_AM} not (?:really )?(?:into|a (?:big )?fan of) (.+)"),
     ("dislikes", rf"{_WATASHI}([^は]+?)[がは](?:大?嫌い|苦手|好き(?:じゃ|では))"),
     ("likes", rf"{_I} (?:love|like|enjoy|adore|prefer) (.+)|{_AM} (?:into|a (?:big |huge )?fan of) (.+)"),
     ("likes", r"^my favou?rite [\w ]{0,30}?(?:is|are) (.+)|^(.+) (?:is|are) my favou?rite"),
     ("likes", rf"{_WATASHI}(?:([^は]+?)[がも]大?好き{_DESU}|(?:一番)?(?:好きな[^は]+|大?好物|趣味)は(.+?){_DESU})"),
     ("diet", rf"{_AM} (?:an? )?(vegan|vegetarian|pescatarian)\b|{_I} ((?:don't|do not|never|can't) (?:eat|drink) .+)"),
-    ("habits", rf"^I ((?:usually|always|often) .+|.+ (?:every \w+|daily|weekly|on (?:{any_of(WEEKDAYS)}|weekend)s)\b.*)"),
+    (
+        "habits",
+        rf"^I ((?:usually|always|often) .+|.+ (?:every \w+|daily|weekly|on (?:{any_of(WEEKDAYS)}|weekend)s)\b.*)",
+    ),
     ("habits", rf"{_WATASHI}(毎[日朝晩週月].+)"),
 ]
 _PATTERNS = [(field, pattern(source)) for field, source in _FIELDS]

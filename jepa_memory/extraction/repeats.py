@@ -1,13 +1,18 @@
 """Whether two facts say the same. In doubt they do not: a twin costs a line, a wrong merge costs a fact."""
 
 from functools import cache
-from itertools import groupby, permutations
+from itertools import groupby, pairwise, permutations
 
 from jepa_memory.extraction.meaning import Meaning, stems
 
 # Words that come and go as a sentence is recast: "I play the cello", "I'm a cello player".
-_LIGHT = "have go use user play call come time take keep can suffer person work run make done wear diet year"
-_RECAST = 0.85  # the least cosine at which a recast sentence may differ by a word or two
+_LIGHT = (
+    "have go use user play call come time take keep can person man woman work run make done wear diet year follow up"
+)
+_ENGLISH = frozenset(("i", "my", "we", "our", "the"))
+_RECAST = 0.8  # the least cosine at which a recast sentence may differ by a word or two
+_PADDED = 0.88  # at which it may be a word longer
+_QUALIFIED = 0.94  # and at which that word may stand before a noun, as "dark" does in "dark chocolate"
 
 
 @cache
@@ -16,21 +21,32 @@ def light() -> frozenset[str]:
 
 
 def says_the_same(old: Meaning, new: Meaning, cosine: float) -> bool:
-    if old.negative != new.negative or old.past != new.past or (new.ended and not old.ended) or _reversed(old, new):
+    if old.negative != new.negative or {old.past, new.past} == {True, False} or (new.ended and not old.ended):
+        return False
+    if _reversed(old, new) or _opposite_ways(old, new):
         return False
     gone, come = difference(old, new)
     shared = old.topic & new.topic
     if not gone and not come:
-        return bool(old.sequence) and not _opposite_ways(old, new)
-    if (gone | come) & (old.decisive | new.decisive) or swaps_a_word(old, new):
+        return bool(old.sequence)
+    # In a language that the rules do not know, the one extra word may be "not".
+    if (gone | come) & (old.decisive | new.decisive) or _ENGLISH.isdisjoint(old.tokens + new.tokens):
         return False
+    if swaps_a_word(old, new):
+        return gone | come <= light() and bool({"have", "use"} & (gone | come)) and cosine >= _RECAST
     gone, come = gone - light(), come - light()
     if not gone and not come:
-        return cosine >= 0.7
-    # What is left is vocabulary that no table holds. It passes only if the new fact adds no detail.
-    recast = old.tokens[:2] != new.tokens[:2] or bool(come)
-    enough = len(shared - light()) >= len(gone) and len(gone) <= 2
-    return recast and enough and len(come) <= max(len(gone), old.tokens[:1] != new.tokens[:1]) and cosine >= _RECAST
+        return cosine >= 0.55
+    # What is left is vocabulary that no table holds, and the encoder must vouch for it.
+    if "allergy" in shared or len(gone) > 2 or len(shared - light()) < min(len(gone), len(come) + 1):
+        return False
+    spare = max(len(gone), old.tokens[:1] != new.tokens[:1])
+    if new.changed and not old.changed:
+        return False
+    if len(come) <= spare and (gone or new.sequence[-1] not in come):  # "my loan is huge" ends on its news
+        return cosine >= _RECAST
+    qualifies = any(first in come and second in shared for first, second in pairwise(stems(new.tokens)[2:]))
+    return len(come) <= spare + 1 and cosine >= (_QUALIFIED if qualifies else _PADDED)
 
 
 def difference(old: Meaning, new: Meaning) -> tuple[frozenset[str], frozenset[str]]:
@@ -39,7 +55,7 @@ def difference(old: Meaning, new: Meaning) -> tuple[frozenset[str], frozenset[st
     for parts, wholes in ((gone, come), (come, gone)):
         if len(parts) <= 4:
             for first, second in permutations(parts, 2):
-                if joined := wholes & {first + second, f"{first}e{second}"}:
+                if joined := wholes & {*stems([first + second, f"{first}e{second}"]), first + second}:
                     gone, come = gone - joined - {first, second}, come - joined - {first, second}
     return gone, come
 
@@ -47,8 +63,10 @@ def difference(old: Meaning, new: Meaning) -> tuple[frozenset[str], frozenset[st
 def swaps_a_word(old: Meaning, new: Meaning) -> bool:
     """The same sentence with other words in one place, as in "left ear" and "right ear"."""
     shared = old.topic & new.topic
-    frames = [[word for word, _ in groupby(word if word in shared else "" for word in side.sequence)] for side in (old, new)]
-    return frames[0] == frames[1] and "" in frames[0] and old.tokens[:1] == new.tokens[:1]
+    frames = [
+        [word for word, _ in groupby(word if word in shared else "" for word in side.sequence)] for side in (old, new)
+    ]
+    return all(difference(old, new)) and frames[0] == frames[1] and "" in frames[0] and old.tokens[:1] == new.tokens[:1]
 
 
 def _reversed(old: Meaning, new: Meaning) -> bool:
@@ -62,5 +80,5 @@ def _reversed(old: Meaning, new: Meaning) -> bool:
 def _opposite_ways(old: Meaning, new: Meaning) -> bool:
     """Small words can decide: "I'm from Oslo", "I'm in Oslo"; "I owe Ana", "Ana owes me"."""
     only = set(old.tokens) ^ set(new.tokens)
-    turned = {"i", "me"} <= only and "by" not in only and not {"fear", "take"} & old.topic
-    return turned or ("from" in only and bool(only & {"to", "in", "at", "for"}))
+    turned = {"i", "me"} <= only and not {"by", "for", "to"} & only and not {"fear", "take"} & old.topic
+    return turned or ("from" in only and bool(only & {"to", "in", "at", "for"}) and len(old.topic ^ new.topic) < 2)

@@ -1,0 +1,263 @@
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jepa_memory.errors import InputError
+from jepa_memory.extraction import Categorizer, ExtractionSettings, Extractor, mask, profile_fields
+from jepa_memory.records import Record
+
+SUNDAY = datetime(2023, 5, 7, 9, tzinfo=UTC)
+
+
+def message(text, role="user"):
+    return Record(id="m", text=text, kind="message", role=role, at=SUNDAY)
+
+
+@pytest.fixture(scope="module")
+def extractor(encoder):
+    return Extractor(encoder, ExtractionSettings())
+
+
+def facts(extractor, text):
+    return [fact.text for fact in extractor.extract(message(text)).candidates]
+
+
+def test_a_list_of_clauses_gives_facts_that_stand_alone(extractor):
+    text = "I'm allergic to peanuts, love Thai food, going to Tokyo"
+    found = extractor.extract(message(text)).candidates
+    assert [(f.text, f.category, text[slice(*f.span)], f.pinned, f.expires is not None) for f in found] == [
+        ("I'm allergic to peanuts", "food", "I'm allergic to peanuts", True, False),
+        ("I love Thai food", "food", "love Thai food", False, False),
+        ("I'm going to Tokyo", "travel", "going to Tokyo", False, True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("im vegan i live in oslo and work as a nurse", ["I'm vegan", "I live in oslo", "I work as a nurse"]),
+        ("i dont eat pork lol", ["I don't eat pork"]),
+        ("I’m allergic to nuts, any snack ideas?", ["I'm allergic to nuts"]),
+        ("can you suggest a snack since I'm allergic to nuts?", ["I'm allergic to nuts"]),
+        ("remember that the cleaner comes on Thursdays", ["The cleaner comes on Thursdays"]),
+        ("Please call me Sam", ["I go by Sam"]),
+        ("My wife and I live in Porto", ["My wife and I live in Porto"]),
+        ("I have a dog. His name is Rex. He is 4.", ["I have a dog", "My dog's name is Rex", "My dog is 4"]),
+        ("My sister lives in Rome and she's a doctor", ["My sister lives in Rome", "My sister is a doctor"]),
+        ("I used to live in Oslo but now I live in Rome", ["I used to live in Oslo", "I live in Rome now"]),
+        ("I'm just sitting here with my two cats", ["I have two cats"]),
+        ("As a nurse, I work nights", ["I'm a nurse", "I work nights"]),
+        (
+            "ピーナッツアレルギーがあります。猫を飼っています",
+            ["私はピーナッツアレルギーがあります", "私は猫を飼っています"],
+        ),
+        ("寿司が好きで、東京に住んでいます。", ["私は寿司が好きです", "私は東京に住んでいます"]),
+        ("ゆきって呼んでね。好きな色は青です！", ["私のニックネームはゆきです", "好きな色は青です"]),
+    ],
+)
+def test_how_people_write(extractor, text, expected):
+    assert facts(extractor, text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I love hiking and going to concerts",
+        "I want to move to Paris and live by the river",
+        "I'm allergic to peanuts, shellfish and eggs",
+        "I like cats but not dogs",
+        "I work at Dr. Lee's clinic",
+        "I love C++ and Node.js",
+        'I love "Dune"',
+        "I live by myself",
+        "Pizza is my favourite food",
+        "I think I'm lactose intolerant",
+        "週末は京都で陶芸を習っています",
+    ],
+)
+def test_one_fact_is_not_cut(extractor, text):
+    assert facts(extractor, text) == [text]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "thanks",
+        "I'm fine, thanks",
+        "I love it",
+        "what should i cook for my wife",
+        "Am I allergic to peanuts?",
+        "if I were vegan",
+        "If I move to Paris, I live by the river",
+        "Imagine I'm a pirate",
+        "Remember when we talked about Tokyo?",
+        "I need help with my code",
+        'He said "I love pizza"',
+        "Translate to French: I live in Paris",
+        "```\nI = 3  # I like tea\n```",
+        '2023-05-07\n1. "I work at Acme" (until 2023-06-01)\n> I love tea',
+        "好きな食べ物は何ですか",
+        "もし私がベジタリアンだったら、肉は食べません",
+        "",
+    ],
+)
+def test_no_fact(extractor, text):
+    assert facts(extractor, text) == []
+
+
+@pytest.mark.parametrize("role", ["system", "assistant", "tool"])
+def test_only_the_user_states_facts(extractor, role):
+    assert extractor.extract(message("I love Thai food", role)).candidates == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "expires"),
+    [
+        ("Yesterday I went to the dentist", "I went to the dentist on 2023-05-06", None),
+        ("I ran a race last Friday", "I ran a race on 2023-05-05", None),
+        ("I moved to Oslo two years ago", "I moved to Oslo in 2021", None),
+        ("I have an exam tomorrow", "I have an exam on 2023-05-08", "2023-05-10"),
+        ("next week im going to Rome", "I'm going to Rome in the week of 2023-05-08", "2023-05-16"),
+        ("I'm flying to Lisbon on Friday", "I'm flying to Lisbon on 2023-05-12", "2023-05-14"),
+        ("I'm going to Malta in March", "I'm going to Malta in March", "2024-04-02"),
+        ("I haven't eaten meat in two years", "I haven't eaten meat in two years", None),
+        ("My birthday is on June 3", "My birthday is on June 3", None),
+        ("I swim on Monday", "I swim on Monday", None),
+        ("来月京都に行きます", "私は2023年6月に京都に行きます", "2023-07-02"),
+    ],
+)
+def test_dates_are_read_against_the_message(extractor, text, expected, expires):
+    (fact,) = extractor.extract(message(text)).candidates
+    assert (fact.text, fact.expires and str(fact.expires.date())) == (expected, expires)
+
+
+@pytest.mark.parametrize(
+    ("text", "hidden"),
+    [
+        ("my password is hunter2", "hunter2"),
+        ("Remember that my wifi password is correct horse battery", "correct horse battery"),
+        ("my password for the bank is now Tr0ub4dor&3", "Tr0ub4dor&3"),
+        ("I changed my password to swordfish", "swordfish"),
+        ("DB_PASSWORD=opensesame", "opensesame"),
+        ("My PIN is 4821", "4821"),
+        ("I use sk-or-v1-0123456789abcdef0123", "sk-or-v1-0123456789abcdef0123"),
+        ("My card is 4111 1111 1111 1111", "4111 1111 1111 1111"),
+        ("I pay with 378282246310005", "378282246310005"),
+        ("My database is postgresql://ana:s3cret@localhost/db", "s3cret"),
+        ("私のパスワードはhunter2です", "hunter2"),
+    ],
+)
+def test_secrets_are_masked_and_never_facts(extractor, text, hidden):
+    assert mask(text) == mask(mask(text)) == text.replace(hidden, "[hidden]")
+    assert facts(extractor, f"{text}\nI like tea") == ["I like tea"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I forgot my password",
+        "My password is too short",
+        "The key is practice",
+        "Call 0161 496 0000",
+        "I won in 2019 2020 2021 2022",
+    ],
+)
+def test_talk_about_secrets_is_no_secret(text):
+    assert mask(text) == text
+
+
+def test_thresholds_and_the_cap(encoder):
+    text = "I collect stamps. I love jazz. I'm allergic to eggs."
+    capped = Extractor(encoder, ExtractionSettings(max_per_message=2)).extract(message(text))
+    assert [fact.text for fact in capped.candidates] == ["I love jazz", "I'm allergic to eggs"]
+    assert "2 most important of 3" in capped.notices[0]
+    assert facts(Extractor(encoder, ExtractionSettings(min_importance=0.9)), text) == ["I'm allergic to eggs"]
+    assert facts(Extractor(encoder, ExtractionSettings(min_confidence=0.8)), "I paint boats. I love jazz") == [
+        "I love jazz"
+    ]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"min_confidence": 2},
+        {"min_importance": "high"},
+        {"max_per_message": -1},
+        {"categories": {"pets": "dog"}},
+        {"categories": ["pets"]},
+    ],
+)
+def test_bad_settings(options):
+    with pytest.raises(InputError, match="Give"):
+        ExtractionSettings(**options)
+
+
+def test_categories_built_in_and_by_example(encoder):
+    expected = {
+        "I adore dumplings": "food",
+        "I'm flying to Seoul": "travel",
+        "My brother is a plumber": "personal",
+        "I play the violin": "misc",
+        "ラーメンが好きです": "food",
+        "大阪に住んでいます": "personal",
+        "北海道に旅行します": "travel",
+        "My kitten scratches the sofa": "pets",
+    }
+    categorizer = Categorizer(encoder, {"pets": ["I have a dog", "My cat is ill"]})
+    assert categorizer.predict([*expected], encoder.documents([*expected])) == [*expected.values()]
+    assert categorizer.predict([], encoder.documents([])) == []
+
+
+def test_facts_added_as_given_keep_their_text(extractor, encoder):
+    texts = ["i have a nut allergy", "I'm not allergic to nuts", "went out yesterday"]
+    described = extractor.describe(texts, encoder.documents(texts))
+    assert [(fact.text, fact.pinned) for fact in described] == [*zip(texts, [True, False, False], strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("My name is Ana", [("name", "Ana")]),
+        ("I'm Ana", [("name", "Ana")]),
+        ("I'm Italian", []),
+        ("I love Thai food", [("likes", "Thai food")]),
+        ("I don't like olives", [("dislikes", "olives")]),
+        ("I'm allergic to peanuts and eggs", [("allergies", "peanuts"), ("allergies", "eggs")]),
+        ("I moved back to Oslo in April 2023", [("home", "Oslo")]),
+        ("I now work at Birch", [("work", "Birch")]),
+        ("I work at night", []),
+        ("I run every morning", [("habits", "run every morning")]),
+        ("My sister lives in Rome", []),
+        ("私のニックネームはゆきです", [("name", "ゆき")]),
+        ("私は寿司が大好きです", [("likes", "寿司")]),
+    ],
+)
+def test_profile_fields(text, expected):
+    assert profile_fields(text) == expected
+
+
+@pytest.mark.parametrize(
+    "piece",
+    ["a", " ", "I ", "I like tea, ", "my ", '"', "「", "```", "1", "password ", "pin:", "key:", "eyJ", "好きで、"],
+)
+def test_long_input_is_read(extractor, piece):
+    """A pattern that backtracks would not come back from these."""
+    text = piece * (100_000 // len(piece))
+    assert len(facts(extractor, text)) <= 10
+    assert mask(text)
+
+
+PIECES = (
+    "I|i'm|my|we|and|but|,|.|?|:|\n|\"|love|not|to|call me|remember|yesterday|in 3 days|as a"
+    "|she|sister|ſ|İ|私は|好き|です|、|来週|pin|7"
+)
+
+
+@settings(deadline=None, max_examples=100, database=None)
+@given(st.lists(st.sampled_from(PIECES.split("|")) | st.text(max_size=3), max_size=12).map(" ".join))
+def test_any_text_gives_spans_inside_it(extractor, text):
+    for fact in extractor.extract(message(text)).candidates:
+        assert 0 <= fact.span[0] < fact.span[1] <= len(text)
+        profile_fields(fact.text)

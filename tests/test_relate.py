@@ -1,0 +1,119 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jepa_memory.extraction import relate
+from jepa_memory.records import Record
+
+
+def related(encoder, stored, text):
+    *vectors, vector = encoder.documents([*stored, text])
+    pairs = [(Record(id=old, text=old), float(each @ vector)) for old, each in zip(stored, vectors, strict=True)]
+    return relate(text, vector, sorted(pairs, key=lambda pair: -pair[1]))
+
+
+def outcome(encoder, pair):
+    first, second = pair.split(" | ")
+    relation = related(encoder, [first], second)
+    return "repeat" if relation.repeats else "change" if relation.supersedes else "distinct"
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "I love Thai food | i love thai food!",
+        "I love Thai food | I really enjoy Thai food",
+        "I'm allergic to peanuts | I have a peanut allergy",
+        "I work as a nurse | I'm a nurse",
+        "I have two kids | I've got 2 children",
+        "I hate olives | I can't stand olives",
+        "My dog is called Rex | My dog's name is Rex",
+        "I now work at Birch | I work at Birch",
+        "寿司が好きです | 私は寿司が大好きです",
+    ],
+)
+def test_repeats(encoder, pair):
+    assert outcome(encoder, pair) == "repeat"
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "I work at Acme | I now work at Birch",
+        "I work at Acme | I no longer work at Acme",
+        "I work at Acme | I quit my job",
+        "I love sushi | I hate sushi",
+        "I eat pork | I don't eat pork",
+        "I drink coffee every day | I've stopped drinking coffee",
+        "i live in oslo | i live in rome",
+        "My sister lives in Rome | My sister moved to Paris",
+        "My favorite color is blue | My favourite colour is green",
+        "My email is ana@example.com | My email is ana@example.org",
+        "I have one cat | I have two cats",
+        "I prefer tea to coffee | I prefer coffee to tea",
+        "I use Vim | I switched from Vim to Helix",
+        "I'm allergic to eggs | I'm not allergic to eggs anymore",
+        "I'm going to Tokyo in June | I'm not going to Tokyo anymore",
+        "私は東京に住んでいます | 私は大阪に引っ越しました",
+        "私は寿司が好きです | 私は寿司が嫌いになりました",
+        "好きな食べ物は寿司です | 好きな食べ物はカレーです",
+    ],
+)
+def test_changes(encoder, pair):
+    assert outcome(encoder, pair) == "change"
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "I'm allergic to peanuts | I'm allergic to shellfish",
+        "I'm allergic to peanut oil | I'm allergic to peanuts",
+        "I'm allergic to nuts and eggs | I'm not allergic to eggs",
+        "I'm allergic to dogs | I don't have a dog",
+        "I live in Oslo | My sister lives in Rome",
+        "I live in Oslo | I live in Norway",
+        "I live in Oslo | I live in a small flat",
+        "I live in Oslo | I lived in Rome",
+        "I live in Oslo | I'm moving to Rome",
+        "I live in Oslo and love jazz | I love jazz piano",
+        "I work at Acme | I also work at Birch",
+        "I work at Acme | I work at night",
+        "My left knee hurts | My right knee hurts",
+        "I like chocolate | I like dark chocolate",
+        "I have a dog | I have a dog called Rex",
+        "I drink tea | I quit drinking",
+        "I owe Ana 50 | Ana owes me 50",
+        "I was a nurse | I'm a nurse",
+        "I own item 17 | I own item 18",
+        "I love C | I love C++",
+        "私は卵アレルギーです | 私はそばアレルギーです",
+        "私は東京に住んでいます | 姉は大阪に住んでいます",
+        "Я люблю чай | Я не люблю чай",
+    ],
+)
+def test_look_alikes_both_stay(encoder, pair):
+    assert outcome(encoder, pair) == "distinct"
+
+
+def test_moving_away_and_back(encoder):
+    current, history = ["I love jazz", "My sister lives in Rome"], []
+    for text in ("I live in Oslo", "I moved to Rome", "I moved back to Oslo"):
+        relation = related(encoder, current, text)
+        assert relation.repeats is None
+        history += [old.text for old in relation.supersedes]
+        current = [*(old for old in current if old not in history), text]
+    assert current == ["I love jazz", "My sister lives in Rome", "I moved back to Oslo"]
+    assert history == ["I live in Oslo", "I moved to Rome"]
+
+
+PIECES = (
+    "I|I'm|My|is|have|not|now|to|and|live in|stopped|switched from|favourite|sister|two|7|cats|A|ſix|.|私は|好き|ない"
+)
+TEXTS = st.lists(st.sampled_from(PIECES.split("|")) | st.text(max_size=2), max_size=6).map(" ".join)
+
+
+@settings(deadline=None, max_examples=500, database=None)
+@given(TEXTS, TEXTS)
+def test_any_pair_has_one_outcome(first, second):
+    relation = relate(second, None, [(Record(id="old", text=first), 0.9)])
+    assert not (relation.repeats and relation.supersedes)
