@@ -16,16 +16,17 @@ class Background:
     def __init__(self) -> None:
         self._jobs: dict[tuple[str, Hashable], Callable[[], Iterable[str]]] = {}
         self._notices: deque[tuple[str, str]] = deque(maxlen=_NOTICES)
-        self._thread: threading.Thread | None = None
-        self._guard = threading.Lock()
+        self._running = False
+        self._working_for: str | None = None
+        self._guard = threading.Condition()
 
     def submit(self, user: str, name: Hashable, job: Callable[[], Iterable[str]]) -> None:
         """A job returns notices. One that is already waiting under this name is not queued twice."""
         with self._guard:
             self._jobs[user, name] = job
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._work, name="jepa-memory", daemon=True)
-                self._thread.start()
+            if not self._running:
+                threading.Thread(target=self._work, name="jepa-memory").start()
+                self._running = True
 
     def notices(self, user: str) -> list[str]:
         """What has happened for this user since they were last told."""
@@ -35,17 +36,24 @@ class Background:
                 self._notices.remove(entry)
         return [notice for _, notice in mine]
 
-    def wait(self) -> None:
-        while (thread := self._thread) is not None:
-            thread.join()
+    def wait(self, user: str | None = None) -> None:
+        """Until this user's jobs are done, or everyone's."""
+
+        def done() -> bool:
+            busy = {name for name, _ in self._jobs} | {self._working_for}
+            return not self._running if user is None else user not in busy
+
+        with self._guard:
+            self._guard.wait_for(done)
 
     def _work(self) -> None:
         while True:
             with self._guard:
-                if not self._jobs:
-                    self._thread = None
+                key = next(iter(self._jobs), None)
+                self._running, self._working_for = key is not None, key[0] if key else None
+                self._guard.notify_all()
+                if key is None:
                     return
-                key = next(iter(self._jobs))
                 job = self._jobs.pop(key)
             try:
                 notices = list(job())

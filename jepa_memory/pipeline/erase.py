@@ -66,6 +66,7 @@ def forget_user(workspace: Workspace, user: str) -> Erased:
 
 
 def _scrub(workspace: Workspace) -> None:
+    workspace.store.log.flush()  # which drops the entries that were waiting from before the erasure
     try:
         workspace.store.database.scrub()
     except StoreError as error:

@@ -89,6 +89,7 @@ def _questions(workspace: Workspace, llm: LLM, user: str, limit: int) -> Iterato
 
 
 def _verdicts(workspace: Workspace, llm: LLM, user: str, limit: int) -> Iterator[list[Pair]]:
+    workspace.store.log.flush()
     with workspace.store.reading(user) as tables:
         done = {query_digest(pair.query) for pair in tables.pairs() if pair.origin == "judged"}
         logged = {query_digest(entry.query): entry for entry in tables.retrievals()}

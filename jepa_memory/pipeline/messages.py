@@ -83,7 +83,7 @@ def _record(message: Any, what: str, session: str | None) -> Record:
     if not {"content", "tool_calls", "function_call", "refusal"} & message.keys():
         raise InputError(f'{what} has no "content". Put its text under that key.')
     role = _ROLES[checks.choice(message.get("role"), f"The role of {what}", _ROLES)]
-    parts = [*_content(message.get("content") or message.get("refusal"), what), *_calls(message, what)]
+    parts = [*_content(message.get("content"), what), *_content(message.get("refusal"), what), *_calls(message, what)]
     return Record(
         id=new_id(),
         text=mask(without_recall(checks.text("\n".join(filter(None, parts)), what))).strip(),

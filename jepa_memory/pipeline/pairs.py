@@ -38,6 +38,7 @@ def feedback(
     with workspace.read(user) as reading:
         for id in good + bad:
             reading.view[id]  # a wrong id is refused without taking the write lock
+    workspace.store.log.flush()
     with workspace.edit(user) as edit:
         records = [edit.view[id] for id in good + bad]
         if turns is None:

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from jepa_memory import retrieval
-from jepa_memory.errors import StoreError
 from jepa_memory.extraction import mask
 from jepa_memory.pipeline import checks
-from jepa_memory.pipeline.background import logger
 from jepa_memory.pipeline.browse import Filter
 from jepa_memory.pipeline.messages import Message, read_history
 from jepa_memory.pipeline.workspace import Reading, Workspace
@@ -84,7 +82,4 @@ def log(workspace: Workspace, user: str, state: State, query: Query, hits: Seque
         candidates=tuple(hit.id for hit in hits[:_LOGGED_HITS]),
         at=query.now,
     )
-    try:
-        workspace.store.log(user, entry, state.epoch)
-    except StoreError as error:
-        logger.info("A retrieval was not logged: %s", error)
+    workspace.store.log.add(user, entry, state.epoch)

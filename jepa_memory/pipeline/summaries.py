@@ -42,7 +42,7 @@ def schedule(workspace: Workspace, user: str, session: str) -> None:
 def archive(workspace: Workspace, user: str, session: str | None) -> Archived:
     """Bring the summaries of a session, or of every open one, and of their days up to date."""
     checks.optional_name(session, "session")
-    workspace.background.wait()
+    workspace.background.wait(user)
     with workspace.read(user) as reading:
         due = _open(reading.view, session)
     order = sorted(due, key=lambda scope: str(due[scope][-1].at), reverse=True)

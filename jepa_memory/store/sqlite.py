@@ -30,11 +30,20 @@ _PROBLEMS = {
 _creating = threading.Lock()
 
 
+class _Connection(sqlite3.Connection):
+    _wait = PATIENCE
+
+    def be_patient(self, seconds: float) -> None:
+        if seconds != self._wait:
+            self.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+            self._wait = seconds
+
+
 class SQLite(Database):
     def __init__(self, path: str) -> None:
         self.types = {"blob": "BLOB", "vectors": "BLOB"}
         self.name = path if path == _IN_MEMORY else str(_create(path))
-        self._idle: list[sqlite3.Connection] = []
+        self._idle: list[_Connection] = []
         self._process = os.getpid()
         self._closed = False
         self._writer = threading.Lock()  # threads queue here, which is quicker and fairer than SQLite's polling
@@ -73,7 +82,7 @@ class SQLite(Database):
 
     def scrub(self) -> None:
         with self._queued(PATIENCE), self._connection() as connection:
-            connection.execute(f"PRAGMA busy_timeout = {PATIENCE * 1000:.0f}")
+            connection.be_patient(PATIENCE)
             # secure_delete misses the copies that a row leaves behind when it moves between pages.
             connection.execute("VACUUM")
             deadline = time.monotonic() + PATIENCE
@@ -100,7 +109,7 @@ class SQLite(Database):
     @contextmanager
     def _transaction(self, begin: str, wait: float) -> Iterator[Connection]:
         with self._connection() as connection:
-            connection.execute(f"PRAGMA busy_timeout = {wait * 1000:.0f}")
+            connection.be_patient(wait)
             try:
                 connection.execute(begin)
                 yield connection
@@ -110,7 +119,7 @@ class SQLite(Database):
                 raise
 
     @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
+    def _connection(self) -> Iterator[_Connection]:
         if self._closed:
             raise StoreError(f"{self.name} has been closed. Open a new Memory.")
         if self._process != os.getpid():
@@ -131,12 +140,14 @@ class SQLite(Database):
             problem = _PROBLEMS.get(_code(error), f"failed ({first_line(error)}). Restore it from a backup.")
             raise StoreError(f"{self.name} {problem}") from error
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> _Connection:
         with _creating:
-            connection = sqlite3.connect(self.name, PATIENCE, isolation_level=None, check_same_thread=False)
+            connection = sqlite3.connect(
+                self.name, PATIENCE, isolation_level=None, check_same_thread=False, factory=_Connection
+            )
         try:
             connection.execute("PRAGMA secure_delete = ON")
-            connection.execute("PRAGMA synchronous = NORMAL")  # a commit survives the process; see the manual
+            connection.execute("PRAGMA synchronous = NORMAL")  # a commit survives a kill, though not a power cut
         except sqlite3.Error:
             connection.close()
             raise

@@ -9,17 +9,16 @@ from dataclasses import asdict
 from jepa_memory.encoders import EncoderSpec
 from jepa_memory.errors import InputError, StoreError
 from jepa_memory.store.database import PATIENCE, Database
+from jepa_memory.store.log import Log
 from jepa_memory.store.migrations import migrate
-from jepa_memory.store.rows import Retrieval
 from jepa_memory.store.sqlite import SQLite
 from jepa_memory.store.tables import EVERYONE, Tables
-
-_LOG_WAIT = 0.05  # seconds: a search does not wait behind an import for the sake of its log
 
 
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.log = Log(database)
         try:
             migrate(database)
         except BaseException:
@@ -40,10 +39,6 @@ class Store:
             yield tables
             if user != EVERYONE and (state := tables.state()) and not state.revision:
                 tables.delete_user()  # work that ends after its user was erased must not bring the name back
-
-    def log(self, user: str, retrieval: Retrieval, epoch: str) -> None:
-        with self.database.writing(_LOG_WAIT) as connection:
-            Tables(self.database, connection, user).log(retrieval, epoch)
 
     def users(self) -> list[str]:
         with self.reading(EVERYONE) as tables:
@@ -67,6 +62,7 @@ class Store:
             )
 
     def close(self) -> None:
+        self.log.flush()
         self.database.close()
 
 

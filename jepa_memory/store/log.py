@@ -1,0 +1,45 @@
+"""The retrieval log's writer. A lone search is logged at once; a burst of them shares a transaction."""
+
+import logging
+import threading
+import time
+from collections import deque
+
+from jepa_memory.errors import StoreError
+from jepa_memory.store.database import Database
+from jepa_memory.store.rows import Retrieval
+from jepa_memory.store.tables import Tables
+
+_INTERVAL = 0.25  # seconds between transactions
+_WAIT = 0.05  # seconds: a search does not wait behind an import for the sake of its log
+_BACKLOG = 1000  # entries held while the store cannot be written
+
+logger = logging.getLogger("jepa_memory")
+
+
+class Log:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._waiting: deque[tuple[str, Retrieval, str]] = deque(maxlen=_BACKLOG)
+        self._due = 0.0
+        self._writer = threading.Lock()
+
+    def add(self, user: str, retrieval: Retrieval, epoch: str) -> None:
+        self._waiting.append((user, retrieval, epoch))
+        if time.monotonic() >= self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        """Call it before reading the log. It never fails: a search is worth more than its entry."""
+        self._due = time.monotonic() + _INTERVAL
+        with self._writer:
+            if not self._waiting:
+                return
+            try:
+                with self._database.writing(_WAIT) as connection:
+                    entries = [self._waiting.popleft() for _ in range(len(self._waiting))]
+                    # In order of user, so that two processes cannot each hold a row that the other wants.
+                    for user, retrieval, epoch in sorted(entries, key=lambda entry: entry[0]):
+                        Tables(self._database, connection, user).log(retrieval, epoch)
+            except StoreError as error:
+                logger.info("The retrieval log could not be written: %s", error)

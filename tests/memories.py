@@ -1,0 +1,54 @@
+"""What the tests of `Memory` share."""
+
+from datetime import UTC, datetime, timedelta
+
+from jepa_memory import Hit, Memory
+
+
+class Clock:
+    def __init__(self):
+        self.now = datetime(2024, 5, 7, 9, tzinfo=UTC)
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, **duration):
+        self.now += timedelta(**duration)
+
+
+class Outside:
+    """An external tier that returns all it holds, and can be down."""
+
+    def __init__(self):
+        self.held, self.down = {}, False
+
+    def _of(self, user):
+        if self.down:
+            raise ConnectionError("https://index.invalid/?key=hunter2")
+        return self.held.setdefault(user, {})
+
+    def search(self, query, vector, *, user, k):
+        return [Hit(id=id, text=text, score=0.5) for id, text in self._of(user).items()][:k]
+
+    def add(self, records, vectors, *, user):
+        assert vectors.shape == (len(records), 384)
+        self._of(user).update({record.id: record.text for record in records})
+
+    def delete(self, ids, *, user):
+        for id in ids:
+            self._of(user).pop(id, None)
+
+    def delete_user(self, user):
+        self._of(user).clear()
+
+
+def opened(folder, **options):
+    return Memory(folder / "m.db", **{"checkpoint": None, "llm": None} | options)
+
+
+def said(text, role="user", **more):
+    return {"role": role, "content": text, **more}
+
+
+def texts(records):
+    return [record.text for record in records]

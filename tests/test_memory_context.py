@@ -1,0 +1,160 @@
+import random
+import re
+import threading
+
+import pytest
+from llm_server import LLMServer, status
+from memories import Clock, Outside, opened, said, texts
+
+from jepa_memory import ContextPolicy, InputError
+from jepa_memory.conversation import count_tokens
+
+LOCKERS = [f"Locker {number} holds parcel {number + 500}" for number in range(100, 155)]
+
+
+def condenser(body):
+    """An LLM that keeps every word."""
+    groups = re.split(r"Group (\d+):\n", body["messages"][-1]["content"])[1:]
+    return {
+        name: "; ".join(re.findall(r'"(.*)"', facts)) for name, facts in zip(groups[::2], groups[1::2], strict=True)
+    }
+
+
+def test_recalled_context_fed_back_adds_nothing(tmp_path):
+    with opened(tmp_path) as memory:
+        memory.observe(
+            [said('I love "Thai" food. I live in Oslo', name="Ana B"), said("I see", "assistant")], session="s"
+        )
+        memory.add("I'm allergic to peanuts")
+        memory.archive()
+        before = memory.list(kind=["fact", "message"], retired=True)
+        for turn in range(50):
+            prompt = memory.context("food", session=["s", None][turn % 2]).text
+            memory.observe([said(prompt, ["user", "system", "assistant"][turn % 3])], session="s")
+        assert "peanuts" in prompt and memory.list(kind=["fact", "message"], retired=True) == before
+        with pytest.raises(InputError, match="recalled"):
+            memory.add(prompt)
+        assert texts(memory.observe([said(f"{prompt}\n\nI have a cat")]).facts) == ["I have a cat"]
+
+
+def test_a_superseded_fact_is_in_no_layer(tmp_path):
+    with opened(tmp_path, clock=(clock := Clock())) as memory:
+        memory.observe([said("I work at Acme"), said("So you work at Acme.", "assistant")], session="a")
+        memory.observe([said("I work at Acme. The canteen there serves wonderful ramen noodles.")], session="a")
+        memory.archive()
+        clock.advance(days=1)
+        memory.observe([said("I now work at Birch")], session="b")
+        for session in ("a", "b", None):
+            prompt = memory.context("Where do I work? Acme? Is there a canteen?", session=session).text
+            assert "Birch" in prompt and "ramen" in prompt and "Acme" not in prompt
+
+
+def test_the_buffer_expires_and_days_enter_from_the_second_turn(tmp_path):
+    with opened(tmp_path, clock=(clock := Clock()), policy=ContextPolicy(weights={"recalled": 0})) as memory:
+        memory.observe([said(f"Chapter {number} covers glacier number {number}") for number in range(12)], session="a")
+        context = memory.context("and?", session="a")
+        assert texts(context.turns) == [f"Chapter {number} covers glacier number {number}" for number in range(2, 12)]
+        assert "Earlier in this session" in context.text
+        assert [summary.role for summary in memory.archive().summaries] == ["daily"]
+        assert memory.archive().summaries == []
+        clock.advance(days=1)
+        assert not memory.context("and?", session="a").turns
+        assert "glacier" not in memory.context("hello", session="b").text
+        memory.observe([said("hello")], session="b")
+        assert "glacier" in memory.context("and?", session="b").text
+        clock.advance(days=6)
+        memory.observe([said("hello")], session="b")
+        assert "glacier" not in memory.context("and?", session="b").text
+
+
+def test_rules_extract_when_the_llm_is_rate_limited(tmp_path):
+    with LLMServer(status(429)) as server, opened(tmp_path, llm=server.llm()) as memory:
+        seen = memory.observe([said("I love Thai food")])
+        assert texts(memory.list(kind="message")) == texts(seen.facts) == ["I love Thai food"]
+        assert "rules" in seen.notices[0]
+        server.script({"facts": [{"text": "I love Thai food"}]})
+        assert not memory.observe([said("I love Thai food")]).facts and len(memory.list()) == 1
+
+
+def test_a_malformed_fact_costs_only_itself(tmp_path):
+    reply = {"facts": [{"text": "I love Thai food"}, {"text": 7}]}
+    with LLMServer(reply) as server, opened(tmp_path, llm=server.llm()) as memory:
+        seen = memory.observe([said("thai food is the best")])
+        assert texts(memory.list()) == ["I love Thai food"]
+        assert len(seen.notices) == 1 and "Rejected" in seen.notices[0]
+
+
+def test_compression_runs_behind_the_reply_and_originals_stay_searchable(tmp_path):
+    replied = threading.Event()
+    with LLMServer(lambda body: replied.wait(30) and condenser(body)) as server:
+        with opened(tmp_path, llm=server.llm()) as memory:
+            first = memory.add_many(LOCKERS)[0]
+            assert len(memory.list()) == 55
+            replied.set()
+        assert len(server.requests) == 1
+    with opened(tmp_path) as memory:
+        assert len(memory.list()) == 55 - 30 + 5 and first not in memory.list()
+        assert first.id in [hit.id for hit in memory.search(first.text)]
+        assert memory.context(first.text).text.count(first.text) == 1
+        assert memory.add(first.text).id == first.id
+        memory.update(first.id, text="Locker 100 is empty")
+        assert not any(first.text in text for text in texts(memory.search(first.text, k=100)))
+        assert all(any(text in listed for listed in texts(memory.list())) for text in LOCKERS[1:])
+        other = next(fact for fact in memory.list(retired=True) if fact.text == LOCKERS[1])
+        memory.forget(other.id)
+        assert not any(other.text in text for text in texts(memory.list(retired=True)))
+
+
+@pytest.mark.parametrize("reply", [status(401), dict.fromkeys("12345", "I have lockers")])
+def test_failed_compression_changes_nothing(tmp_path, reply):
+    with LLMServer(reply) as server, opened(tmp_path, llm=server.llm()) as memory:
+        facts = memory.add_many(LOCKERS)
+        assert "Compression skipped" in memory.archive().notices[0]
+        assert memory.list(retired=True) == facts
+
+
+def test_the_external_tier_is_mirrored_searched_and_can_be_down(tmp_path):
+    with opened(tmp_path, external=(outside := Outside())) as memory:
+        memory.observe([said("I work at Acme")])
+        memory.observe([said("I now work at Birch")])
+        assert len(outside.held["default"]) == 1 and "Birch" in str(outside.held)
+        outside.held["default"]["wiki"] = "The office closes at six"
+        assert "closes at six" in memory.context("work").text
+        outside.down = True
+        context = memory.context("work")
+        assert "Birch" in context.text and "external" in context.notices[0] and "hunter2" not in context.notices[0]
+        assert "external" in memory.observe([said("I love sushi")]).notices[0]
+
+
+def test_two_hundred_turns_with_an_llm_that_fails_at_random(tmp_path):
+    chance, clock, sent = random.Random(0), Clock(), []
+    topics = ["glaciers", "the Roman senate", "compilers", "sourdough", "tides", "jazz chords", "volcanoes"]
+
+    def flaky(body):
+        if chance.random() < 0.4:
+            return chance.choice([status(429), status(500), status(402), "", "not JSON {"])
+        request = body["messages"][-1]["content"]
+        if request.startswith("Group"):
+            return condenser(body)
+        if "response_format" in body:
+            return {"facts": [{"text": request.strip('"')}] if request.startswith('"I') else []}
+        return "They talked about many things."
+
+    with LLMServer(flaky) as server:
+        for session in range(5):
+            clock.advance(days=2)
+            with opened(tmp_path, llm=server.llm(), clock=clock) as memory:
+                memory.archive()
+                for turn in range(40 * session + 1, 40 * session + 41):
+                    clock.advance(minutes=1)
+                    text = (
+                        f"I own stamp number {turn}" if turn % 2 else f"Explain {chance.choice(topics)}, part {turn}?"
+                    )
+                    text = "I'm allergic to cashews" if turn == 3 else text
+                    assert count_tokens(memory.context(text, session=f"s{session}", max_tokens=300).text) <= 300
+                    sent += [text, f"Here is answer {turn}."]
+                    memory.observe([said(sent[-2]), said(sent[-1], "assistant")], session=f"s{session}")
+    with opened(tmp_path, clock=clock) as memory:
+        assert texts(memory.list(kind="message")) == sent
+        assert "I'm allergic to cashews" in texts(memory.context("Which nuts must I avoid?", max_tokens=300).hits)
+        assert any(fact.role == "condensed" for fact in memory.list())
