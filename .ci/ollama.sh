@@ -33,7 +33,8 @@ start_ollama() {
     if ! "${run[@]}" show smol >/dev/null 2>&1; then
         hf download --quiet HuggingFaceTB/SmolLM2-135M-Instruct --include '*.json' --include model.safetensors \
             --local-dir "$tools/smol" >/dev/null || return
-        printf 'FROM ./smol\nPARAMETER num_thread 1\nPARAMETER temperature 0\nPARAMETER num_predict 200\n' >"$tools/Modelfile"
+        # top_k, because the OpenAI route overrides the temperature.
+        printf 'FROM ./smol\nPARAMETER num_thread 1\nPARAMETER top_k 1\nPARAMETER num_predict 200\n' >"$tools/Modelfile"
         if ! "${run[@]}" create smol -f "$tools/Modelfile" >"$tools/import.log" 2>&1; then
             echo "Ollama could not import the model. See .tools/import.log." >&2
             return 1

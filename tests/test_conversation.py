@@ -135,6 +135,7 @@ def test_a_lossy_or_failed_compression_is_refused(many, reply, words):
         ("Mango [[used: 1]] or figs [used:3].", "Mango or figs.", [1, 3]),
         ("Mango. **[[Used: 1]]**\n", "Mango.", [1]),
         ("マンゴーです。[[used：1]]", "マンゴーです。", [1]),
+        ("A [[used: 4]]" + " fig" * 40 + " [[used: 1]]", "A" + " fig" * 40, [4, 1]),
         ("Mango. [[used: none]]", "Mango.", []),
         ("Mango. [[used: 1", "Mango.", [1]),
         ("Mango. [[us", "Mango.", []),

@@ -11,6 +11,7 @@ _BODY = r"used ?[:：](?P<numbers>[^\]\n]{0,80})"
 _MARK = re.compile(rf"[ \n]{{0,4}}{_OPEN}{_BODY}(?:\]\]?[*`]{{0,2}}|$)", re.IGNORECASE | re.MULTILINE)
 _CUT = re.compile(r"\[\[ ?(?:u|us|use|used ?)?\Z", re.IGNORECASE)
 _UNDECIDED = re.compile(rf"[\s*`]*(?:{_OPEN}(?:u|us|use|used ?)?)?\Z", re.IGNORECASE)
+_SETTLED = 100  # characters; no mark is this long
 
 
 class Marks:
@@ -27,7 +28,13 @@ class Marks:
             if (end := held.start() if held else len(visible)) > sent:
                 yield visible[sent:end]
                 sent = end
-        cited = " ".join(mark["numbers"] for mark in _MARK.finditer(text))
-        self.numbers = list(dict.fromkeys(map(int, re.findall(r"\d+", cited))))
+            if sent == len(visible) > _SETTLED and "[" not in text[-_SETTLED:]:
+                self._note(text)
+                text, sent = text[-1], 1  # or a long reply would be read again for every piece
+        self._note(text)
         if rest := _CUT.sub("", _MARK.sub("", text)).strip()[sent:]:
             yield rest
+
+    def _note(self, text: str) -> None:
+        cited = " ".join(mark["numbers"] for mark in _MARK.finditer(text))
+        self.numbers = list(dict.fromkeys([*self.numbers, *map(int, re.findall(r"\d+", cited))]))

@@ -1,11 +1,13 @@
 """all-MiniLM-L6-v2 through ONNX Runtime: the same vectors as sentence-transformers, without torch."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants
 from tokenizers import Tokenizer
 
 from jepa_memory.encoders.base import Array, Encoder, unit
@@ -18,9 +20,13 @@ _BATCH_TOKENS = 1024  # larger batches fall out of the CPU's cache and run slowe
 
 
 def _fetch(filename: str) -> str:
-    cached = try_to_load_from_cache(_REPOSITORY, filename)
-    if isinstance(cached, str):
-        return cached
+    # The cache's layout is documented, and importing the hub's client would be a sixth of a cold search.
+    folder = Path(constants.HF_HUB_CACHE) / f"models--{_REPOSITORY.replace('/', '--')}"
+    with suppress(OSError):
+        if (cached := folder / "snapshots" / (folder / "refs" / "main").read_text().strip() / filename).is_file():
+            return str(cached)
+    from huggingface_hub import hf_hub_download
+
     try:
         return hf_hub_download(_REPOSITORY, filename)
     except Exception as error:  # the hub's client raises its transport's errors as well as its own

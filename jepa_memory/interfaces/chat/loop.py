@@ -48,7 +48,7 @@ def _start(chat: Chat) -> None:
         facts = counted(len(memory.list(user=chat.user)), "fact")
         say(f"User {chat.user}, {facts}. /help lists the commands, and Ctrl+D ends the chat.", dim=True)
     if llm is None:
-        _warn(["No LLM is set up, so the answers are the memories recalled. Set OPENROUTER_API_KEY for replies."])
+        _warn(["No LLM is set up, so answers come from memory. Set OPENROUTER_API_KEY for one."])
     elif chat.keyboard.interactive:
         say(f"Replies come from {llm.model} at {llm.host}.", dim=True)
     _recover(chat)
@@ -89,7 +89,8 @@ def _take_turn(chat: Chat, text: str) -> None:
 
 
 def _answer_from_memory(turn: Turn) -> None:
-    answers = without_sources(turn.context.hits)[:_ANSWERS]
+    statements = [hit for hit in without_sources(turn.context.hits) if not hit.text.endswith(("?", "？"))]
+    answers = statements[:_ANSWERS]
     say("From memory:" if answers else "Nothing recalled.")
     for hit in answers:
         say(f"  {day(hit)}  {labelled(hit, 300)}")

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,6 +22,7 @@ from jepa_memory.interfaces.commands.options import (
 )
 from jepa_memory.interfaces.terminal import counted, labelled, print_json, row, say
 from jepa_memory.records import Record
+from jepa_memory.settings import default_db
 
 if TYPE_CHECKING:
     from jepa_memory.memory import Memory
@@ -77,7 +79,10 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Print the memories that best fit a query, with their scores."""
-    with _open(db, checkpoint_named(checkpoint)) as memory:
+    with ThreadPoolExecutor(1) as pool:
+        _load_encoder(db, pool)
+        memory = _open(db, checkpoint_named(checkpoint))
+    with memory:
         hits = memory.search(
             " ".join(query),
             user=user,
@@ -157,6 +162,16 @@ def forget(
         print_json(records)
     else:
         say("\n".join(lines))
+
+
+def _load_encoder(db: str | None, pool: ThreadPoolExecutor) -> None:
+    """Its weights load while the rest is imported. A failure here comes up again in the search."""
+    from jepa_memory.encoders import EncoderSpec, load_encoder
+    from jepa_memory.store import open_store
+
+    with closing(open_store(default_db() if db is None else db)) as store:
+        if store.encoder() == EncoderSpec():
+            pool.submit(load_encoder(EncoderSpec()).encode, [""])
 
 
 def _open(db: str | None, checkpoint: str | None, encoder: str | None = None) -> "Memory":

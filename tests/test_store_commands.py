@@ -1,0 +1,63 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from jepa_memory import Memory
+
+
+@pytest.fixture
+def db(tmp_path):
+    path = tmp_path / "m.db"
+    with Memory(path, llm=None) as memory:
+        memory.add("I'm allergic to peanuts", user="ana", at="2024-01-05")
+        memory.add("I cycle to work", user="ana", tags=["commute"], at="2024-03-01")
+        memory.add("I keep bees", user="rui")
+    return path
+
+
+def command(db, *arguments, user="ana", stdin="", python=()):
+    line = [sys.executable, *python, "-m", "jepa_memory", *arguments, "--db", str(db), "--user", user]
+    return subprocess.run(line, input=stdin, capture_output=True, text=True, timeout=120)
+
+
+def texts(result):
+    assert result.returncode == 0, result.stderr
+    return [record["text"] for record in json.loads(result.stdout)]
+
+
+def test_add_takes_words_or_a_pipe_and_text_stays_text(db):
+    [added] = json.loads(command(db, "add", "I", "love", "ramen", "--tag", "x", "--pinned", "--json").stdout)
+    assert (added["text"], added["category"], added["pinned"]) == ("I love ramen", "food", True)
+    printed = command(db, "add", "-", stdin="\ufeffI draw [bold]maps[/]\x1b[2J\r\n\r\nI own a kayak\r\n").stdout
+    assert len(printed.splitlines()) == 2
+    assert "] I draw [bold]maps[/]\ufffd[2J\n" in printed
+
+
+def test_search_ranks_and_loads_nothing_heavy(db):
+    result = command(db, "search", "which nuts must I avoid?", "--json", python=["-X", "importtime"])
+    assert texts(result) == ["I'm allergic to peanuts", "I cycle to work"]
+    assert json.loads(result.stdout)[0]["signals"]["raw"] > 0.3
+    loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "onnxruntime" in loaded
+    assert not loaded & {"torch", "sentence_transformers", "sklearn", "hydra", "wandb", "openai", "prompt_toolkit"}
+
+
+def test_list_filters_and_keeps_users_apart(db):
+    assert texts(command(db, "list", "--until", "2024-01-05", "--json")) == ["I'm allergic to peanuts"]
+    assert texts(command(db, "list", "--tag", "commute", "--json")) == ["I cycle to work"]
+    assert texts(command(db, "list", "--json", user="nobody")) == []
+
+
+def test_forget_erases_all_that_was_named_or_nothing(db):
+    with Memory(db, llm=None) as memory:
+        own, others = memory.list(user="ana")[0], memory.list(user="rui")[0]
+        for refused in ([own.id, others.id], ["--all"], []):
+            result = command(db, "forget", *refused)
+            assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
+        assert len(memory.list(user="ana")) == 2
+        assert "peanuts" in command(db, "forget", own.id).stdout
+        assert [fact.text for fact in memory.list(user="ana")] == ["I cycle to work"]
+        assert command(db, "forget", "--all", "--yes").returncode == 0
+        assert memory.users() == ["rui"]
