@@ -231,4 +231,4 @@ def test_a_japanese_chat_recalls_a_nickname_and_a_favourite_later(talk):
         encoder="paraphrase-multilingual-MiniLM-L12-v2",
     )
     assert re.search("From memory:\n.*ゆっきー", talk("私のニックネームを覚えていますか？"))
-    assert re.search("From memory:\n.*ラーメン", talk("私の好物は何でしたっけ？"))
+    assert re.search("From memory:\n.*ラーメン", talk("私の好きな食べ物は何でしたっけ？"))
