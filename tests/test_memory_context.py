@@ -49,6 +49,13 @@ def test_a_superseded_fact_is_in_no_layer(tmp_path):
             assert "Birch" in prompt and "ramen" in prompt and "Acme" not in prompt
 
 
+def test_the_buffer_marks_what_was_corrected_elsewhere(tmp_path):
+    with opened(tmp_path) as memory:
+        seen = memory.observe([said("I work at Acme"), said("I now work at Birch")], session="a")
+        memory.update(seen.facts[1].id, text="I work at Cedar")
+        assert texts(memory.context("work", session="a").turns) == ["I work at Acme", "[outdated]"]
+
+
 def test_the_buffer_expires_and_days_enter_from_the_second_turn(tmp_path):
     with opened(tmp_path, clock=(clock := Clock()), policy=ContextPolicy(weights={"recalled": 0})) as memory:
         memory.observe([said(f"Chapter {number} covers glacier number {number}") for number in range(12)], session="a")

@@ -211,3 +211,20 @@ print(sorted({"torch", "sklearn", "sentence_transformers", "hydra", "wandb", "op
 """
     assert python(code, JEPA_MEMORY_DB=str(tmp_path / "own.db")).communicate()[0].strip() == "[]"
     assert (tmp_path / "own.db").exists()
+
+
+def test_a_write_that_returned_survives_a_kill(tmp_path):
+    code = """
+import itertools, sys
+from jepa_memory import Memory
+memory = Memory(sys.argv[1], checkpoint=None, llm=None)
+for number in itertools.count():
+    print(memory.add(f"Ticket {number} is filed").id, flush=True)
+"""
+    writer = python(code, tmp_path / "m.db")
+    lines = [writer.stdout.readline() for _ in range(10)]
+    writer.kill()
+    returned = {line.strip() for line in [*lines, *writer.stdout]}
+    writer.wait()
+    with Memory(tmp_path / "m.db", checkpoint=None, llm=None) as memory:
+        assert returned <= {fact.id for fact in memory.list()}

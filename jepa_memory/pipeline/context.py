@@ -52,7 +52,7 @@ def context(
         rejected = {id for id, relevant in reading.corrections.items() if not relevant and retriever != "raw"}
         summary = view.summaries.get((SESSION, session))
         layers = Layers(
-            buffer=_buffer(view, session, policy, now),
+            buffer=[_corrected(view, message) for message in _buffer(view, session, policy, now)],
             session_summary=_as_of_now(view, summary).text if summary else "",
             daily=[_as_of_now(view, day) for day in _recent_days(view, policy, now)],
             profile=_newest(view.profile()),
@@ -69,6 +69,17 @@ def _buffer(view: View, session: str | None, policy: ContextPolicy, now: datetim
     ids = [] if session is None else view.sessions.get(session, [])
     last = list(islice(filter(spoken, (view[id] for id in reversed(ids))), policy.buffer_size))
     return [message for message in reversed(last) if message.at and now - message.at <= policy.buffer_expiry]
+
+
+def _corrected(view: View, message: Record) -> Record:
+    """A dialogue shows its own corrections, but not those that were made elsewhere."""
+    spans = [
+        view.spans[id][message.id]
+        for id in view.stated.get(message.id, ())
+        if id in view.successors
+        and not any(view[source].session == message.session for source in view.spans.get(view.successors[id], ()))
+    ]
+    return replace(message, text=cut(message.text, spans, _OUTDATED)) if spans else message
 
 
 def _newest(profile: dict[str, Any]) -> dict[str, Any]:
