@@ -12,7 +12,7 @@ from typing import Any, Self
 from jepa_memory.conversation import Context, ContextPolicy
 from jepa_memory.extraction import ExtractionSettings
 from jepa_memory.llm import LLM
-from jepa_memory.pipeline import browse, context, erase, facts, observe, pairs, search, summaries, values
+from jepa_memory.pipeline import browse, context, erase, facts, learn, observe, pairs, search, summaries, values
 from jepa_memory.pipeline.checkpoints import CheckpointChoice, EncoderChoice
 from jepa_memory.pipeline.checks import Moment
 from jepa_memory.pipeline.erase import Erased
@@ -22,7 +22,9 @@ from jepa_memory.pipeline.observe import Observed
 from jepa_memory.pipeline.summaries import Archived
 from jepa_memory.pipeline.workspace import Workspace
 from jepa_memory.records import Hit, Record
+from jepa_memory.retrieval import Checkpoint
 from jepa_memory.settings import DEFAULT_USER
+from jepa_memory.training.gate import LearnReport
 
 
 class Memory:
@@ -154,6 +156,21 @@ class Memory:
     ) -> None:
         """Say which ids a query needed. It holds at once for this query, and teaches `learn` about others."""
         pairs.feedback(self._workspace, query, user, relevant, irrelevant, history, origin)
+
+    def learn(self, *, user: str | None = None, label: bool = False) -> LearnReport:
+        """Train on one user's logged pairs, or on everyone's, and promote the result if it proves better.
+
+        `label=True` first has the LLM write likely questions for facts, and judge memories that were not shown.
+        """
+        return learn.learn(self._workspace, user, label)
+
+    def rollback(self, *, user: str | None = None) -> bool:
+        """Undo the latest promotion for one user, or the latest for everyone. Whether there was one."""
+        return self._workspace.checkpoints.rollback(user)
+
+    def checkpoint(self, *, user: str = DEFAULT_USER) -> Checkpoint | None:
+        """The one that ranks for this user now."""
+        return self._workspace.checkpoints.active(user)
 
     def get(self, id: str, *, user: str = DEFAULT_USER) -> Record:
         return browse.get(self._workspace, id, user)

@@ -10,10 +10,15 @@ import numpy as np
 
 from jepa_memory.encoders.base import Array, Encoder
 from jepa_memory.errors import InputError
+from jepa_memory.files import cache_folder
+
+
+def cached(encoder: Encoder) -> Encoder:
+    return CachedEncoder(encoder, cache_folder() / "embeddings.db")
 
 
 class CachedEncoder(Encoder):
-    """For experiments only: a store's texts never pass through it, so erasure need not reach it."""
+    """For data sets only: a store's texts never pass through it, so erasure need not reach it."""
 
     def __init__(self, inner: Encoder, path: Path) -> None:
         super().__init__(inner.spec)

@@ -6,8 +6,7 @@ from typing import Literal
 from pydantic import NonNegativeFloat
 
 from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
-from jepa_memory.encoders.cache import CachedEncoder
-from jepa_memory.files import cache_folder
+from jepa_memory.encoders.cache import cached
 from jepa_memory.training.recipe import Recipe, Section
 
 SetName = Literal["personas", "assistant", "chats", "locomo", "prefeval", "ikat", "file", "logs"]
@@ -39,7 +38,7 @@ class Job(Recipe):
         """Through the disk cache, except for a store's texts, which erasure could not reach there."""
         encoder = load_encoder(spec or self.encoder)
         private = self.data.name == "logs" or self.data.weights.get("logs")
-        return encoder if private else CachedEncoder(encoder, cache_folder() / "embeddings.db")
+        return encoder if private else cached(encoder)
 
     def recipe(self) -> Recipe:
         return Recipe(**{name: getattr(self, name) for name in Recipe.model_fields})

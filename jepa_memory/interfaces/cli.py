@@ -5,7 +5,7 @@ import sys
 import typer
 
 from jepa_memory.errors import JepaMemoryError
-from jepa_memory.interfaces.commands import chat, experiments, store
+from jepa_memory.interfaces.commands import chat, experiments, learn, store
 from jepa_memory.interfaces.terminal import printable
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command()(store.add)
 app.command()(store.search)
 app.command("list")(store.list_records)
 app.command()(store.forget)
+app.command()(learn.learn)
 app.command(context_settings=experiments.TO_HYDRA)(experiments.train)
 app.command(context_settings=experiments.TO_HYDRA)(experiments.evaluate)
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
-from jepa_memory.errors import InputError
+from jepa_memory.errors import InputError, StoreError
 from jepa_memory.files import bundled
 from jepa_memory.pipeline import checks
 from jepa_memory.retrieval import Checkpoint
@@ -25,14 +25,14 @@ class Checkpoints:
 
     def __init__(self, store: Store, checkpoint: CheckpointChoice, encoder: EncoderChoice) -> None:
         self._store = store
-        self._follows = isinstance(checkpoint, str) and checkpoint == "default"
+        self.follows = isinstance(checkpoint, str) and checkpoint == "default"
         self._parsed: OrderedDict[str, Checkpoint] = OrderedDict()
         self._guard = threading.Lock()
-        self.base = _shipped() if self._follows else _named(checkpoint)
+        self.base = _shipped() if self.follows else _named(checkpoint)
         self.notices: tuple[str, ...] = ()
         own = store.encoder()
         spec = _spec(encoder) or own or (self.base.encoder if self.base else EncoderSpec())
-        if self._follows and (self.base is None or self.base.encoder != spec):
+        if self.follows and (self.base is None or self.base.encoder != spec):
             self.base = None
             self.notices = (f"There is no default checkpoint for {spec}, so no predictor ranks until one is trained.",)
         if own:
@@ -47,7 +47,7 @@ class Checkpoints:
             store.adopt(spec)
 
     def serving(self, tables: Tables) -> Checkpoint | None:
-        if not self._follows or (id := tables.active_checkpoint()) is None:
+        if not self.follows or (id := tables.active_checkpoint()) is None:
             return self.base
         with self._guard:
             if id not in self._parsed:
@@ -63,11 +63,16 @@ class Checkpoints:
         with self._store.reading(_owner(user)) as tables:
             return self.serving(tables)
 
-    def promote(self, checkpoint: Checkpoint, user: str | None, at: datetime) -> str:
-        """Every process that follows promotions uses it from its next search. Returns its id."""
+    def promote(self, checkpoint: Checkpoint, user: str | None, at: datetime, epoch: str | None = None) -> str:
+        """Every process that follows promotions uses it from its next search. Returns its id.
+
+        `epoch` is the user's when training began: what was erased since must not come back in the weights.
+        """
         checkpoint.require(self.encoder.spec)
         data = checkpoint.to_bytes()
         with self._store.writing(_owner(user)) as tables:
+            if epoch is not None and ((state := tables.state()) is None or state.epoch != epoch):
+                raise StoreError("Memories were erased while learning, so nothing was promoted. Learn again.")
             return tables.promote(data, at)
 
     def rollback(self, user: str | None) -> bool:

@@ -62,9 +62,9 @@ def with_fact_keys(cases: Sequence[Case], encoder: Encoder) -> list[Case]:
 
 
 def _index(records: list[Record], encoder: Encoder, extractor: Extractor) -> retrieval.Index:
-    """A data set's categories are labels, which a live store lacks: facts get predicted ones."""
+    """Categories are predicted, and importance too: a data set's are labels, and a store's follow its feedback."""
     vectors = retrieval.embed(encoder, records)
-    records = [replace(record, category=None) for record in records]
+    records = [replace(record, category=None, confirmed=None, until=None) for record in records]
     if facts := [row for row, record in enumerate(records) if record.kind == "fact"]:
         described = extractor.describe([records[row].text for row in facts], np.stack([vectors[r][0] for r in facts]))
         for row, as_ in zip(facts, described, strict=True):

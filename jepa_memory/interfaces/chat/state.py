@@ -34,7 +34,7 @@ class Chat:
         return self.last
 
     def active_checkpoint(self) -> Checkpoint | None:
-        return self.memory._workspace.checkpoints.active(self.user)
+        return self.memory.checkpoint(user=self.user)
 
     def records(self) -> list[Record]:
         return self.memory.list(user=self.user, kind=("fact", "message", "summary"), retired=True)

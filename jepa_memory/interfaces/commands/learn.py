@@ -1,0 +1,38 @@
+"""The learn command."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+import jepa_memory
+from jepa_memory.interfaces.commands.options import Db
+from jepa_memory.interfaces.terminal import say
+
+
+def learn(
+    db: Db = None,
+    user: Annotated[str | None, typer.Option("--user", "-u", help="Learn for this user alone. Default: all.")] = None,
+    label: Annotated[bool, typer.Option("--label", help="First have the LLM write and judge more pairs.")] = False,
+    rollback: Annotated[bool, typer.Option("--rollback", help="Undo the latest promotion instead.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Train on the logged pairs, and promote the result if it proves better."""
+    with jepa_memory.Memory(db, llm=... if label else None) as memory:
+        if rollback:
+            undone = memory.rollback(user=user)
+            line = "Rolled back the latest promotion." if undone else "There is no promotion to roll back."
+            say(json.dumps({"rolled_back": undone}) if as_json else line)
+            return
+        report = memory.learn(user=user, label=label)
+    if as_json:
+        say(json.dumps(asdict(report), indent=2))
+        return
+    say(f"{'Promoted' if report.promoted else 'Not promoted'}. {report.reason}")
+    if report.before is not None:
+        say(
+            f"nDCG@10 on held-out pairs, of {report.pairs}: {report.before:.3f} → {report.after:.3f} "
+            f"(95% interval of the gain: {report.low:+.3f} to {report.high:+.3f})\n"
+            f"Change on the general set: {report.general:+.3f}"
+        )

@@ -1,0 +1,70 @@
+"""Learning from the logged pairs, and promoting the result if the gate allows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jepa_memory.encoders import Array, Encoder
+from jepa_memory.errors import CheckpointError
+from jepa_memory.pipeline import checks, labelling
+from jepa_memory.pipeline.background import logger
+from jepa_memory.pipeline.pairs import logged_users
+from jepa_memory.pipeline.workspace import Workspace
+from jepa_memory.retrieval import Checkpoint
+from jepa_memory.training.corpus import Case, prepare
+from jepa_memory.training.data.dataset import User
+from jepa_memory.training.gate import FEWEST_PAIRS, LearnReport, too_few
+
+
+def learn(workspace: Workspace, user: str | None, label: bool) -> LearnReport:
+    checks.optional_name(user, "user")
+    if not workspace.checkpoints.follows:
+        raise CheckpointError('Only checkpoint="default" follows promotions. Open the store with it to learn.')
+    if checks.flag(label, "label"):
+        _label(workspace, workspace.store.users() if user is None else [user])
+    users = logged_users(workspace.store, user)
+    if (pairs := sum(query.origin != "source" for each in users for query in each.labelled)) < FEWEST_PAIRS:
+        return too_few(pairs)
+
+    from jepa_memory.training.adapt import General, Learner  # torch
+
+    cases, epochs = [], {}
+    for each in users:
+        epochs[each.name], found = _cases(workspace, each)
+        cases += found
+    width = len(cases[0].query.vector)
+    incumbent = workspace.checkpoints.active(user) or Checkpoint(encoder=workspace.encoder.spec, width=width)
+    candidate, report = Learner(incumbent, General.load(workspace.encoder)).learn(cases)
+    if report.promoted:
+        workspace.checkpoints.promote(candidate, user, workspace.now(), None if user is None else epochs[user])
+    return report
+
+
+def _label(workspace: Workspace, users: Sequence[str]) -> None:
+    for user in users:
+        for step in (labelling.write_questions, labelling.judge_retrievals):
+            for notice in step(workspace, user).notices:
+                logger.warning(notice)
+
+
+def _cases(workspace: Workspace, user: User) -> tuple[str, list[Case]]:
+    with workspace.read(user.name) as reading:
+        index, epoch = reading.view.index, reading.view.state.epoch
+        stored = {record.document: index.vector(record.id) for record in user.memories if index.get(record.id)}
+    return epoch, prepare([user], _Stored(workspace.encoder, stored))
+
+
+class _Stored(Encoder):
+    """Spares encoding again what the store already holds."""
+
+    def __init__(self, inner: Encoder, documents: dict[str, Array]) -> None:
+        super().__init__(inner.spec)
+        self._inner, self._documents = inner, documents
+
+    def encode(self, texts: Sequence[str]) -> Array:
+        return self._inner.encode(texts)
+
+    def documents(self, texts: Sequence[str]) -> Array:
+        new = [text for text in texts if text not in self._documents]
+        vectors = self._documents | dict(zip(new, self._inner.documents(new), strict=True))
+        return np.stack([vectors[text] for text in texts])

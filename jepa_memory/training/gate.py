@@ -1,0 +1,81 @@
+"""The gate: a candidate replaces the incumbent only on evidence that it is better, and no worse in general."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from jepa_memory.training.metrics import interval, ndcg
+from jepa_memory.training.scoring import Outcome
+
+FEWEST_PAIRS = 20
+DEPTH = 10
+
+_METRIC = f"ndcg@{DEPTH}"
+_FEWEST_USERS = 5  # to resample; with fewer, queries are resampled
+_GENERAL_SLACK = 0.01
+_DECOYS = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnReport:
+    """Figures are nDCG@10 of the `full` retriever. They are None when there were too few pairs to try."""
+
+    promoted: bool
+    reason: str
+    pairs: int
+    needed: int = 0  # how many more pairs it takes to try
+    before: float | None = None  # the incumbent, on held-out pairs
+    after: float | None = None  # the candidate, on the same
+    low: float | None = None  # the 95% interval of the gain
+    high: float | None = None
+    general: float | None = None  # the candidate's change on a general set that it never trains on
+
+
+def too_few(pairs: int) -> LearnReport:
+    needed = FEWEST_PAIRS - pairs
+    reason = f"It takes {FEWEST_PAIRS} labelled queries to tell a gain from luck, and there are {pairs}: {needed} more."
+    return LearnReport(promoted=False, reason=reason, pairs=pairs, needed=needed)
+
+
+def judge(pairs: int, before: Sequence[Outcome], after: Sequence[Outcome], general: float) -> LearnReport:
+    """`before` and `after` are the same held-out queries, under the incumbent and under candidates."""
+    users = [each.case.user.name for each in before]
+    groups = users if len(set(users)) >= _FEWEST_USERS else range(len(users))
+    low, high = interval([a.metrics[_METRIC] - b.metrics[_METRIC] for a, b in zip(after, before, strict=True)], groups)
+    if low <= 0:
+        refusal = "The held-out pairs do not show a gain beyond noise."
+    elif interval(_beyond_popularity(after), groups)[0] <= 0:
+        refusal = "The labels fit other queries as well as their own, so the gain is not about what is asked."
+    elif general < -_GENERAL_SLACK:
+        refusal = "The candidate gains on these pairs, but loses on queries in general."
+    else:
+        refusal = None
+    return LearnReport(
+        promoted=refusal is None,
+        reason=refusal or "The candidate is better on held-out pairs, and holds up on queries in general.",
+        pairs=pairs,
+        before=mean_score(before),
+        after=mean_score(after),
+        low=low,
+        high=high,
+        general=general,
+    )
+
+
+def mean_score(outcomes: Sequence[Outcome]) -> float:
+    return fmean(each.metrics[_METRIC] for each in outcomes)
+
+
+def _beyond_popularity(outcomes: Sequence[Outcome]) -> list[float]:
+    """Each ranking's score on its own labels, less its score on the labels of the user's other queries.
+
+    Even shuffled labels teach which memories are often wanted. That is a gain on paper and a loss in use.
+    """
+    labels: dict[str, list[tuple[str, ...]]] = {}
+    for each in outcomes:
+        labels.setdefault(each.case.user.name, []).append(each.case.label.relevant)
+    decoys = {name: found[:: 1 + len(found) // _DECOYS] for name, found in labels.items()}
+    return [
+        each.metrics[_METRIC] - fmean(ndcg(each.ranking, decoy, DEPTH) for decoy in decoys[each.case.user.name])
+        for each in outcomes
+    ]
