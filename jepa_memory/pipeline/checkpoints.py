@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
-from jepa_memory.errors import InputError, StoreError
+from jepa_memory.errors import CheckpointError, InputError, StoreError
 from jepa_memory.files import bundled
 from jepa_memory.pipeline import checks
 from jepa_memory.retrieval import Checkpoint
@@ -32,7 +32,7 @@ class Checkpoints:
         self.notices: tuple[str, ...] = ()
         own = store.encoder()
         spec = _spec(encoder) or own or (self.base.encoder if self.base else EncoderSpec())
-        if self.follows and (self.base is None or self.base.encoder != spec):
+        if self.follows and self.base and self.base.encoder != spec:
             self.base = None
             self.notices = (f"There is no default checkpoint for {spec}, so no predictor ranks until one is trained.",)
         if own:
@@ -73,6 +73,7 @@ class Checkpoints:
         with self._store.writing(_owner(user)) as tables:
             if epoch is not None and ((state := tables.state()) is None or state.epoch != epoch):
                 raise StoreError("Memories were erased while learning, so nothing was promoted. Learn again.")
+            self._store.require(tables, checkpoint.encoder)  # it may have been reindexed during training
             return tables.promote(data, at)
 
     def rollback(self, user: str | None) -> bool:
@@ -89,9 +90,12 @@ def _owner(user: str | None) -> str:
     return EVERYONE if user is None else checks.name(user, "user")
 
 
-def _shipped() -> Checkpoint | None:
-    folder = bundled("checkpoints") / "default"
-    return Checkpoint.load(folder) if (folder / DESCRIPTION).exists() else None
+def _shipped() -> Checkpoint:
+    if not ((folder := bundled("checkpoints") / "default") / DESCRIPTION).is_file():
+        raise CheckpointError(
+            f"The shipped checkpoint is missing from {folder}. Install jepa-memory again, or choose no checkpoint."
+        )
+    return Checkpoint.load(folder)
 
 
 def _named(checkpoint: CheckpointChoice) -> Checkpoint | None:

@@ -1,7 +1,19 @@
 """Where everything is kept: all of the SQL, written once for every database."""
 
 from jepa_memory.store.rows import Pair, Retrieval, State, Stored
-from jepa_memory.store.store import Store, open_store
+from jepa_memory.store.store import NoStoreError, Store, existing_store, is_url, open_store
 from jepa_memory.store.tables import EVERYONE, Tables
 
-__all__ = ["EVERYONE", "Pair", "Retrieval", "State", "Store", "Stored", "Tables", "open_store"]
+__all__ = [
+    "EVERYONE",
+    "NoStoreError",
+    "Pair",
+    "Retrieval",
+    "State",
+    "Store",
+    "Stored",
+    "Tables",
+    "existing_store",
+    "is_url",
+    "open_store",
+]

@@ -34,7 +34,7 @@ class Database(ABC):
 
     @abstractmethod
     def migrating(self) -> AbstractContextManager[Connection]:
-        """A writing transaction that only one process holds at a time."""
+        """A writing transaction that keeps every other writer out."""
 
     @abstractmethod
     def table_names(self, connection: Connection) -> set[str]: ...
@@ -49,6 +49,10 @@ class Database(ABC):
     @abstractmethod
     def scrub(self) -> None:
         """Remove deleted rows from the database's files, as far as it allows."""
+
+    @abstractmethod
+    def damage(self) -> list[str]:
+        """What the database's own check finds wrong with its files."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -35,11 +35,12 @@ class Log:
         with self._writer:
             if not self._waiting:
                 return
+            entries = [self._waiting.popleft() for _ in range(len(self._waiting))]
             try:
                 with self._database.writing(_WAIT) as connection:
-                    entries = [self._waiting.popleft() for _ in range(len(self._waiting))]
                     # In order of user, so that two processes cannot each hold a row that the other wants.
                     for user, retrieval, epoch in sorted(entries, key=lambda entry: entry[0]):
                         Tables(self._database, connection, user).log(retrieval, epoch)
             except StoreError as error:
+                self._waiting.extendleft(reversed(entries))
                 logger.info("The retrieval log could not be written: %s", error)

@@ -4,6 +4,7 @@ from jepa_memory.errors import StoreError
 from jepa_memory.store.database import Connection, Database
 
 # Times are ISO 8601 in UTC with microseconds, so they sort as text. Lists and mappings are JSON.
+# A record's `next_vectors` are those of the encoder that the store is being moved to.
 _FIRST = """
 CREATE TABLE jepa_memory (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE users (owner TEXT PRIMARY KEY, epoch TEXT NOT NULL, revision BIGINT NOT NULL, logged BIGINT NOT NULL);
@@ -12,7 +13,7 @@ CREATE TABLE records (
     kind TEXT NOT NULL, text TEXT NOT NULL, category TEXT, at TEXT, session TEXT, role TEXT, speaker TEXT, tags TEXT,
     importance DOUBLE PRECISION NOT NULL, pinned INTEGER NOT NULL, sources TEXT, confirmed TEXT, expires TEXT,
     until TEXT, spans TEXT, successor TEXT, passages INTEGER NOT NULL, vectors {vectors} NOT NULL,
-    PRIMARY KEY (owner, id)
+    next_passages INTEGER, next_vectors {vectors}, PRIMARY KEY (owner, id)
 );
 CREATE INDEX records_in_order ON records (owner, created);
 CREATE INDEX records_by_revision ON records (owner, revision);

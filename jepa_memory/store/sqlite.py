@@ -91,6 +91,10 @@ class SQLite(Database):
                     raise StoreError(f"{self.name} is kept busy by a reader. Close the program that holds it.")
                 time.sleep(0.01)
 
+    def damage(self) -> list[str]:
+        with self.reading() as connection:
+            return [line for (line,) in connection.execute("PRAGMA integrity_check(5)") if line != "ok"]
+
     def close(self) -> None:
         self._closed = True
         with suppress(IndexError):

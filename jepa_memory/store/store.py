@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 
 from jepa_memory.encoders import EncoderSpec
@@ -13,6 +14,13 @@ from jepa_memory.store.log import Log
 from jepa_memory.store.migrations import migrate
 from jepa_memory.store.sqlite import SQLite
 from jepa_memory.store.tables import EVERYONE, Tables
+
+# Taken for a path, a mistyped address would become the name of a file, password and all.
+_ADDRESS = re.compile(r"://|postgres(ql)?(\+\w+)?:|\b(password|dbname)\s*=", re.IGNORECASE)
+
+
+class NoStoreError(StoreError):
+    """A place that holds no store yet."""
 
 
 class Store:
@@ -67,12 +75,42 @@ class Store:
 
 
 def open_store(location: str | os.PathLike[str]) -> Store:
+    return Store(_connect(_checked(location)))
+
+
+def existing_store(location: str | os.PathLike[str]) -> Store:
+    """For commands that must not answer a misspelt path with a new, empty store."""
+    name = _checked(location)
+    if is_url(name) or os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113 (these never raise)
+        with ExitStack() as stack:
+            database = stack.enter_context(closing(_connect(name)))
+            with database.reading() as connection:
+                name, tables = database.name, database.table_names(connection)
+            if tables:
+                stack.pop_all()
+                return Store(database)
+    raise NoStoreError(f"There is no store at {name}. Check the path, or add a memory first.")
+
+
+def is_url(name: str) -> bool:
+    return name.startswith(("postgresql://", "postgres://"))
+
+
+def _checked(location: object) -> str:
     name = os.fspath(location) if isinstance(location, str | os.PathLike) else None
     if not isinstance(name, str) or not name.strip():
         raise InputError("The store's path is empty or not a path. Give a file name, or leave it out for the default.")
-    if "://" in name:
-        raise StoreError("This kind of store URL is not supported. Give the path of a SQLite file.")
-    return Store(SQLite(name))
+    if not is_url(name) and _ADDRESS.search(name):
+        raise StoreError("This kind of store URL is not supported. Give a SQLite file's path or a postgresql:// URL.")
+    return name
+
+
+def _connect(name: str) -> Database:
+    if not is_url(name):
+        return SQLite(name)
+    from jepa_memory.store.postgres import Postgres
+
+    return Postgres(name)
 
 
 def _encoder(tables: Tables) -> EncoderSpec | None:

@@ -28,7 +28,7 @@ _LOG_LENGTH = 1000  # retrievals per user
 _PAIRS_KEPT = 50_000  # per user
 _CHECKPOINTS_KEPT = 10  # per owner
 _CHUNK = 8192  # records read at a time, which bounds the memory of a cold load
-_TABLES = ("records", "tombstones", "key_values", "retrievals", "pairs", "checkpoints", "users")
+TABLES = ("records", "tombstones", "key_values", "retrievals", "pairs", "checkpoints", "users")
 _PLACES = ", ".join("?" for _ in RECORD_COLUMNS.split(","))
 
 
@@ -69,7 +69,7 @@ class Tables:
         self._connection.execute("UPDATE users SET epoch = ? WHERE owner = ?", (secrets.token_hex(8), self.owner))
 
     def delete_user(self) -> None:
-        for table in _TABLES:
+        for table in TABLES:
             self._run(f"DELETE FROM {table} WHERE owner = ?")
 
     def _revisions(self, count: int) -> range:
@@ -119,7 +119,8 @@ class Tables:
     def reword(self, stored: Stored, vectors: Array, digest: str | None) -> None:
         self.update(stored)
         self._connection.execute(
-            "UPDATE records SET passages = ?, vectors = ?, digest = ? WHERE owner = ? AND id = ?",
+            "UPDATE records SET passages = ?, vectors = ?, digest = ?, next_passages = NULL, next_vectors = NULL "
+            "WHERE owner = ? AND id = ?",
             (len(vectors), self._database.pack(vectors), digest, self.owner, stored.record.id),
         )
         self.renew()
