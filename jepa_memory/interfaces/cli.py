@@ -5,7 +5,7 @@ import sys
 import typer
 
 from jepa_memory.errors import JepaMemoryError
-from jepa_memory.interfaces.commands import chat, experiments, learn, store
+from jepa_memory.interfaces.commands import chat, dashboard, experiments, learn, maintenance, store
 from jepa_memory.interfaces.terminal import printable
 
 app = typer.Typer(
@@ -21,6 +21,11 @@ app.command()(store.search)
 app.command("list")(store.list_records)
 app.command()(store.forget)
 app.command()(learn.learn)
+app.command()(dashboard.dashboard)
+app.command()(maintenance.doctor)
+app.command()(maintenance.backup)
+app.command()(maintenance.copy)
+app.command()(maintenance.reindex)
 app.command(context_settings=experiments.TO_HYDRA)(experiments.train)
 app.command(context_settings=experiments.TO_HYDRA)(experiments.evaluate)
 

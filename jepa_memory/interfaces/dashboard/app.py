@@ -1,0 +1,88 @@
+"""What surrounds every page: the navigation, the choice of user and checkpoint, and errors."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import streamlit as st
+
+from jepa_memory.errors import JepaMemoryError
+from jepa_memory.interfaces.dashboard import browse, chat, display, latent, learn, overview, recall, sample, timeline
+from jepa_memory.interfaces.dashboard.state import Chosen, Dashboard
+from jepa_memory.memory import Memory
+from jepa_memory.settings import DEFAULT_USER
+
+
+class Page(NamedTuple):
+    title: str
+    icon: str
+    draw: Callable[[Chosen], None]
+
+
+PAGES = (
+    Page("Recall", "compare_arrows", recall.draw),
+    Page("Chat", "chat", chat.draw),
+    Page("Memories", "database", browse.draw),
+    Page("Profile", "person", timeline.draw),
+    Page("Map", "scatter_plot", latent.draw),
+    Page("Statistics", "bar_chart", overview.draw),
+    Page("Learn", "school", learn.draw),
+)
+
+
+def draw(dashboard: Dashboard, pages: Sequence[Page] = PAGES) -> None:
+    # The page icon is left alone: Streamlit would fetch a Material one from the web.
+    st.set_page_config(page_title="jepa-memory", layout="wide")
+    display.style()
+
+    def link(page: Page) -> st.Page:
+        icon, path = f":material/{page.icon}:", page.title.lower()
+        return st.Page(lambda: page.draw(chosen), title=page.title, icon=icon, url_path=path)
+
+    current = st.navigation([link(page) for page in pages])
+    try:
+        users = dashboard.memory(dashboard.checkpoint).users()
+        with st.sidebar:
+            chosen = _choose(dashboard, users)
+        display.announcements()
+        with st.container():
+            if not users:
+                _offer_sample(dashboard)
+        current.run()
+    except JepaMemoryError as error:
+        display.notice(str(error), "error")
+
+
+def _choose(dashboard: Dashboard, users: list[str]) -> Chosen:
+    if "next_user" in st.session_state:
+        st.session_state["user"] = st.session_state.pop("next_user")
+    first = users[0] if users and dashboard.user == DEFAULT_USER and DEFAULT_USER not in users else dashboard.user
+    user = _select("User", "user", first, users, "Type a name to start a new user.")
+    named = [dashboard.checkpoint, "default", "none"]
+    checkpoint = _select(
+        "Checkpoint", "checkpoint", dashboard.checkpoint, named, "Or type a folder that training wrote."
+    )
+    memory = dashboard.memory(checkpoint)
+    for notice in memory.notices:
+        display.notice(notice, "warning")
+    llm = memory.llm
+    display.muted(f"Replies come from {llm.model} at {llm.host}." if llm else "No LLM is set up.")
+    return Chosen(memory=memory, user=user, checkpoint=checkpoint)
+
+
+def _select(label: str, key: str, first: str, options: list[str], hint: str) -> str:
+    if not st.session_state.get(key):
+        st.session_state[key] = first
+    choices = list(dict.fromkeys([*options, st.session_state[key]]))
+    return st.selectbox(label, choices, key=key, accept_new_options=True, help=hint) or first
+
+
+def _offer_sample(dashboard: Dashboard) -> None:
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        st.markdown("**This store is empty.** Start a chat, or look around with a fictional user.", width="stretch")
+        wanted = st.button("Load sample data", type="primary")
+    if wanted:
+        # Without the LLM, so that a look around costs nothing.
+        with st.spinner("Storing the sample…"), Memory(dashboard.db, llm=None) as memory:
+            sample.load(memory)
+        st.session_state["next_user"] = sample.USER
+        display.announce("Stored a fictional user. You can erase them at the foot of the Memories page.")

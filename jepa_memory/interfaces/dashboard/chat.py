@@ -1,0 +1,100 @@
+"""The chat. Its transcript is read from the store, so it shows nothing that has been erased."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import streamlit as st
+
+from jepa_memory.assistant import Assistant
+from jepa_memory.errors import NotFoundError
+from jepa_memory.interfaces.dashboard import display
+from jepa_memory.interfaces.dashboard.state import Chosen
+from jepa_memory.interfaces.terminal import counted, without_sources
+
+_ANSWERS = 5  # memories that stand in for a reply
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Trace:
+    """What one turn did, as ids."""
+
+    recalled: list[str]
+    changes: list[tuple[str, str]]  # an id, and what happened to it
+    notices: list[str]
+    answered: bool
+
+
+@dataclass
+class _Conversation:
+    assistant: Assistant
+    traces: dict[str, _Trace] = field(default_factory=dict)  # by the id of the turn's last message
+
+
+def draw(chosen: Chosen) -> None:
+    key = f"conversation {chosen.user}"
+    if key not in st.session_state:
+        st.session_state[key] = _Conversation(Assistant(memory=chosen.memory, user=chosen.user))
+    conversation = st.session_state[key]
+    conversation.assistant.memory = chosen.memory  # the checkpoint may have changed
+    display.heading("Chat", "Each turn recalls, replies, and stores the facts that you state.")
+    if chosen.memory.llm is None:
+        display.notice("No LLM is set up, so answers come from memory. For one, set OPENROUTER_API_KEY and restart.")
+    messages = chosen.memory.list(user=chosen.user, kind="message", session=conversation.assistant.session)
+    for message in messages:
+        with st.chat_message("user" if message.role == "user" else "assistant", avatar=_avatar(message.role)):
+            display.plain(message.text)
+        if trace := conversation.traces.get(message.id):
+            _show_trace(chosen, trace)
+    if text := (st.chat_input("Tell it something about yourself, or ask") or "").strip():
+        _take_turn(conversation, text)
+        st.rerun()
+    if messages and st.button("Archive and start afresh", icon=":material/archive:", type="tertiary"):
+        conversation.assistant.recover()
+        archived = chosen.memory.archive(user=chosen.user)
+        del st.session_state[key]
+        display.announce("Archived. The summary is on the Profile page.", archived.notices)
+
+
+def _take_turn(conversation: _Conversation, text: str) -> None:
+    assistant = conversation.assistant
+    turn = assistant.begin(text)
+    try:
+        with st.chat_message("user", avatar=_avatar("user")):
+            display.plain(text)
+        if llm := assistant.memory.llm:
+            with st.chat_message("assistant", avatar=_avatar("assistant")), st.empty():
+                display.muted("Writing…")
+                assistant.answer(turn, llm, lambda _: display.plain(turn.reply))
+    finally:  # a click elsewhere stops the script, and must not lose the message
+        seen = assistant.finish(turn)
+        changed = {"stored": seen.facts, "confirmed": seen.reinforced, "replaced": seen.superseded}
+        conversation.traces[seen.messages[-1].id] = _Trace(
+            recalled=[hit.id for hit in without_sources(turn.context.hits)],
+            changes=[(fact.id, what) for what, facts in changed.items() for fact in facts],
+            notices=[*turn.context.notices, *([str(turn.failure)] if turn.failure else []), *seen.notices],
+            answered=bool(turn.reply) and not turn.failure,
+        )
+
+
+def _show_trace(chosen: Chosen, trace: _Trace) -> None:
+    for notice in trace.notices:
+        display.notice(notice, "warning")
+    if trace.answered:
+        recalled = counted(len(trace.recalled), "memory", "memories")
+        with st.expander(f"Recalled {recalled}, and noted {counted(len(trace.changes), 'change')}"):
+            _show_records(chosen, trace.changes + [(id, "recalled") for id in trace.recalled])
+    else:
+        with st.chat_message("assistant", avatar=_avatar("assistant")):
+            if not (trace.changes or trace.recalled):
+                display.plain("Nothing recalled.")
+            _show_records(chosen, trace.changes + [(id, "recalled") for id in trace.recalled[:_ANSWERS]])
+
+
+def _show_records(chosen: Chosen, events: list[tuple[str, str]]) -> None:
+    for id, what in events:
+        with suppress(NotFoundError):  # erased since
+            display.record(chosen.memory.get(id, user=chosen.user), badges=[what], limit=display.BRIEF)
+
+
+def _avatar(role: str | None) -> str:
+    return ":material/person:" if role == "user" else ":material/neurology:"

@@ -1,0 +1,93 @@
+"""The one way that stored text reaches a page: escaped, here.
+
+Streamlit reads Markdown in labels, captions, tooltips, toasts and alerts, so those get only our own words and numbers.
+"""
+
+from collections.abc import Iterable
+from html import escape
+from typing import Literal
+
+import streamlit as st
+
+from jepa_memory.interfaces.terminal import day
+from jepa_memory.records import Record
+
+Tone = Literal["info", "success", "warning", "error"]
+
+ACCENT = "#6366f1"
+BRIEF = 300  # characters of a memory in a list
+_FULL = 20_000
+
+# Translucent colours suit the light theme and the dark one alike.
+_STYLE = """<style>
+[data-testid="stMainBlockContainer"] { padding-top: 2.75rem; padding-bottom: 3rem; max-width: 78rem }
+[class*="st-key-card"] { padding: .55rem .85rem }
+.jm-text, .jm-notice, .jm-muted { white-space: pre-wrap; overflow-wrap: anywhere }
+.jm-muted { font-size: .82rem; opacity: .72 }
+.jm-details { display: flex; flex-wrap: wrap; gap: .15rem .55rem; align-items: center; margin-top: .15rem }
+.jm-chip, .jm-badge { font-size: .75rem; padding: 0 .5rem; border-radius: 1rem; overflow-wrap: anywhere }
+.jm-chip { background: #80849526 }
+.jm-badge { background: #6366f133; font-weight: 600 }
+.jm-retired { opacity: .6 }
+.jm-notice { padding: .6rem .9rem; border-radius: .5rem }
+.jm-info { background: #6366f11c } .jm-success { background: #21c35426 }
+.jm-warning { background: #ffb00026 } .jm-error { background: #ff2b2b22 }
+</style>"""
+
+
+def style() -> None:
+    st.html(_STYLE)
+
+
+def heading(title: str, purpose: str) -> None:
+    """Both are Markdown: our own words only."""
+    st.header(title, anchor=False)
+    st.caption(purpose)
+
+
+def plain(text: str) -> None:
+    st.html(_tag("jm-text", shortened(text, _FULL)))
+
+
+def muted(text: str) -> None:
+    st.html(_tag("jm-muted", text))
+
+
+def chips(texts: Iterable[str]) -> None:
+    st.html(f'<div class="jm-details">{"".join(_tag("jm-chip", text) for text in texts)}</div>')
+
+
+def notice(text: str, tone: Tone = "info") -> None:
+    st.html(_tag(f"jm-notice jm-{tone}", shortened(text, _FULL)))
+
+
+def record(shown: Record, *, notes: Iterable[str] = (), badges: Iterable[str] = (), limit: int = _FULL) -> None:
+    label = shown.category if shown.kind == "fact" else shown.speaker or shown.role
+    period = f"{day(shown)} until {shown.until:%Y-%m-%d}" if shown.until else day(shown)
+    details = [
+        *(_tag("jm-chip", chip) for chip in (label or shown.kind, *(f"#{tag}" for tag in shown.tags))),
+        *(_tag("jm-muted", note) for note in (period, *notes)),
+        *(_tag("jm-badge", badge) for badge in badges),
+    ]
+    text = _tag("jm-text jm-retired" if shown.until else "jm-text", shortened(shown.text, limit))
+    st.html(f'{text}<div class="jm-details">{"".join(details)}</div>')
+
+
+def announce(text: str, warnings: Iterable[str] = ()) -> None:
+    """Draw the page afresh after a change, with word of it at the top."""
+    st.session_state["announcements"] = [(text, "success"), *((warning, "warning") for warning in warnings)]
+    st.rerun()
+
+
+def announcements() -> None:
+    with st.container():  # always there, so that what follows keeps its place and its state
+        for text, tone in st.session_state.pop("announcements", ()):
+            notice(text, tone)
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def _tag(classes: str, text: str) -> str:
+    return f'<div class="{classes}" dir="auto">{escape(text)}</div>'

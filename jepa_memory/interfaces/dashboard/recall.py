@@ -1,0 +1,92 @@
+"""Recall with and without the predictor, side by side. A click logs a pair."""
+
+from dataclasses import dataclass
+
+import streamlit as st
+
+from jepa_memory.interfaces.dashboard import display, sample
+from jepa_memory.interfaces.dashboard.state import Chosen
+from jepa_memory.pipeline import insight
+from jepa_memory.pipeline.browse import Filter
+from jepa_memory.records import Kind, Record
+
+_COMPARISONS = {"Every signal": ("hybrid", "full"), "Vectors alone": ("raw", "predictor")}
+_KINDS: dict[str, Kind] = {"Facts": "fact", "Messages": "message", "Summaries": "summary"}
+
+
+@dataclass(frozen=True)
+class _Asked:
+    chosen: Chosen
+    query: str
+    history: list[str]
+    marks: dict[str, bool]
+
+
+def draw(chosen: Chosen) -> None:
+    display.heading("Recall", "See what the predictor changes. Mark what was needed, and it has a pair to learn from.")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        query = ask(chosen)
+        comparison = st.segmented_control(
+            "Rank by", list(_COMPARISONS), default="Every signal", required=True, label_visibility="collapsed"
+        )
+        with st.popover("Options"):
+            kind = _KINDS[st.radio("Search in", list(_KINDS), horizontal=True)]
+            k = st.slider("Results", 1, 20, 5)
+            earlier = st.text_area("Earlier turns", help="What the user said before, a turn a line, oldest first.")
+    if not query:
+        return
+    retrievers = _COMPARISONS[comparison]
+    if chosen.memory.checkpoint(user=chosen.user) is None:
+        display.notice("No predictor is in use. Choose a checkpoint in the sidebar to compare.")
+        retrievers = retrievers[:1]
+    history = [line for line in earlier.splitlines() if line.strip()]
+    wanted = Filter(kinds=(kind,))
+    found = insight.preview(chosen.workspace, query, chosen.user, wanted, k=k, retrievers=retrievers, history=history)
+    if not (any(found.hits.values()) or found.marks):
+        display.notice("This user has nothing of that kind to recall yet.")
+        return
+    asked = _Asked(chosen, query, history, found.marks)
+    shared = set.intersection(*({hit.id for hit in hits} for hits in found.hits.values()))
+    titles = ("Without the predictor", "With the predictor")
+    for column, title, (retriever, hits) in zip(st.columns(2, gap="medium"), titles, found.hits.items(), strict=False):
+        with column:
+            st.markdown(f"**{title}** &nbsp; :gray[{retriever}]")
+            for hit in hits:
+                _card(asked, hit, retriever, [f"score {hit.score:.2f}"], [] if hit.id in shared else ["only here"])
+    if refused := [id for id, needed in found.marks.items() if not needed]:
+        with st.expander(f"Left out of this query at your word ({len(refused)})"):
+            for id in refused:
+                _card(asked, chosen.memory.get(id, user=chosen.user), "refused", [], [])
+
+
+def ask(chosen: Chosen) -> str:
+    """The query box. Its text follows the user from page to page."""
+    if chosen.user == sample.USER:
+        st.session_state.setdefault(f"query {chosen.user}", sample.QUERY)
+    return st.text_input(
+        "Query",
+        key=f"query {chosen.user}",
+        placeholder="Ask as you would ask an assistant, and press Enter",
+        icon=":material/search:",
+        label_visibility="collapsed",
+        persist_state="session",
+    ).strip()
+
+
+def _card(asked: _Asked, record: Record, side: str, notes: list[str], badges: list[str]) -> None:
+    key, mark = f"{side}-{record.id}", asked.marks.get(record.id)
+    with st.container(border=True, horizontal=True, wrap=False, vertical_alignment="center", key=f"card-{key}"):
+        display.record(record, notes=notes, badges=badges + ["marked as needed"] * bool(mark), limit=display.BRIEF)
+        good = st.button(":material/thumb_up:", key=f"good-{key}", help="Needed", type="tertiary", disabled=bool(mark))
+        bad = st.button(
+            ":material/thumb_down:", key=f"bad-{key}", help="Not needed", type="tertiary", disabled=mark is False
+        )
+    if good or bad:
+        asked.chosen.memory.feedback(
+            asked.query,
+            user=asked.chosen.user,
+            relevant=[record.id] if good else [],
+            irrelevant=[] if good else [record.id],
+            history=asked.history,
+        )
+        display.announce("Logged the pair. It holds for this query now, and Learn can carry it over to others.")
