@@ -5,7 +5,7 @@ import sys
 import typer
 
 from jepa_memory.errors import JepaMemoryError
-from jepa_memory.interfaces.commands import chat, dashboard, experiments, learn, maintenance, store
+from jepa_memory.interfaces.commands import chat, dashboard, experiments, learn, maintenance, servers, store
 from jepa_memory.interfaces.terminal import printable
 
 app = typer.Typer(
@@ -26,6 +26,8 @@ app.command()(maintenance.doctor)
 app.command()(maintenance.backup)
 app.command()(maintenance.copy)
 app.command()(maintenance.reindex)
+app.command()(servers.serve)
+app.command()(servers.mcp)
 app.command(context_settings=experiments.TO_HYDRA)(experiments.train)
 app.command(context_settings=experiments.TO_HYDRA)(experiments.evaluate)
 

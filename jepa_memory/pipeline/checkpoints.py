@@ -28,7 +28,7 @@ class Checkpoints:
         self.follows = isinstance(checkpoint, str) and checkpoint == "default"
         self._parsed: OrderedDict[str, Checkpoint] = OrderedDict()
         self._guard = threading.Lock()
-        self.base = _shipped() if self.follows else _named(checkpoint)
+        self.base = shipped() if self.follows else _named(checkpoint)
         self.notices: tuple[str, ...] = ()
         own = store.encoder()
         spec = _spec(encoder) or own or (self.base.encoder if self.base else EncoderSpec())
@@ -90,7 +90,7 @@ def _owner(user: str | None) -> str:
     return EVERYONE if user is None else checks.name(user, "user")
 
 
-def _shipped() -> Checkpoint:
+def shipped() -> Checkpoint:
     if not ((folder := bundled("checkpoints") / "default") / DESCRIPTION).is_file():
         raise CheckpointError(
             f"The shipped checkpoint is missing from {folder}. Install jepa-memory again, or choose no checkpoint."

@@ -1,7 +1,7 @@
 """Where everything is kept: all of the SQL, written once for every database."""
 
 from jepa_memory.store.rows import Pair, Retrieval, State, Stored
-from jepa_memory.store.store import NoStoreError, Store, existing_store, is_url, open_store
+from jepa_memory.store.store import NoStoreError, Store, existing_store, is_address, open_store
 from jepa_memory.store.tables import EVERYONE, Tables
 
 __all__ = [
@@ -14,6 +14,6 @@ __all__ = [
     "Stored",
     "Tables",
     "existing_store",
-    "is_url",
+    "is_address",
     "open_store",
 ]

@@ -81,7 +81,7 @@ def open_store(location: str | os.PathLike[str]) -> Store:
 def existing_store(location: str | os.PathLike[str]) -> Store:
     """For commands that must not answer a misspelt path with a new, empty store."""
     name = _checked(location)
-    if is_url(name) or os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113 (these never raise)
+    if is_address(name) or os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113 (these never raise)
         with ExitStack() as stack:
             database = stack.enter_context(closing(_connect(name)))
             with database.reading() as connection:
@@ -92,21 +92,22 @@ def existing_store(location: str | os.PathLike[str]) -> Store:
     raise NoStoreError(f"There is no store at {name}. Check the path, or add a memory first.")
 
 
-def is_url(name: str) -> bool:
-    return name.startswith(("postgresql://", "postgres://"))
+def is_address(name: str) -> bool:
+    """Whether it is meant for a server, and so may hold a password."""
+    return _ADDRESS.search(name) is not None
 
 
 def _checked(location: object) -> str:
     name = os.fspath(location) if isinstance(location, str | os.PathLike) else None
     if not isinstance(name, str) or not name.strip():
         raise InputError("The store's path is empty or not a path. Give a file name, or leave it out for the default.")
-    if not is_url(name) and _ADDRESS.search(name):
+    if is_address(name) and not name.startswith(("postgresql://", "postgres://")):
         raise StoreError("This kind of store URL is not supported. Give a SQLite file's path or a postgresql:// URL.")
     return name
 
 
 def _connect(name: str) -> Database:
-    if not is_url(name):
+    if not is_address(name):
         return SQLite(name)
     from jepa_memory.store.postgres import Postgres
 

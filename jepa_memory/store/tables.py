@@ -65,6 +65,10 @@ class Tables:
             secrets.token_hex(8),
         )
 
+    def touch(self) -> None:
+        """Count a write that changes no record, so that a user who has only tombstones is kept."""
+        self._revisions(1)
+
     def renew(self) -> None:
         self._connection.execute("UPDATE users SET epoch = ? WHERE owner = ?", (secrets.token_hex(8), self.owner))
 
@@ -90,6 +94,11 @@ class Tables:
         )
         while chunk := list(islice(rows, _CHUNK)):
             yield [from_columns(row) for row in chunk], [self._database.unpack(row[-1], row[-2]) for row in chunk]
+
+    def of_kind(self, kind: str) -> Iterator[Stored]:
+        """In the order first stored, without their vectors."""
+        sql = f"SELECT {RECORD_COLUMNS} FROM records WHERE owner = ? AND kind = ? ORDER BY created"
+        return map(from_columns, self._run(sql, kind))
 
     def record(self, id: str) -> Stored | None:
         row = self._one(f"SELECT {RECORD_COLUMNS} FROM records WHERE owner = ? AND id = ?", id)
@@ -133,6 +142,9 @@ class Tables:
         """Each tombstone is a digest and the id of the record that had it."""
         sql = "INSERT INTO tombstones VALUES (?, ?, ?) ON CONFLICT (owner, digest) DO UPDATE SET id = excluded.id"
         self._each(sql, tombstones)
+
+    def tombstones(self) -> Iterator[tuple[str, str]]:
+        return iter(self._run("SELECT digest, id FROM tombstones WHERE owner = ? ORDER BY digest"))
 
     def buried(self, digest: str) -> str | None:
         row = self._one("SELECT id FROM tombstones WHERE owner = ? AND digest = ?", digest)
