@@ -1,13 +1,18 @@
 """Where the package's own files are, and how files are read and written safely."""
 
 import codecs
+import io
 import os
 import uuid
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 from platformdirs import user_cache_path
 
-from jepa_memory.errors import InputError
+from jepa_memory.errors import InputError, first_line
 
 _PACKAGE = Path(__file__).parent
 
@@ -23,29 +28,52 @@ def cache_folder() -> Path:
 
 
 def read_text(path: Path) -> str:
+    with open_text(path) as file:
+        return file.read()
+
+
+@contextmanager
+def open_text(path: Path | zipfile.Path) -> Iterator[io.TextIOWrapper]:
     """A text file as editors and spreadsheets save it: UTF-8, UTF-16 with its mark, or Windows-1252."""
     try:
-        data = path.read_bytes()
+        with path.open("rb") as raw:
+            # Finding the encoding takes a reading of its own, which a pipe allows only from a copy.
+            data: Any = raw if raw.seekable() else io.BytesIO(raw.read())
+            marked = data.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+            for encoding in ["utf-16"] if marked else ["utf-8-sig", "cp1252"]:
+                if _decodes(data, encoding):
+                    data.seek(0)
+                    with io.TextIOWrapper(data, encoding) as file:
+                        yield file
+                    return
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if marked else ["utf-8-sig", "cp1252"]:
-        try:
-            if "\0" not in (text := data.decode(encoding)):
-                return text
-        except UnicodeDecodeError:
-            continue
+        raise InputError(f"Cannot read {path}: {error.strerror or first_line(error)}. Check the path.") from error
     raise InputError(f"{path} is not a text file in a known encoding. Save it as UTF-8.")
 
 
+def _decodes(data: IO[bytes], encoding: str) -> bool:
+    data.seek(0)
+    try:
+        return not any("\0" in text for text in codecs.iterdecode(iter(lambda: data.read(2**20), b""), encoding))
+    except UnicodeError:
+        return False
+
+
 def write_atomically(path: Path, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """Readers see the old file or the new one, whole, whenever the process stops."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    draft = path.parent / f".{path.name}.{uuid.uuid4().hex}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
+            draft.touch(mode)
             with draft.open("wb") as file:
-                file.write(data)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

@@ -1,100 +1,157 @@
 """Rows of a CSV or JSON Lines file, as spreadsheets and people save them."""
 
 import csv
-import io
 import json
 import re
-from collections.abc import Collection, Iterator
-from datetime import datetime
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from dateutil import parser
+from dateutil import parser, tz
 
 from jepa_memory.errors import InputError
 from jepa_memory.files import read_text
 from jepa_memory.records import in_utc
 
 Row = tuple[str, dict[str, Any]]  # where it is, for errors, and its fields under lower-case names
+Reject = Callable[[str, str], None]  # takes where a row is, and what is wrong with it
 
-_LINES_ABOVE_HEADER = 10
+_LINES_ABOVE_HEADER = 20
 _LONGEST_FIELD = 2**24
-_NUMERIC_DATE = re.compile(r"(\d\d?)([/-])(\d\d?)\2\d\d")
+_FENCE = re.compile(r"\s*```\w*\s*")  # around a table that was copied from a chat
+_NUMERIC_DATE = re.compile(r"(?<![\d/-])(\d\d?)([/-])(\d\d?)\2\d\d")
+# A spreadsheet that expects another separator also starts a cell after each of these.
+_CELL_START = r"(^|[;\t\r\n])"
+_FORMULA = r"""(?=(?:['"]|[^\S\t\r\n])*+[=+\-@＝＋－＠])"""
 
 
 def read_rows(path: Path, required: Collection[str]) -> Iterator[Row]:
-    """`required` are the columns by which a CSV file's header is recognised."""
-    text = read_text(path)
+    """Stops at the first bad row. `required` are the columns by which a CSV file's header is recognised."""
+    text = tidy(read_text(path))
     if not text.strip():
         raise InputError(f"{path} is empty. Give a file with at least one row.")
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith("{"):
-        return _json_rows(path, text)
-    return _csv_rows(path, text, required)
+        return json_rows(str(path), text.split("\n"), _refuse)
+    return csv_rows(str(path), (line + "\n" for line in text.split("\n")), required, {}, _refuse)
 
 
-def _json_rows(path: Path, text: str) -> Iterator[Row]:
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if line.strip():
-            where = f"{path}, line {number}"
+def _refuse(where: str, problem: str) -> None:
+    raise InputError(f"{where}: {problem}")
+
+
+def tidy(text: str) -> str:
+    """Without the differences that nobody sees: accents stored apart from their letters, and no-break spaces."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
+
+
+def column_name(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
+def json_rows(name: str, lines: Iterable[str], reject: Reject) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        if line.strip() and not _FENCE.fullmatch(line):
+            where = f"{name}, line {number}"
             try:
-                row = json.loads(line)
+                row = json.loads(line.removeprefix("\ufeff"))  # files that were joined keep their marks
             except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "it is nested too deeply")
-                raise InputError(f"{where}: not valid JSON ({cause}). Write one whole object on each line.") from error
-            if not isinstance(row, dict):
-                raise InputError(f"{where}: not a JSON object. Write one whole object on each line.")
-            yield where, {name.strip().lower(): value for name, value in row.items()}
+                cause = getattr(error, "msg", "it is nested too deeply, or has too long a number")
+                reject(where, f"not valid JSON ({cause}). Write one whole object on each line.")
+                continue
+            if isinstance(row, dict):
+                yield where, {column_name(key): value for key, value in row.items()}
+            else:
+                reject(where, "not a JSON object. Write one whole object on each line.")
 
 
-def _csv_rows(path: Path, text: str, required: Collection[str]) -> Iterator[Row]:
+def csv_rows(
+    name: str, lines: Iterable[str], required: Collection[str], known: Mapping[str, str], reject: Reject
+) -> Iterator[Row]:
+    """`known` maps the other names by which a header is recognised to the column that each stands for."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
-    lines = io.StringIO(text, newline=None).readlines()
-    start, delimiter, header = _header(path, lines, required)
-    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, strict=True, skipinitialspace=True)
+    lines = iter(lines)
+    top = list(islice(lines, _LINES_ABOVE_HEADER))
+    start, delimiter, header = _header(name, top, required, known)
+    reader = csv.reader(chain(top[start + 1 :], lines), delimiter=delimiter, strict=True, skipinitialspace=True)
     while True:
-        where = f"{path}, line {start + 2 + reader.line_num}"
+        where = f"{name}, line {start + 2 + reader.line_num}"
         try:
             cells = [cell.strip() for cell in next(reader)]
         except StopIteration:
             return
-        except csv.Error as error:
+        except csv.Error as error:  # where the next row starts is anybody's guess, so the rest is not read
             raise InputError(f"{where}: {error}. Check that every quotation mark is closed.") from error
         if any(cells[len(header) :]):
-            raise InputError(f"{where}: more cells than the header has. Quote any text that holds {delimiter!r}.")
-        if any(cells):
-            yield where, {name: cell for name, cell in zip(header, cells, strict=False) if cell}
+            reject(where, f"more cells than the header has. Quote any text that holds {delimiter!r}.")
+        elif any(cells) and not _FENCE.fullmatch("".join(cells)) and list(map(column_name, cells)) != header:
+            yield where, {column: cell for column, cell in zip(header, cells, strict=False) if cell}
 
 
-def _header(path: Path, lines: list[str], required: Collection[str]) -> tuple[int, str, list[str]]:
+def _header(
+    name: str, lines: list[str], required: Collection[str], known: Mapping[str, str]
+) -> tuple[int, str, list[str]]:
     tries = [
-        (number, delimiter, [cell.strip().lower() for cell in cells])
-        for number, line in enumerate(lines[:_LINES_ABOVE_HEADER])
+        (number, delimiter, list(map(column_name, cells)))
+        for number, line in enumerate(lines)
         for delimiter in ",;\t|"
-        for cells in csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+        for cells in csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)
     ]
-    start, delimiter, header = max(tries, key=lambda each: len(set(required) & set(each[2])), default=(0, ",", []))
-    if missing := [name for name in required if name not in header]:
-        raise InputError(f"{path} has no column {missing[0]!r}. Its header needs: {', '.join(required)}.")
-    if twice := [name for name in header if name and header.count(name) > 1]:
-        raise InputError(f"{path} has the column {twice[0]!r} twice. Rename or remove one.")
+
+    def meant(header: list[str]) -> set[str]:
+        return {known.get(column, column) for column in header}
+
+    def likeness(header: list[str]) -> tuple[int, int]:
+        return len(meant(header) & {*required}), len(meant(header) & {*known.values()})
+
+    start, delimiter, header = max(tries, key=lambda each: likeness(each[2]), default=(0, ",", []))
+    if missing := [column for column in required if column not in meant(header)]:
+        raise InputError(f"{name} has no column {missing[0]!r}. Its header needs: {', '.join(required)}.")
+    if twice := [column for column in header if column and header.count(column) > 1]:
+        raise InputError(f"{name} has the column {twice[0]!r} twice. Rename or remove one.")
     return start, delimiter, header
 
 
+def as_cell(text: str) -> str:
+    """With an apostrophe before whatever a spreadsheet would run as a formula."""
+    return re.sub(_CELL_START + _FORMULA, r"\1'", text)
+
+
+def from_cell(cell: str) -> str:
+    return re.sub(f"{_CELL_START}'{_FORMULA}", r"\1", cell)
+
+
 def read_time(text: str) -> datetime:
-    """ISO 8601, or any spelling that names one day beyond doubt. Raises ValueError with the remedy."""
-    text = text.strip()
+    """ISO 8601, Unix time, or any spelling that names one day beyond doubt. Raises ValueError with the remedy."""
+    text = unicodedata.normalize("NFKC", text).strip()
+    if re.fullmatch(r"[0-9]{9,10}(\.[0-9]*)?|[0-9]{13}(\.[0-9]*)?", text):
+        return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
     try:
         return in_utc(datetime.fromisoformat(text))
     except (ValueError, OverflowError):
         pass
-    if (found := _NUMERIC_DATE.match(text)) and max(int(found[1]), int(found[3])) <= 12 and found[1] != found[3]:
-        raise ValueError(f"{text!r} may be day first or month first; write it as YYYY-MM-DD")
-    dotted = re.match(r"\d\d?\.\d\d?\.", text) is not None
+    if (found := _NUMERIC_DATE.search(text)) and 12 >= int(found[1]) != int(found[3]) <= 12:
+        raise ValueError(f"{text[:40]!r} may be day first or month first; write it as YYYY-MM-DD")
+    dotted = re.search(r"(?<![\d.])\d\d?\. ?\d\d?\. ?\d\d", text) is not None
+    # dateutil reads GMT+2 as POSIX does, two hours west.
+    plain = re.sub(r"(GMT|UTC)(?=[+-]\d)|\(.{1,40}\)$", "", re.sub(r"(\d+)年(\d+)月(\d+)日", r"\1-\2-\3 ", text[:200]))
     try:
         # Two defaults give one answer only if the text names year, month and day.
-        first, second = (parser.parse(text, default=datetime(n, n, n), dayfirst=dotted) for n in (1, 3))  # noqa: DTZ001
+        defaults = (datetime(n, n, n) for n in (1, 3))  # noqa: DTZ001
+        first, second = (parser.parse(plain, default=each, dayfirst=dotted, tzinfos=_zone) for each in defaults)
         if first == second:
             return in_utc(first)
-    except (ValueError, OverflowError):
+    except LookupError:
+        raise ValueError(f"{text[:40]!r} names a time zone; write its offset, such as -05:00") from None
+    except (ValueError, ArithmeticError):
         pass
     raise ValueError(f"{text[:40]!r} is not a date; write it as YYYY-MM-DD")
+
+
+def _zone(name: str | None, offset: int | None) -> Any:
+    """An abbreviation such as CST means several zones, and dateutil would ignore it or take the host's."""
+    if name and offset is None:
+        raise LookupError(name)
+    return tz.tzoffset(name, offset or 0)

@@ -7,7 +7,7 @@ from jepa_memory.errors import StoreError
 from jepa_memory.pipeline import checks, summaries
 from jepa_memory.pipeline.browse import latest
 from jepa_memory.pipeline.external import attempt
-from jepa_memory.pipeline.messages import session_digest, stored_digest, timed_digest
+from jepa_memory.pipeline.messages import session_digest, stored_digest, text_digest, timed_digest
 from jepa_memory.pipeline.traces import ERASED, Traces, cut, id_digest, moved, topic_words
 from jepa_memory.pipeline.view import CONDENSED, Scope, View, scope_of
 from jepa_memory.pipeline.workspace import Edit, Workspace
@@ -134,7 +134,8 @@ def _bury(edit: Edit, view: View, gone: set[str], redacted: Iterable[str]) -> No
         if record.kind == "message":
             edit.tables.bury([(timed_digest(user, record), record.id), (session_digest(user, record), record.id)])
         elif record.kind == "fact":
-            edit.tables.bury([(timed_digest(user, record), record.id), (id_digest(record.id), record.id)])
+            edit.tables.bury([(timed_digest(user, record), record.id), (text_digest(user, record), record.id)])
+    edit.tables.bury((id_digest(id), id) for id in gone)
 
 
 def _unlink(edit: Edit, view: View, gone: set[str], cuts: dict[str, list[Span]]) -> None:

@@ -1,6 +1,6 @@
 """Keeping facts true: a repeat reinforces, a change supersedes, and the rest is new."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -83,35 +83,55 @@ def _reinforce(edit: Edit, known: Record, draft: Stored, at: datetime) -> None:
     edit.tables.update(Stored(merged, {**edit.view.spans.get(known.id, {}), **(draft.spans or {})}))
 
 
+@dataclass(frozen=True)
+class Given:
+    """A fact as given, once checked. Its `at` is None where it came without a time."""
+
+    draft: Record
+    overrides: dict[str, Any]  # of its description: category, tags, importance and so on
+    mark: str | None = None  # a further digest by which it is known from now on
+
+    @classmethod
+    def of(cls, text: str, at: checks.Moment | None, **given: Any) -> "Given":
+        moment = None if at is None else checks.moment(at, "at")
+        return cls(Record(id=new_id(), text=_statement(text), at=moment), _overrides(given))
+
+
 def add(workspace: Workspace, texts: Iterable[str], user: str, at: checks.Moment | None, **given: Any) -> list[Record]:
-    """Facts as given. `given` holds what overrides their description: category, tags, importance and so on."""
     checks.name(user, "user")
-    overrides = _overrides(given)
-    moment = workspace.now() if at is None else checks.moment(at, "at")
+    overrides, moment = _overrides(given), None if at is None else checks.moment(at, "at")
     drafts = [Record(id=new_id(), text=_statement(text), at=moment) for text in checks.items(texts, "texts")]
-    if not drafts:
-        return []
-    vectors = embed(workspace.encoder, drafts)
-    described = workspace.extractor.describe([draft.text for draft in drafts], np.stack([each[0] for each in vectors]))
-    changes, results = Changes(), []
-    with workspace.edit(user) as edit:
-        edit.retire_expired(workspace.now())
-        for draft, own, about in zip(drafts, vectors, described, strict=True):
-            fact = replace(draft, category=about.category, importance=about.importance, pinned=about.pinned)
-            fact = replace(fact, **overrides)
-            known = None if at is None else _imported_before(edit, fact)
-            results.append(known or settle(edit, Stored(fact), own, changes, moment))
-            if at is not None and results[-1] not in (known, fact.id):  # a repeat has no row to be known by
-                edit.tables.bury([(timed_digest(user, fact), results[-1])])
-        view = edit.view
-        for id in dict.fromkeys(changes.reinforced):
-            if corrected := {key: overrides[key] for key in overrides.keys() & {"category", "importance", "pinned"}}:
-                edit.change(replace(view[id], **corrected))
-        view = edit.view
-        records = [view.index.get(id) or replace(d, id=id, text=ERASED) for id, d in zip(results, drafts, strict=True)]
+    records, changes = keep_facts(workspace, [Given(draft, overrides) for draft in drafts], user)
     if changes.new:
         compression.schedule(workspace, user)
     return records
+
+
+def keep_facts(workspace: Workspace, given: Sequence[Given], user: str) -> tuple[list[Record], Changes]:
+    """In one transaction. Returns the record that stands for each."""
+    changes, now = Changes(), workspace.now()
+    if not (drafts := [replace(each.draft, at=each.draft.at or now) for each in given]):
+        return [], changes
+    vectors = embed(workspace.encoder, drafts)
+    described = workspace.extractor.describe([draft.text for draft in drafts], np.stack([each[0] for each in vectors]))
+    results = []
+    with workspace.edit(user) as edit:
+        edit.retire_expired(now)
+        for each, draft, own, about in zip(given, drafts, vectors, described, strict=True):
+            fact = replace(draft, category=about.category, importance=about.importance, pinned=about.pinned)
+            fact, at, overrides = replace(fact, **each.overrides), each.draft.at, each.overrides
+            known = (each.mark and edit.tables.buried(each.mark)) or (at and _imported_before(edit, fact))
+            results.append(id := known or settle(edit, Stored(fact), own, changes, at or now))
+            if each.mark:
+                edit.tables.bury([(each.mark, id)])
+            if id not in (known, fact.id):
+                if at is not None:  # a repeat has no row to be known by
+                    edit.tables.bury([(timed_digest(user, fact), id)])
+                if corrected := {k: overrides[k] for k in overrides.keys() & {"category", "importance", "pinned"}}:
+                    edit.change(replace(edit.view[id], **corrected))
+        view = edit.view
+        records = [view.index.get(id) or replace(d, id=id, text=ERASED) for id, d in zip(results, drafts, strict=True)]
+    return records, changes
 
 
 def _imported_before(edit: Edit, fact: Record) -> str | None:

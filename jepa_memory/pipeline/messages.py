@@ -70,6 +70,11 @@ def session_digest(user: str, record: Record) -> str:
     return digest(user, record.kind, record.role, record.speaker, record.text, "in", record.session)
 
 
+def text_digest(user: str, record: Record) -> str:
+    """For an erased fact, which no file may bring back, whatever time it gives."""
+    return digest(user, record.kind, " ".join(record.text.casefold().split()).rstrip(".!。"))
+
+
 def stored_digest(user: str, record: Record) -> str:
     """A system prompt comes again with every request, so it is kept once in each session."""
     return session_digest(user, record) if record.role == "system" else timed_digest(user, record)

@@ -1,7 +1,7 @@
 """Storing a conversation's messages, and the facts that they state."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -29,9 +29,22 @@ def observe(
     workspace: Workspace, messages: Message | Iterable[Message], user: str, session: str | None, extract: bool
 ) -> Observed:
     checks.flag(extract, "extract")
-    given, now = read_messages(messages, checks.optional_name(session, "session")), workspace.now()
+    given = read_messages(messages, checks.optional_name(session, "session"))
+    seen = keep_messages(workspace, given, user, extract, {})
+    if extract and seen.added and session is not None:
+        summaries.schedule(workspace, user, session)
+    if seen.facts:
+        compression.schedule(workspace, user)
+    return seen
+
+
+def keep_messages(
+    workspace: Workspace, given: Sequence[Record], user: str, extract: bool, marks: Mapping[str, str]
+) -> Observed:
+    """`marks` holds, by provisional id, a further digest by which a message is known from now on."""
+    now = workspace.now()
     with workspace.store.reading(checks.name(user, "user")) as tables:
-        known = _known(tables, given, now)
+        known = _known(tables, given, now, marks)
     # The slow steps come before the transaction, so that they keep no other writer waiting.
     fresh = [replace(message, at=message.at or now) for message in given if message.id not in known]
     drafts, notices = _extract(workspace, fresh) if extract else ([], [])
@@ -39,9 +52,10 @@ def observe(
     vectors = dict(zip((record.id for record in records), embed(workspace.encoder, records), strict=True))
     changes = Changes()
     with workspace.edit(user) as edit:
-        known |= _known(edit.tables, given, now)  # another writer may have had the same messages
+        known |= _known(edit.tables, given, now, marks)  # another writer may have had the same messages
         fresh = [message for message in fresh if message.id not in known]
         edit.tables.insert([(Stored(message), vectors[message.id], stored_digest(user, message)) for message in fresh])
+        edit.tables.bury((mark, known[id].id if id in known else id) for id, mark in marks.items())
         if drafts := [draft for draft in drafts if draft.record.sources[0] not in known]:
             edit.retire_expired(now)
         for draft in drafts:
@@ -53,10 +67,6 @@ def observe(
     if any(ERASED in known[m.id].text and known[m.id].text != m.text for m in given if m.id in known):
         notices.append("A message that was erased came again, and was not stored.")
     notices += edit.notices + workspace.background.notices(user)
-    if extract and fresh and session is not None:
-        summaries.schedule(workspace, user, session)
-    if facts:
-        compression.schedule(workspace, user)
     return Observed(
         messages=[known.get(message.id) or replace(message, at=message.at or now) for message in given],
         facts=facts,
@@ -67,7 +77,7 @@ def observe(
     )
 
 
-def _known(tables: Tables, messages: Sequence[Record], now: datetime) -> dict[str, Record]:
+def _known(tables: Tables, messages: Sequence[Record], now: datetime, marks: Mapping[str, str]) -> dict[str, Record]:
     """The messages that need no storing, by their provisional ids, each with the record that stands for it."""
     known, seen = {}, Counter[str]()
     twins: dict[str, list[str]] = {}
@@ -80,6 +90,8 @@ def _known(tables: Tables, messages: Sequence[Record], now: datetime) -> dict[st
                 twins[digest] = tables.with_digest(digest)
             id = twins[digest][seen[digest]] if seen[digest] < len(twins[digest]) else None
             seen[digest] += 1
+        if message.id in marks:
+            id = tables.buried(marks[message.id]) or id
         id = id or tables.buried((timed_digest if message.at else session_digest)(tables.owner, message))
         if id and (stored := tables.record(id)):
             known[message.id] = stored.record

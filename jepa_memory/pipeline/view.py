@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from jepa_memory.conversation import build_profile
+from jepa_memory.encoders import Array
 from jepa_memory.errors import NotFoundError
 from jepa_memory.extraction import profile_fields
 from jepa_memory.records import Record
@@ -47,7 +48,7 @@ class View:
 
     def catch_up(self, tables: Tables, state: State) -> None:
         changed = []
-        for rows, vectors in tables.records(after=self.state.revision):
+        for rows, vectors in self._written(tables):
             known = [self.index.get(row.record.id) is not None for row in rows]
             changed += [row.record for row, old in zip(rows, known, strict=True) if old]
             new = [position for position, old in enumerate(known) if not old]
@@ -63,6 +64,9 @@ class View:
             self.index.replace(record)
         links = len(self.spans) + len(self.stated) + len(self.successors) + len(self.sessions) + len(self.summaries)
         self.state, self.nbytes = state, self.index.nbytes + _LINK_BYTES * links
+
+    def _written(self, tables: Tables) -> Iterator[tuple[list[Stored], list[Array]]]:
+        return tables.records(after=self.state.revision)
 
     def _note_new(self, record: Record) -> None:
         if record.kind == "message":

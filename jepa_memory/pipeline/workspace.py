@@ -173,7 +173,7 @@ def _current(store: Store, tables: Tables, encoder: Encoder, view: View | None) 
     # A revision that went back means that the file was restored from a backup.
     if view is None or view.state.epoch != state.epoch or view.state.revision > state.revision:
         store.require(tables, encoder.spec)
-        view = View(state.epoch)
+        view = (View if view is None else type(view))(state.epoch)
     if view.state != state:
         view.catch_up(tables, state)
     return view
