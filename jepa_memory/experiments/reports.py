@@ -115,7 +115,7 @@ def write_json(report: Mapping[str, Any], path: Path) -> None:
 
 
 def write_trec(outcomes: Outcomes, folder: Path) -> None:
-    """A run for each retriever, and the qrels. Scores count down from the ranks, so no tool can break a tie its own way."""
+    """A run for each retriever, and the qrels. Scores follow the ranks, so no tool breaks a tie its own way."""
     outcomes = labelled(outcomes)
     qrels = [f"q{n} 0 {quote(id)} 1\n" for n, each in enumerate(outcomes["raw"]) for id in each.case.label.relevant]
     write_atomically(folder / "qrels.txt", "".join(qrels).encode())

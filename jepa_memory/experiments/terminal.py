@@ -86,6 +86,5 @@ def show_details(report: dict[str, Any]) -> None:
             say(f"\n{title} (rank with raw → with the predictor)")
         for each in report[key][:3]:
             before, after = (each[name] or ">50" for name in ("raw", "predictor"))
-            say(
-                f"  {before:>3} → {after:<3} {printable(each['query'], 66)}\n            {printable(each['memory'], 66)}"
-            )
+            say(f"  {before:>3} → {after:<3} {printable(each['query'], 66)}")
+            say(f"            {printable(each['memory'], 66)}")

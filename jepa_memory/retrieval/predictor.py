@@ -12,7 +12,6 @@ Weights = Mapping[str, Array]
 
 DECAY = 0.7  # of a turn's weight, for each step back
 GATE = 0.5  # the earlier turns' weight beside the query's 1, until it is learned
-SHARPNESS = 4.0  # how fast a radial unit falls silent as the query leaves its centre
 
 
 def gelu(x: Array) -> Array:
@@ -57,6 +56,4 @@ class Predictor:
             moved = moved + dense(weights, "linear", x)
         if "hidden.weight" in weights:
             moved = moved + dense(weights, "out", gelu(dense(weights, "hidden", x * len(x) ** 0.5)))
-        if "centres" in weights:
-            moved = moved + dense(weights, "out", np.exp(SHARPNESS * (weights["centres"] @ x - 1)))
         return unit(moved).astype(np.float32)

@@ -53,9 +53,6 @@ class Pairs:
     def mean_memory(self) -> Tensor:
         return torch.from_numpy(np.concatenate([memories for memories, _ in self._shelves]).mean(axis=0))
 
-    def queries(self) -> Tensor:
-        return torch.from_numpy(np.stack([pair.query for _, pairs in self._shelves for pair in pairs]))
-
     def batches(self, size: int, random: np.random.Generator) -> Iterator[Batch]:
         chunks = []
         for memories, pairs in self._shelves:

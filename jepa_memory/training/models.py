@@ -4,12 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jepa_memory.retrieval.predictor import GATE, SHARPNESS, Predictor
+from jepa_memory.retrieval.predictor import GATE, Predictor
 from jepa_memory.retrieval.query import TURNS
-from jepa_memory.training.batches import Pairs
 from jepa_memory.training.recipe import ModelSettings
-
-_CLUSTERING_ROUNDS = 3
 
 
 class Context(nn.Module):
@@ -34,12 +31,8 @@ class Residual(nn.Module):
 
     def __init__(self, width: int, settings: ModelSettings) -> None:
         super().__init__()
-        self.settings = settings
         self.context = Context(width) if settings.context else None
         self.dropout = nn.Dropout(settings.dropout)
-
-    def prepare(self, pairs: Pairs) -> None:
-        """Take what is not learned by gradient from the training pairs."""
 
     def step(self, x: Tensor) -> Tensor:
         return torch.zeros_like(x)
@@ -65,8 +58,7 @@ class Linear(Residual):
 class MeanShift(Linear):
     """q + shift (mean memory - q). Nothing is learned by gradient."""
 
-    def prepare(self, pairs: Pairs) -> None:
-        mean, shift = pairs.mean_memory(), self.settings.shift
+    def aim(self, mean: Tensor, shift: float) -> None:
         self.requires_grad_(False)
         self.linear.weight.copy_(-shift * torch.eye(len(mean)))
         self.linear.bias.copy_(shift * mean)
@@ -83,31 +75,6 @@ class Mlp(Residual):
         return self.out(self.dropout(functional.gelu(self.hidden(self.dropout(scaled)), approximate="tanh")))
 
 
-class Radial(Residual):
-    """An MLP whose hidden units each answer to one cluster of training queries.
-
-    A pair then moves only the queries near its own, and a query unlike any in training is left alone.
-    """
-
-    centres: Tensor
-
-    def __init__(self, width: int, settings: ModelSettings) -> None:
-        super().__init__(width, settings)
-        self.register_buffer("centres", torch.zeros(settings.hidden, width))
-        self.out = _zeros(settings.hidden, width)
-
-    def prepare(self, pairs: Pairs) -> None:
-        queries = pairs.queries()
-        centres = queries[torch.randperm(len(queries))[: self.settings.hidden]]
-        for _ in range(_CLUSTERING_ROUNDS):
-            nearest = torch.cat([(part @ centres.T).argmax(-1) for part in queries.split(4096)])
-            centres = functional.normalize((1e-3 * centres).index_add(0, nearest, queries), dim=-1)
-        self.centres, self.out = centres, _zeros(len(centres), centres.shape[1])
-
-    def step(self, x: Tensor) -> Tensor:
-        return self.out(self.dropout(torch.exp(SHARPNESS * (x @ self.centres.T - 1))))
-
-
 def _zeros(inputs: int, outputs: int) -> nn.Linear:
     layer = nn.Linear(inputs, outputs)
     nn.init.zeros_(layer.weight)
@@ -115,4 +82,4 @@ def _zeros(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
-MODELS: dict[str, type[Residual]] = {"identity": Residual, "mean_shift": MeanShift, "linear": Linear, "mlp": Mlp, "radial": Radial}
+MODELS: dict[str, type[Residual]] = {"identity": Residual, "mean_shift": MeanShift, "linear": Linear, "mlp": Mlp}

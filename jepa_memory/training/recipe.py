@@ -14,7 +14,7 @@ class Section(BaseModel):
 
 
 class ModelSettings(Section):
-    name: Literal["identity", "mean_shift", "linear", "mlp", "radial"]
+    name: Literal["identity", "mean_shift", "linear", "mlp"]
     context: bool = False
     hidden: PositiveInt = 512
     dropout: Share = 0

@@ -13,7 +13,7 @@ from jepa_memory.retrieval.predictor import Predictor
 from jepa_memory.training.batches import Pairs
 from jepa_memory.training.losses import LOSSES, identity_pull
 from jepa_memory.training.metrics import effective_rank
-from jepa_memory.training.models import MODELS, Residual
+from jepa_memory.training.models import MODELS, MeanShift, Residual
 from jepa_memory.training.recipe import Recipe
 
 _CONTEXT_SPEED = 100  # its few weights are of order one, and would hardly move at the MLP's rate
@@ -54,8 +54,8 @@ def train(pairs: Pairs, width: int, recipe: Recipe, start: Predictor | None = No
     model = MODELS[recipe.model.name](width, recipe.model)
     if start:
         model.load_state_dict({name: torch.tensor(values) for name, values in start.weights.items()})
-    else:
-        model.prepare(pairs)
+    elif isinstance(model, MeanShift):
+        model.aim(pairs.mean_memory(), recipe.model.shift)
     yield model.to(choose_device(recipe.device)).eval(), math.nan
 
     settings, random = recipe.trainer, np.random.default_rng(recipe.seed)

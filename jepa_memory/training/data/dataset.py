@@ -15,6 +15,7 @@ class Query:
     history: tuple[str, ...] = ()  # the user's earlier turns, oldest first
     at: datetime | None = None
     category: str | None = None  # for reports only
+    answer: str | None = None  # the reference, where answers are marked
     weight: float = 1.0
     origin: str | None = None  # of a logged query: feedback, used, judged, generated or source
     irrelevant: tuple[str, ...] = ()  # memories that were marked as not needed

@@ -45,6 +45,7 @@ class _Query(_Form):
     history: list[_Turn | str] | None = None
     at: _Time | None = None
     category: str | None = None
+    answer: str | None = None
 
 
 class _User(_Form):
@@ -124,7 +125,7 @@ def _query(form: _Query) -> Query:
     turns = [_Turn(content=turn) if isinstance(turn, str) else turn for turn in form.history or []]
     history = tuple(turn.content for turn in turns if turn.role == "user" and turn.content)
     relevant = tuple(dict.fromkeys(form.relevant))
-    return Query(text=form.text, relevant=relevant, history=history, at=form.at, category=form.category)
+    return Query(**form.model_dump(exclude={"relevant", "history"}), relevant=relevant, history=history)
 
 
 def _flat(rows: list[Row], source: str) -> list[User]:

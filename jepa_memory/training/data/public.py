@@ -65,8 +65,9 @@ def _locomo_user(sample: dict[str, Any]) -> User:
         cited = [f"D{int(s)}:{int(t)}" for s, t in re.findall(r"D:?(\d+):(\d+)", " ".join(item["evidence"]))]
         relevant = tuple(dict.fromkeys(turn for turn in cited if turn in ids))
         if relevant and item["category"] in _LOCOMO_CATEGORIES:
+            category = _LOCOMO_CATEGORIES[item["category"]]
             queries.append(
-                Query(text=item["question"], relevant=relevant, category=_LOCOMO_CATEGORIES[item["category"]])
+                Query(text=item["question"], relevant=relevant, category=category, answer=str(item["answer"]))
             )
     return User(name=sample["sample_id"], source="locomo", memories=tuple(memories), queries=tuple(queries))
 

@@ -1,0 +1,144 @@
+"""The end-to-end comparison: conversations go through the real `Memory`, and questions through its `context`."""
+
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from jepa_memory.errors import InputError, LLMError
+from jepa_memory.experiments import evaluation
+from jepa_memory.experiments.answers import is_answered
+from jepa_memory.experiments.datasets import load_users
+from jepa_memory.experiments.evaluation import Trial, trials
+from jepa_memory.experiments.reports import write_json
+from jepa_memory.experiments.strategies import Strategy, reach, strategies
+from jepa_memory.experiments.terminal import progress, say, show_table, signed
+from jepa_memory.llm import LLM
+from jepa_memory.memory import Memory
+from jepa_memory.records import Record
+from jepa_memory.training.data.dataset import Query, User
+from jepa_memory.training.metrics import interval
+
+_COMPARED = [("predictor", "whitening"), ("predictor", "raw"), ("full", "hybrid"), ("full", "raw")]
+_UNDATED = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+class Settings(evaluation.Settings):
+    max_tokens: PositiveInt
+    answers: NonNegativeInt  # how many of each user's questions the LLM answers, when one is configured
+
+
+@dataclass(frozen=True)
+class Result:
+    user: str
+    evidence: float  # the share of the question's evidence that the prompt quotes whole
+    in_part: float
+    tokens: int
+    milliseconds: float
+    correct: bool | None
+
+
+def run(job: Settings) -> None:
+    llm = LLM.from_environment() if job.answers else None
+    results: dict[str, list[Result]] = {}
+    notices: dict[str, None] = {}
+    for trial in trials(job, load_users(job.data)):
+        notices |= dict.fromkeys(trial.notices)
+        users = [user for user in trial.users if user.labelled]
+        with progress("Replaying", quiet=job.sweep) as report:
+            for done, user in enumerate(users):
+                report("", done / len(users))
+                for name, result in _replay(job, trial, user, llm):
+                    results.setdefault(name, []).append(result)
+    summary = _summary(results) | {"max_tokens": job.max_tokens, "notices": list(notices)}
+    write_json(summary, job.report_path)
+    _show(job, summary)
+
+
+def _replay(job: Settings, trial: Trial, user: User, llm: LLM | None) -> Iterator[tuple[str, Result]]:
+    if user.pool:
+        raise InputError("This data set is one shared pool, with no conversation to replay. Try data=locomo.")
+    now = max(memory.at or _UNDATED for memory in user.memories) + timedelta(days=1)
+    encoder = job.load_encoder(trial.checkpoint.encoder)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        open_memory = partial(Memory, Path(folder) / "replay.db", llm=None, clock=lambda: now, log=False)
+        with open_memory(checkpoint=None, encoder=encoder) as memory:
+            stored = store(memory, user, extract=True)
+        # Opened again without the embedding cache, so that the latency includes encoding the question.
+        named = strategies(open_memory, stack, trial.checkpoint, user.name, job.max_tokens)
+        for position, query in enumerate(user.labelled):
+            evidence = [stored[id] for id in query.relevant]
+            for name, strategy in named.items():
+                yield name, _ask(strategy, user, query, evidence, llm if position < job.answers else None)
+
+
+def store(memory: Memory, user: User, *, extract: bool) -> dict[str, Record]:
+    """Observes the user's memories as messages, session by session. Returns what each became, by its own id."""
+    stored = {}
+    for session, group in groupby(user.memories, key=lambda record: record.session):
+        records = list(group)
+        messages = [{"role": r.role or "user", "content": r.text, "name": r.speaker, "at": r.at} for r in records]
+        seen = memory.observe(messages, user=user.name, session=session, extract=extract)
+        stored |= {record.id: message for record, message in zip(records, seen.messages, strict=True)}
+    if extract:
+        memory.archive(user=user.name)
+    return stored
+
+
+def _ask(strategy: Strategy, user: User, query: Query, evidence: Sequence[Record], llm: LLM | None) -> Result:
+    start = time.perf_counter()
+    prompt = strategy(query)
+    elapsed = time.perf_counter() - start
+    correct = None
+    if llm and query.answer:
+        with suppress(LLMError):  # left unmarked, and the report counts the marked ones
+            correct = is_answered(llm, query.text, query.answer, prompt.text)
+    found = reach(prompt, evidence)
+    return Result(user.name, found.whole, found.partly, prompt.tokens, 1000 * elapsed, correct)
+
+
+def _summary(results: dict[str, list[Result]]) -> dict[str, Any]:
+    rows, gains = {}, {}
+    for name, each in results.items():
+        marked = [result.correct for result in each if result.correct is not None]
+        rows[name] = {
+            "evidence": fmean(result.evidence for result in each),
+            "evidence_in_part": fmean(result.in_part for result in each),
+            "tokens": fmean(result.tokens for result in each),
+            "most_tokens": max(result.tokens for result in each),
+            "milliseconds": median(result.milliseconds for result in each),
+            "answers": fmean(marked) if marked else None,
+            "answered": len(marked),
+        }
+    for name, base in _COMPARED:
+        differences = [a.evidence - b.evidence for a, b in zip(results[name], results[base], strict=True)]
+        low, high = interval(differences, [result.user for result in results[name]])
+        gains[f"{name} over {base}"] = {"mean": fmean(differences), "low": low, "high": high}
+    return {"strategies": rows, "gains": gains, "queries": len(results["full"])}
+
+
+def _show(job: Settings, summary: dict[str, Any]) -> None:
+    rows = [
+        [
+            *(name, row["evidence"], row["evidence_in_part"], round(row["tokens"]), f"{row['milliseconds']:.1f}"),
+            f"{row['answers']:.3f} of {row['answered']}" if row["answered"] else "",
+        ]
+        for name, row in summary["strategies"].items()
+    ]
+    title = f"{job.data.name}: evidence in a prompt of {job.max_tokens} tokens, {summary['queries']} queries"
+    show_table(title, ["", "evidence", "or part of it", "tokens", "median ms", "answers"], rows)
+    say()
+    for name, gain in summary["gains"].items():
+        say(f"  {name:<26}{signed(gain)}")
+    if all(row["answers"] is None for row in summary["strategies"].values()):
+        say("\nAnswers were not scored: that takes a configured LLM that answers, and data with reference answers.")
+    say(*(f"\n{notice}" for notice in summary["notices"]), f"\nReport: {job.report_path}")
