@@ -7,13 +7,16 @@ from jepa_memory.errors import CheckpointError, InputError, JepaMemoryError, LLM
 from jepa_memory.records import Hit, Record
 
 if TYPE_CHECKING:
+    from jepa_memory.asynchronous import AsyncMemory
     from jepa_memory.conversation import ContextPolicy
     from jepa_memory.extraction import ExtractionSettings
+    from jepa_memory.interfaces.tools import MemoryTools
     from jepa_memory.llm import LLM
     from jepa_memory.memory import Memory
 
 __all__ = [
     "LLM",
+    "AsyncMemory",
     "CheckpointError",
     "ContextPolicy",
     "ExtractionSettings",
@@ -22,13 +25,21 @@ __all__ = [
     "JepaMemoryError",
     "LLMError",
     "Memory",
+    "MemoryTools",
     "NotFoundError",
     "Record",
     "StoreError",
 ]
 
 # Imported on first use, so that `import jepa_memory` and `--help` load nothing heavy.
-_LAZY = {"ContextPolicy": "conversation", "ExtractionSettings": "extraction", "LLM": "llm", "Memory": "memory"}
+_LAZY = {
+    "AsyncMemory": "asynchronous",
+    "ContextPolicy": "conversation",
+    "ExtractionSettings": "extraction",
+    "LLM": "llm",
+    "Memory": "memory",
+    "MemoryTools": "interfaces.tools",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -33,6 +33,10 @@ class DownloadError(JepaMemoryError):
 class LLMError(JepaMemoryError):
     """An LLM that could not be reached, or whose answer cannot be used."""
 
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status  # the HTTP status that it answered with, if it did
+
 
 class TrainingError(JepaMemoryError):
     """A training run that produced nothing usable."""

@@ -17,23 +17,32 @@ _SETTLED = 100  # characters; no mark is this long
 class Marks:
     def __init__(self) -> None:
         self.numbers: list[int] = []
+        self._text, self._sent = "", 0
 
     def strip(self, pieces: Iterable[str]) -> Iterator[str]:
         """The reply without its marks, each part as soon as it cannot be the start of one."""
-        text, sent = "", 0
-        for piece in pieces:
-            text += piece
-            visible = _MARK.sub("", text).lstrip()
-            held = _UNDECIDED.search(visible, max(sent, len(visible) - 40))
-            if (end := held.start() if held else len(visible)) > sent:
-                yield visible[sent:end]
-                sent = end
-            if sent == len(visible) > _SETTLED and "[" not in text[-_SETTLED:]:
-                self._note(text)
-                text, sent = text[-1], 1  # or a long reply would be read again for every piece
-        self._note(text)
-        if rest := _CUT.sub("", _MARK.sub("", text)).strip()[sent:]:
+        yield from filter(None, map(self.feed, pieces))
+        if rest := self.finish():
             yield rest
+
+    def feed(self, piece: str) -> str:
+        """What can be shown, now that this piece has come."""
+        self._text += piece
+        visible = _MARK.sub("", self._text).lstrip()
+        held = _UNDECIDED.search(visible, max(self._sent, len(visible) - 40))
+        shown = visible[self._sent : held.start() if held else len(visible)]
+        self._sent += len(shown)
+        if self._sent == len(visible) > _SETTLED and "[" not in self._text[-_SETTLED:]:
+            self._note(self._text)
+            self._text, self._sent = self._text[-1], 1  # or a long reply would be read again for every piece
+        return shown
+
+    def finish(self) -> str:
+        """What was held back, and is no mark after all."""
+        self._note(self._text)
+        rest = _CUT.sub("", _MARK.sub("", self._text)).strip()[self._sent :]
+        self._sent += len(rest)
+        return rest
 
     def _note(self, text: str) -> None:
         cited = " ".join(mark["numbers"] for mark in _MARK.finditer(text))

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from jepa_memory.errors import JepaMemoryError
-from jepa_memory.interfaces.commands import chat, dashboard, experiments, learn, maintenance, servers, store
+from jepa_memory.interfaces.commands import chat, dashboard, experiments, learn, maintenance, servers, store, transfer
 from jepa_memory.interfaces.terminal import printable
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ app.command()(store.add)
 app.command()(store.search)
 app.command("list")(store.list_records)
 app.command()(store.forget)
+app.command("import")(transfer.import_)
+app.command()(transfer.export)
 app.command()(learn.learn)
 app.command()(dashboard.dashboard)
 app.command()(maintenance.doctor)

@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property
 from io import StringIO
 from pathlib import Path
@@ -13,7 +14,7 @@ from dotenv import dotenv_values
 
 from jepa_memory.errors import InputError, LLMError
 from jepa_memory.files import read_text
-from jepa_memory.llm.replies import events, failure, parse_json, texts
+from jepa_memory.llm.replies import events, failure, parse_json, parsed, texts
 
 if TYPE_CHECKING:
     import openai
@@ -50,7 +51,7 @@ class LLM:
     @classmethod
     def from_environment(cls) -> "LLM | None":
         """From the variables, or else from ./.env. None when neither names a key or an address."""
-        values = _dotenv() | dict(os.environ)
+        values = environment()
         base_url, model, key, timeout = (
             (values.get(f"JEPA_MEMORY_LLM_{name}") or "").strip()
             for name in ("BASE_URL", "MODEL", "API_KEY", "TIMEOUT")
@@ -90,6 +91,11 @@ class LLM:
             options["extra_body"] = {"provider": {"require_parameters": True}}
         return parse_json("".join(self._ask(messages, options)))
 
+    def relay(self, request: Mapping[str, Any]) -> Generator[dict[str, Any], None, None]:
+        """Another client's request, with our model and key: the completion, or its chunks. It does its own retrying."""
+        with self._explained(), closing(self._payloads([], {"extra_body": {**request, "model": self.model}})) as body:
+            yield from map(parsed, body)
+
     @cached_property
     def _client(self) -> "openai.OpenAI":
         import openai
@@ -107,7 +113,7 @@ class LLM:
 
         if "gemini" in self.model:
             options = options | {"reasoning_effort": "low"}  # thinking cannot be turned off, and delays the reply
-        try:
+        with self._explained():
             try:
                 yield from self._request(messages, options)
             except openai.APIStatusError as error:
@@ -115,11 +121,20 @@ class LLM:
                     raise
                 time.sleep(wait)
                 yield from self._request(messages, options)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:  # a body that breaks off raises the transport's errors, not the SDK's
-            line = str(self._explain(error))
-            raise LLMError(line.replace(self._key, "[key]") if len(self._key) > 7 else line) from None
+            line = str(explained := self._explain(error))
+            raise LLMError(line.replace(self._key, "[key]") if len(self._key) > 7 else line, explained.status) from None
 
     def _request(self, messages: Messages, options: dict[str, Any]) -> Iterator[str]:
+        with closing(self._payloads(messages, options)) as payloads:
+            yield from filter(None, texts(payloads))
+
+    def _payloads(self, messages: Messages, options: dict[str, Any]) -> Generator[bytes, None, None]:
         # The body is read here because keep-alive bytes reset the SDK's timeout, and it hides them.
         deadline = time.monotonic() + self.timeout
 
@@ -131,9 +146,8 @@ class LLM:
 
         create: Any = self._client.chat.completions.with_streaming_response.create
         with create(model=self.model, messages=[dict(message) for message in messages], **options) as response:
-            for text in texts(events(in_time(response.iter_bytes()))):
-                if text:
-                    yield text
+            for payload in events(in_time(response.iter_bytes())):
+                yield payload
                 deadline = time.monotonic() + self.timeout
 
     def _explain(self, error: Exception) -> LLMError:
@@ -174,6 +188,11 @@ def _host(base_url: str) -> str:
     except ValueError:
         pass
     raise InputError("The LLM's base URL is not a web address. Write it like http://localhost:11434/v1.")
+
+
+def environment() -> dict[str, str | None]:
+    """The variables, and for those that are not set, ./.env."""
+    return _dotenv() | dict(os.environ)
 
 
 def _dotenv() -> dict[str, str | None]:

@@ -35,7 +35,7 @@ def failure(error: Any, status: int | None = None) -> LLMError:
     words = error if isinstance(error, str) and not error.lstrip().startswith("<") else ""
     detail = " ".join("".join(c if c.isprintable() else " " for c in words).split()).rstrip(".")
     cause = f"The LLM answered {status or 'with an error'}" + (f" ({_short(detail)})" if detail else "")
-    return LLMError(f"{cause}. {_REMEDIES.get(status or 0, 'Try again later.')}")
+    return LLMError(f"{cause}. {_REMEDIES.get(status or 0, 'Try again later.')}", status)
 
 
 def _short(detail: str) -> str:
@@ -82,7 +82,8 @@ def texts(payloads: Iterable[bytes]) -> Iterator[str]:
         raise LLMError("The LLM's answer was empty. Try again, or choose another model.")
 
 
-def _choice(payload: bytes) -> dict[str, Any]:
+def parsed(payload: bytes) -> dict[str, Any]:
+    """A completion or a chunk of one, unless it is an error."""
     try:
         body = json.loads(payload)
     except ValueError:
@@ -91,7 +92,11 @@ def _choice(payload: bytes) -> dict[str, Any]:
         raise LLMError(f"The LLM's answer is not a chat completion. {_ADDRESS}")
     if body.get("error"):
         raise failure(body)
-    choices = body.get("choices")  # the usage chunk has none
+    return body
+
+
+def _choice(payload: bytes) -> dict[str, Any]:
+    choices = parsed(payload).get("choices")  # the usage chunk has none
     return choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
 
 

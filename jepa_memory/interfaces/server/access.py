@@ -1,0 +1,78 @@
+"""Who may ask: the keys, and the names by which the server may be reached."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from hmac import compare_digest
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from urllib.parse import urlsplit
+
+from fastapi import HTTPException
+
+from jepa_memory.errors import InputError
+from jepa_memory.llm.client import environment
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    keys: Mapping[str, str | None] = field(default_factory=dict, repr=False)  # each with its one user, or None for all
+    names: frozenset[str] = frozenset()
+
+    @classmethod
+    def from_environment(cls, host: str, names: Iterable[str]) -> "Access":
+        values = environment()
+        keys = _keys(values.get("JEPA_MEMORY_API_KEY") or "", values.get("JEPA_MEMORY_USER_KEYS") or "")
+        given = [host, *names]
+        if not keys and not all(map(_is_loopback, given)):
+            raise InputError("Serving beyond loopback needs a key. Set JEPA_MEMORY_API_KEY to a long random string.")
+        return cls(keys=keys, names=frozenset(_hostname(name) or name for name in given))
+
+    def check_origin(self, headers: Mapping[str, str]) -> None:
+        """A web page can reach loopback, under its own name (DNS rebinding) or by posting a form."""
+        name = _hostname(host := headers.get("host", ""))
+        if not name or not (_is_loopback(name) or name in self.names or (self.keys and _address(name))):
+            raise HTTPException(400, "The Host header is not a name of this server. Add it with --allow-host.")
+        if not self.keys and headers.get("origin") not in (None, f"http://{host}"):
+            raise HTTPException(403, "A request from another origin needs a key. Set JEPA_MEMORY_API_KEY.")
+
+    def limited_to(self, headers: Mapping[str, str]) -> str | None:
+        """The one user whom the request's key may reach, or None for all."""
+        if not self.keys:
+            return None
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        for key, user in self.keys.items():
+            if compare_digest(token.strip().encode(), key.encode()) and scheme.lower() == "bearer":
+                return user
+        remedy = "The key is missing or wrong. Send it as: Authorization: Bearer KEY"
+        raise HTTPException(401, remedy, {"WWW-Authenticate": "Bearer"})
+
+
+def _keys(general: str, limited: str) -> dict[str, str | None]:
+    keys: dict[str, str | None] = {general.strip(): None} if general.strip() else {}
+    for entry in filter(str.strip, limited.split(",")):
+        user, _, key = (part.strip() for part in entry.partition("="))
+        if not (user and key.strip("=")):
+            raise InputError("JEPA_MEMORY_USER_KEYS cannot be read. Write it like ana=KEY1,ben=KEY2.")
+        if key in keys:
+            raise InputError("JEPA_MEMORY_USER_KEYS holds a key that is in use already. Give each user their own.")
+        keys[key] = user
+    if not all(key.isascii() and key.isprintable() for key in keys):
+        raise InputError("A server key holds a character that a header cannot carry. Use ASCII letters and digits.")
+    return keys
+
+
+def _hostname(host: str) -> str | None:
+    try:
+        return urlsplit(f"//{host}").hostname
+    except ValueError:
+        return None
+
+
+def _address(name: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(name)
+    except ValueError:
+        return None
+
+
+def _is_loopback(name: str) -> bool:
+    return address.is_loopback if (address := _address(name)) else name.lower() == "localhost"

@@ -1,0 +1,112 @@
+"""The server, put together and run."""
+
+import asyncio
+import socket
+import sys
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from starlette.exceptions import HTTPException
+
+from jepa_memory.asynchronous import AsyncMemory
+from jepa_memory.errors import InputError, first_line
+from jepa_memory.interfaces.server import proxy, routes
+from jepa_memory.interfaces.server.access import Access
+from jepa_memory.interfaces.server.backlog import Backlog
+from jepa_memory.interfaces.server.bodies import Failure
+from jepa_memory.interfaces.server.dependencies import UNLIMITED
+from jepa_memory.interfaces.server.failures import error_response
+from jepa_memory.interfaces.server.gate import Gate
+from jepa_memory.memory import Memory
+from jepa_memory.pipeline import checks
+from jepa_memory.settings import DEFAULT_USER
+
+_THREADS = 64  # far more than cores, as a write may be waiting for the LLM's extraction
+_REPLIES = 256  # that the proxy awaits at once
+_KEEP_ALIVE = 75  # seconds; longer than clients keep an idle connection, so that it is they who close it
+
+
+def create_app(
+    memory: Memory,
+    access: Access,
+    *,
+    user: str = DEFAULT_USER,
+    max_tokens: int = 800,
+    max_bytes: int = 4 * 2**20,
+    log: bool = True,
+) -> FastAPI:
+    memory.search("", user=user, k=0)  # loads the encoder, so that a failed download stops the start, not a request
+    app = FastAPI(
+        title="jepa-memory",
+        version=version("jepa-memory"),
+        lifespan=_lifespan,
+        redirect_slashes=False,
+        redoc_url=None,
+        responses={status: {"model": Failure, "description": "An error"} for status in ("4XX", "5XX")},
+        exception_handlers=dict.fromkeys((HTTPException, RequestValidationError), _refuse),
+    )
+    app.state.memory = AsyncMemory(memory)
+    app.state.backlog = Backlog()
+    app.state.learning = asyncio.Lock()
+    app.state.proxy = proxy.ProxySettings(
+        user=checks.name(user, "user"), max_tokens=max_tokens, marked=log, threads=anyio.CapacityLimiter(_REPLIES)
+    )
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    app.add_middleware(Gate, access=access, max_bytes=max_bytes, registry=registry)
+    app.include_router(routes.router)
+    app.include_router(proxy.router)
+
+    @app.get("/health", tags=["operations"], openapi_extra={"security": []})
+    async def health() -> dict[str, str]:
+        """200 while the store can be read."""
+        await app.state.memory.get_value("health")
+        return {"status": "ok"}
+
+    @app.get("/metrics", tags=["operations"], dependencies=[UNLIMITED], response_class=Response)
+    async def metrics() -> Response:
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    # The gate reads the key, so FastAPI does not know of it.
+    schema: dict[str, Any] = app.openapi()
+    schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    schema["security"] = [{"key": []}]
+    return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        cause = first_line(error).partition(" (while")[0]
+        raise InputError(f"Cannot listen on {host} port {port} ({cause}). Choose another --host or --port.") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does this only for sockets of its own
+    return listener
+
+
+def run(app: FastAPI, listener: socket.socket) -> None:
+    host, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    print(f"Serving on {url} with its documentation at /docs. Ctrl+C stops it.", file=sys.stderr, flush=True)
+    # No access log: paths name users. /metrics has the counts.
+    config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none", timeout_keep_alive=_KEEP_ALIVE)
+    uvicorn.Server(config).run([listener])
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+    yield
+    await app.state.backlog.drain()
+
+
+async def _refuse(_request: Request, error: Exception) -> Response:
+    return error_response(error)

@@ -1,0 +1,138 @@
+"""OpenAI's chat route, with a memory. Nothing of the client's request goes on to the LLM but its body."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import anyio
+from fastapi import APIRouter, Header, HTTPException, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.types import Receive, Scope, Send
+
+from jepa_memory.errors import InputError, LLMError
+from jepa_memory.interfaces.server.dependencies import Served, User, admitted
+from jepa_memory.interfaces.server.exchange import Exchange
+from jepa_memory.interfaces.server.failures import error_body, json_response
+from jepa_memory.llm import LLM
+from jepa_memory.pipeline import checks
+
+_PATIENCE = 1.0  # seconds for which the end of a reply waits for its turn to be stored; extraction can take longer
+
+Session = Annotated[str | None, Header(alias="X-Session", description="Names the conversation.")]
+
+router = APIRouter(tags=["proxy"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProxySettings:
+    user: str
+    max_tokens: int
+    marked: bool
+    threads: anyio.CapacityLimiter  # its own, so that slow replies leave threads for the other routes
+
+
+class Chat(BaseModel):
+    """Any other field goes to the LLM as it is, but for `model`: the server's own is used."""
+
+    model_config = ConfigDict(extra="allow", strict=True)
+    messages: list[dict[str, Any]] = Field(min_length=1, examples=[[{"role": "user", "content": "Suggest a snack"}]])
+    stream: bool | None = None
+    user: str | None = Field(None, description="Whose memory to use.")
+
+
+@router.post("/v1/chat/completions")
+async def chat(request: Request, memory: Served, body: Chat, session: Session = None) -> Response:
+    user = body.user or request.state.limited_to or request.app.state.proxy.user
+    return await chat_as(request, memory, await admitted(request, user), body, session)
+
+
+@router.post("/v1/users/{user}/chat/completions")
+async def chat_as(request: Request, memory: Served, user: User, body: Chat, session: Session = None) -> Response:
+    """For a client that can set nothing but its base URL."""
+    llm, settings = _llm(memory.sync.llm), request.app.state.proxy
+    checks.optional_name(session, "X-Session")
+    exchange = await asyncio.to_thread(
+        Exchange, memory.sync, _sendable(await request.json()), user=user, session=session
+    )
+    await asyncio.to_thread(exchange.recall, settings.max_tokens, marked=settings.marked)
+    parts = exchange.answer(llm)
+    storing: list[asyncio.Task[None]] = []
+
+    async def read() -> dict[str, Any] | None:
+        return await anyio.to_thread.run_sync(next, parts, None, limiter=settings.threads)
+
+    async def finish() -> None:
+        if not storing:
+            storing.append(request.app.state.backlog.add(user, exchange.store))
+            parts.close()
+            await asyncio.wait(storing, timeout=_PATIENCE)
+
+    try:
+        first = await read()  # before the status line, so that the LLM's refusal has a status of its own
+    except LLMError:
+        await finish()
+        raise
+    if body.stream:
+        return _Stream(_events(first, read, finish), finish)
+    await finish()
+    return json_response(first)
+
+
+@router.get("/v1/models")
+async def models(memory: Served) -> dict[str, Any]:
+    model = {"id": _llm(memory.sync.llm).model, "object": "model", "created": 0, "owned_by": "jepa-memory"}
+    return {"object": "list", "data": [model]}
+
+
+@router.get("/v1/users/{user}/models")
+async def models_as(memory: Served, user: User) -> dict[str, Any]:
+    return await models(memory)
+
+
+class _Stream(StreamingResponse):
+    """Finishes even when the client hangs up, which leaves a generator waiting where it was."""
+
+    def __init__(self, events: AsyncIterator[str], finish: Callable[[], Awaitable[None]]) -> None:
+        unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+        super().__init__(events, headers=unbuffered, media_type="text/event-stream")
+        self._finish = finish
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            await self._finish()
+
+
+async def _events(
+    part: dict[str, Any] | None,
+    read: Callable[[], Awaitable[dict[str, Any] | None]],
+    finish: Callable[[], Awaitable[None]],
+) -> AsyncIterator[str]:
+    last = "[DONE]"
+    try:
+        while part is not None:
+            yield f"data: {json.dumps(part)}\n\n"
+            part = await read()
+    except LLMError as error:
+        last = json.dumps(error_body(error))
+    await finish()
+    yield f"data: {last}\n\n"
+
+
+def _llm(llm: LLM | None) -> LLM:
+    if llm is None:
+        remedy = "Start it with OPENROUTER_API_KEY, or with JEPA_MEMORY_LLM_BASE_URL and JEPA_MEMORY_LLM_MODEL."
+        raise HTTPException(503, f"This server has no LLM. {remedy}", {"X-Should-Retry": "false"})
+    return llm
+
+
+def _sendable(body: dict[str, Any]) -> dict[str, Any]:
+    """Half a surrogate pair, as left by a client that cuts a text in mid-emoji, becomes a question mark."""
+    try:
+        return dict(json.loads(json.dumps(body, ensure_ascii=False, allow_nan=False).encode(errors="replace")))
+    except (ValueError, RecursionError):
+        raise InputError("The body holds NaN or Infinity, or is nested too deeply. Send plain JSON.") from None
