@@ -89,12 +89,16 @@ def for_import(workspace: Workspace) -> Workspace:
 
 
 def store_entries(workspace: Workspace, entries: Sequence[Entry], user: str, extract: bool, tally: Tally) -> None:
+    fresh: dict[str, Record | Given] = {}
     with workspace.store.reading(user) as tables:
-        reasons = [_reason_to_skip(tables, entry) for entry in entries]
-    tally.skipped.update(filter(None, reasons))
-    fresh = (entry for entry, reason in zip(entries, reasons, strict=True) if not reason)
-    for _, run in groupby(fresh, lambda entry: type(entry.item)):
-        marked = [(entry.item, entry.mark(user)) for entry in run]
+        for entry in entries:
+            mark = entry.mark(user)
+            if reason := KNOWN if mark in fresh else _reason_to_skip(tables, entry, mark):
+                tally.skipped[reason] += 1
+            else:
+                fresh[mark] = entry.item
+    for _, run in groupby(fresh.items(), lambda pair: type(pair[1])):
+        marked = [(item, mark) for mark, item in run]
         if facts := [replace(item, mark=mark) for item, mark in marked if isinstance(item, Given)]:
             records, changes = keep_facts(workspace, facts, user)
             new = len(changes.new)
@@ -110,9 +114,9 @@ def store_entries(workspace: Workspace, entries: Sequence[Entry], user: str, ext
         tally.skipped += Counter({GONE: gone, KNOWN: len(records) - new - gone})
 
 
-def _reason_to_skip(tables: Tables, entry: Entry) -> str | None:
+def _reason_to_skip(tables: Tables, entry: Entry, mark: str) -> str | None:
     """Asked before anything is encoded, so a second import is quick."""
-    id = tables.buried(entry.mark(tables.owner))
+    id = tables.buried(mark)
     if not id and entry.id:
         id = entry.id if tables.record(entry.id) else tables.buried(id_digest(entry.id))
     if not id and isinstance(entry.item, Given):

@@ -38,7 +38,7 @@ def without_recall(text: str) -> str:
 def read_messages(messages: Message | Iterable[Message], session: str | None) -> list[Record]:
     """`at` is None where the caller gave no time, and `text` is empty where there is nothing to store."""
     given = [messages] if isinstance(messages, Mapping) else checks.items(messages, "messages")
-    return [_record(message, f"messages[{position}]", session) for position, message in enumerate(given)]
+    return [read_message(message, f"messages[{position}]", session) for position, message in enumerate(given)]
 
 
 def read_history(history: Iterable[Message | str] | None) -> tuple[str, ...]:
@@ -51,7 +51,7 @@ def read_history(history: Iterable[Message | str] | None) -> tuple[str, ...]:
             break
         if isinstance(turn, str):
             turns.append(mask(checks.text(turn, "Each turn of history")))
-        elif (message := turn if isinstance(turn, Record) else _record(turn, "history", None)).role == "user":
+        elif (message := turn if isinstance(turn, Record) else read_message(turn, "history", None)).role == "user":
             turns.append(message.text)
     return tuple(turn for turn in reversed(turns) if turn)
 
@@ -80,7 +80,7 @@ def stored_digest(user: str, record: Record) -> str:
     return session_digest(user, record) if record.role == "system" else timed_digest(user, record)
 
 
-def _record(message: Any, what: str, session: str | None) -> Record:
+def read_message(message: Any, what: str, session: str | None) -> Record:
     if hasattr(message, "model_dump"):  # a reply from the openai SDK, as it is
         message = message.model_dump()
     if not isinstance(message, Mapping):

@@ -12,7 +12,7 @@ from jepa_memory.settings import MAX_NESTING, MAX_TEXT
 
 def set_value(workspace: Workspace, key: str, value: Any, user: str, ttl: float | timedelta | None) -> None:
     checks.name(key, "key")
-    encoded, now = _encode(value), workspace.now()
+    encoded, now = encode(value), workspace.now()
     expires = None if ttl is None else _expiry(now, ttl)
     with workspace.store.writing(checks.name(user, "user")) as tables:
         tables.delete_value(key, now)
@@ -45,7 +45,7 @@ def _expiry(now: datetime, ttl: float | timedelta) -> datetime:
     return now + timedelta(seconds=seconds)
 
 
-def _encode(value: Any) -> str:
+def encode(value: Any) -> str:
     level = [value]
     for _ in range(MAX_NESTING + 1):
         nested = {id(item): item for item in level if isinstance(item, dict | list | tuple)}.values()

@@ -1,0 +1,96 @@
+"""Writing a user's memories out: whole as JSON, or as a table for people."""
+
+import csv
+import io
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any
+
+from jepa_memory.errors import InputError
+from jepa_memory.files import replacing
+from jepa_memory.interfaces.transfer import native
+from jepa_memory.memory import Memory
+from jepa_memory.pipeline import checks
+from jepa_memory.pipeline.restore import Item, contents
+from jepa_memory.settings import DEFAULT_USER
+from jepa_memory.store import Stored
+from jepa_memory.tables import as_cell
+
+_Items = Iterable[tuple[str, Item]]
+
+_COLUMNS = "id kind text category tags importance pinned at expires until session role speaker"
+
+
+def export_file(
+    memory: Memory,
+    target: str | os.PathLike[str] | IO[bytes],
+    *,
+    user: str | None = DEFAULT_USER,
+    format: str | None = None,
+) -> Counter[str]:
+    """Returns how many of each kind were written. The user None is everyone; a path's suffix is its format."""
+    suffix = Path(target).suffix.lower()[1:] if isinstance(target, str | os.PathLike) else ""
+    write = _WRITERS[
+        checks.choice(format or suffix or "jsonl", "The format (--format, or the file's suffix)", _WRITERS)
+    ]
+    users = memory.users()
+    if user is not None and checks.name(user, "user") not in users:
+        raise InputError(f"Nothing is stored for the user {user!r}. Name another with --user, or give --all-users.")
+    counts = Counter[str]()
+
+    def items() -> _Items:
+        for name in users if user is None else [user]:
+            for item in contents(memory._workspace, name):
+                if isinstance(item, Stored) or write is not _csv:
+                    counts[native.section(item)] += 1
+                    yield name, item
+
+    if isinstance(target, str | os.PathLike):
+        path = Path(target).expanduser().resolve()
+        if str(path).removesuffix("-wal") == memory._workspace.store.database.name:
+            raise InputError(f"{path} is the store itself. Export to another file.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a regular file. Give a file's name, or none to print the export.")
+        with replacing(path, mode=0o600) as file:
+            file.writelines(text.encode() for text in write(items()))
+    else:
+        target.writelines(text.encode() for text in write(items()))
+    return counts
+
+
+def _dumps(fields: dict[str, Any]) -> str:
+    """ASCII, so that no text can steer a terminal, or be changed by a shell that guesses the encoding."""
+    return json.dumps(fields, default=datetime.isoformat)
+
+
+def _jsonl(items: _Items) -> Iterator[str]:
+    return (_dumps(fields) + "\n" for fields in native.to_objects(items))
+
+
+def _json(items: _Items) -> Iterator[str]:
+    for position, fields in enumerate(native.to_objects(items)):
+        yield (",\n" if position else "[\n") + _dumps(fields)
+    yield "\n]\n"
+
+
+def _csv(items: _Items) -> Iterator[str]:
+    columns = _COLUMNS.split()
+    yield "\ufeff" + ",".join(["user", *columns]) + "\r\n"  # without the mark, Excel misreads UTF-8
+    for user, item in items:
+        if isinstance(item, Stored):
+            cells = [user, *(getattr(item.record, column) for column in columns)]
+            csv.writer(line := io.StringIO(), quoting=csv.QUOTE_ALL).writerow(map(_cell, cells))
+            yield line.getvalue()
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return as_cell(", ".join(value) if isinstance(value, tuple) else "" if value is None else str(value))
+
+
+_WRITERS: dict[str, Callable[[_Items], Iterator[str]]] = {"jsonl": _jsonl, "json": _json, "csv": _csv}

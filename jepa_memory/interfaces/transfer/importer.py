@@ -1,0 +1,133 @@
+"""Importing a file: it is read once to check it and count, and once more to store it."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from jepa_memory.errors import InputError
+from jepa_memory.interfaces.transfer import native
+from jepa_memory.interfaces.transfer.reader import Reader
+from jepa_memory.memory import Memory
+from jepa_memory.pipeline import checks
+from jepa_memory.pipeline.importing import Entry, Tally, for_import, store_entries
+from jepa_memory.pipeline.restore import Restorer
+from jepa_memory.records import Record
+from jepa_memory.settings import DEFAULT_USER
+from jepa_memory.store import Stored
+
+_OTHERS = "other users'"
+_BATCH = 200  # items in a transaction, which other writers wait for
+_BATCH_TEXT = 200_000  # characters
+
+
+@dataclass(frozen=True, kw_only=True)
+class Imported:
+    format: str
+    users: tuple[str, ...]
+    added: Mapping[str, int]  # by kind: message, fact, summary, pair, value
+    skipped: Mapping[str, int]  # by reason
+    problems: tuple[str, ...]  # where the first unreadable items are, and what is wrong with each
+    notices: tuple[str, ...]
+
+
+def import_file(
+    memory: Memory,
+    path: str | os.PathLike[str],
+    *,
+    user: str | None = None,
+    extract: bool = True,
+    progress: Callable[[int, int], None] | None = None,
+) -> Imported:
+    """`user` left out is the one that the file names, or else the default. `progress` gets items done, and in all."""
+    checks.flag(extract, "extract")
+    file = Path(path).expanduser()
+    owners, total = _survey(file, checks.optional_name(user, "user"))
+    reader, workspace, done = Reader(file), for_import(memory._workspace), 0
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        if progress:
+            progress(done, total)
+
+    def chosen() -> Iterator[tuple[str, Any]]:
+        for name, item in reader:
+            if name in owners:
+                yield owners[name], item
+            elif isinstance(item, Entry) or native.section(item) != "tombstone":
+                reader.tally.skipped[_OTHERS] += 1
+            if name in owners and name != owners[name] and reader.format == native.FORMAT:
+                _warn_of_renaming(item, reader.tally)
+
+    advance(0)
+    restorers: dict[str, Restorer] = {}
+    for (name, section), run in groupby(chosen(), _group):
+        for batch in _batches(section, (item for _, item in run)):
+            if section:
+                restorers[name] = restorers.get(name) or Restorer(workspace, name, reader.tally)
+                _restore(restorers[name], section, batch)
+            else:
+                store_entries(workspace, batch, name, extract, reader.tally)
+            advance(len(batch))
+    return Imported(
+        format=reader.format or "table",
+        users=tuple(sorted({*owners.values()})),
+        added=dict(+reader.tally.added),
+        skipped=dict(reader.tally.skipped.most_common()),
+        problems=tuple(reader.problems),
+        notices=tuple(reader.tally.notices),
+    )
+
+
+def _survey(file: Path, user: str | None) -> tuple[dict[str | None, str], int]:
+    """The user here for each one in the file that is taken, and how many items they have. It stores nothing."""
+    reader, counts = Reader(file), dict[str | None, int]()
+    for name, _ in reader:
+        counts[name] = counts.get(name, 0) + 1
+    if not counts and reader.format != native.FORMAT:
+        if reader.problems:
+            raise InputError(reader.problems[0])
+        why = ", ".join(f"{count:,} {reason}" for reason, count in reader.tally.skipped.items())
+        raise InputError(f"{file} holds no message or fact{f' (skipped: {why})' * bool(why)}. Check the file.")
+    named = counts.keys() - {None}
+    if user is None:
+        if named and None in counts:
+            raise InputError(f"{file} names a user on some rows only. Fill in the rest, or give --user.")
+        owners = {name: name or DEFAULT_USER for name in counts}
+    elif len(named) > 1 and user not in named:
+        raise InputError(f"{file} holds {len(named)} users, and none is {user!r}. Name one, or leave out --user.")
+    else:  # several people's memories are never poured into one
+        owners = {name: user for name in counts if len(named) <= 1 or name == user}
+    return owners, sum(counts[name] for name in owners)
+
+
+def _warn_of_renaming(item: Any, tally: Tally) -> None:
+    if native.section(item) == "tombstone":
+        tally.notice("Under another user's name, what was erased can come back if its original file is imported again.")
+
+
+def _group(pair: tuple[str, Any]) -> tuple[str, str | None]:
+    return pair[0], None if isinstance(pair[1], Entry) else native.section(pair[1])
+
+
+def _batches(section: str | None, items: Iterable[Any]) -> Iterator[list[Any]]:
+    """Restored facts link to each other in both directions, so they go in together, as do the pairs."""
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        record = item.item if isinstance(item, Entry) else item.record if isinstance(item, Stored) else None
+        size += len(record.text) if isinstance(record, Record) else 0
+        if section not in ("fact", "pair") and (len(batch) >= _BATCH or size >= _BATCH_TEXT):
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _restore(restorer: Restorer, section: str, batch: list[Any]) -> None:
+    steps: dict[str, Callable[[Any], None]]
+    steps = {"pair": restorer.pairs, "value": restorer.values, "tombstone": restorer.tombstones}
+    steps.get(section, restorer.records)(batch)

@@ -1,0 +1,124 @@
+"""Our own export: a header, then each user's items, then a line that shows the file to be whole."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, NonNegativeInt, TypeAdapter, ValidationError
+
+from jepa_memory.errors import InputError, first_problem
+from jepa_memory.pipeline import checks, values
+from jepa_memory.pipeline.restore import Item, Tombstone, Value
+from jepa_memory.records import Kind, Record
+from jepa_memory.store import Pair, Stored
+from jepa_memory.tables import Row
+
+FORMAT, VERSION = "jepa-memory", 1
+
+_Name = Annotated[str, BeforeValidator(lambda value: checks.name(value, "it"))]
+_Text = Annotated[str, BeforeValidator(lambda value: checks.text(value, "it"))]
+_Time = Annotated[datetime, BeforeValidator(lambda value: checks.moment(value, "it"))]
+_Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Line(BaseModel):
+    user: _Name
+
+
+class _Record(_Line):
+    type: Literal["record"]
+    id: _Name
+    text: _Text
+    kind: Kind
+    at: _Time
+    category: _Name | None = None
+    session: _Name | None = None
+    role: _Name | None = None
+    speaker: _Name | None = None
+    tags: tuple[_Name, ...] = ()
+    importance: _Share = 0.5
+    pinned: bool = False
+    sources: tuple[_Name, ...] = ()
+    confirmed: _Time | None = None
+    expires: _Time | None = None
+    until: _Time | None = None
+    spans: dict[_Name, tuple[NonNegativeInt, NonNegativeInt]] | None = None
+    successor: _Name | None = None
+
+
+class _Pair(_Line):
+    type: Literal["pair"]
+    query: _Text
+    history: tuple[_Text, ...] = ()
+    id: _Name
+    relevant: bool
+    origin: _Name
+    weight: _Share
+    at: _Time
+
+
+class _Value(_Line):
+    type: Literal["value"]
+    key: _Name
+    value: Annotated[Any, AfterValidator(lambda value: values.encode(value) and value)] = None
+    expires: _Time | None = None
+
+
+class _Tombstone(_Line):
+    type: Literal["tombstone"]
+    digest: _Name
+    id: _Name
+
+
+_LINE: TypeAdapter[_Line] = TypeAdapter(Annotated[_Record | _Pair | _Value | _Tombstone, Field(discriminator="type")])
+_ORDER = ("message", "fact", "summary", "pair", "value", "tombstone")
+
+
+def section(item: Item) -> str:
+    return item.record.kind if isinstance(item, Stored) else type(item).__name__.lower()
+
+
+def to_objects(items: Iterable[tuple[str, Item]]) -> Iterator[dict[str, Any]]:
+    yield {"format": FORMAT, "version": VERSION}
+    for user, item in items:
+        if isinstance(item, Stored):
+            fields = {"type": "record", **asdict(item.record), "spans": item.spans, "successor": item.successor}
+        else:
+            fields = {"type": section(item), **(asdict(item) if isinstance(item, Pair) else item._asdict())}
+        yield {"user": user} | {name: value for name, value in fields.items() if value not in (None, ())}
+    yield {"type": "end"}
+
+
+def from_objects(header: Row, rows: Iterable[Row]) -> Iterator[tuple[str, Item]]:
+    """Any fault stops it: with a record left out, the links of the rest would be wrong."""
+    where, ended = header[0], False
+    if (version := header[1].get("version")) != VERSION:
+        raise InputError(
+            f"{where}: the export has version {str(version)[:20]}, and this one reads {VERSION}. Upgrade jepa-memory."
+        )
+    reached: dict[str, int] = {}
+    for where, row in rows:
+        if row.get("format") == FORMAT or ended:
+            raise InputError(f"{where}: something follows the export's end. Import each export on its own.")
+        if not (ended := row.get("type") == "end"):
+            user, item = _item(where, row)
+            if (place := _ORDER.index(section(item))) < reached.get(user, 0):
+                raise InputError(f"{where}: the export's lines are out of order. Export it again.")
+            reached[user] = place
+            yield user, item
+    if not ended:
+        raise InputError(f"{where}: the export is cut short after this. Export it again.")
+
+
+def _item(where: str, row: dict[str, Any]) -> tuple[str, Item]:
+    try:
+        line = _LINE.validate_python(row)
+    except ValidationError as error:
+        raise InputError(f"{where}: {first_problem(error).rstrip('.')}. Correct it, or export again.") from error
+    fields = {name: value for name, value in line if name not in ("user", "type", "spans", "successor")}
+    if isinstance(line, _Record):
+        return line.user, Stored(Record(**fields), line.spans, line.successor)
+    if isinstance(line, _Pair):
+        return line.user, Pair(**fields)
+    return line.user, Value(**fields) if isinstance(line, _Value) else Tombstone(**fields)

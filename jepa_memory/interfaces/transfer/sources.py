@@ -1,0 +1,131 @@
+"""The objects in a file, a zip or a folder, one at a time, whatever the size of the whole."""
+
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import ijson
+
+from jepa_memory.errors import InputError, first_line
+from jepa_memory.files import open_text
+from jepa_memory.interfaces.transfer.rows import COLUMNS
+from jepa_memory.tables import Reject, Row, column_name, csv_rows, from_cell, json_rows
+
+File = Path | zipfile.Path
+
+_CONVERSATIONS = re.compile(r"conversations([-_]\d+)?\.json", re.IGNORECASE)  # a large export comes in parts
+_TABLES, _LINES = (".csv", ".tsv"), (".jsonl", ".ndjson")
+_LISTS = ("conversations", "results", "memories")  # the keys under which an object holds the list of items
+_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+_GLANCE = 2**20  # characters, or JSON tokens, by which a file's layout is judged
+
+
+def read_objects(path: Path, reject: Reject, notice: Callable[[str], None]) -> Iterator[Row]:
+    try:
+        with ExitStack() as stack:
+            for file in _files(path, stack):
+                with open_text(file) as text:
+                    if text.encoding == "cp1252":
+                        notice(f"{file.name} is not UTF-8, so it was read as Windows-1252.")
+                    yield from _objects(file, text, reject)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise InputError(f"{path} is not a whole zip ({first_line(error)}). Download it again, or unzip it.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or first_line(error)}. Check the path.") from error
+
+
+def _files(path: Path, stack: ExitStack) -> list[File]:
+    members: list[File]
+    if path.is_dir():
+        members = [*path.glob("*"), *path.glob("*/*")]
+    elif path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file, and an import reads it twice. Save it to a file first.")
+    elif path.suffix.lower() == ".zip" or zipfile.is_zipfile(path):
+        archive = stack.enter_context(zipfile.ZipFile(path))
+        if {"[Content_Types].xml", "mimetype"} & {*archive.namelist()}:
+            raise InputError(f"{path} is an office document. Save it as CSV.")
+        if any(member.flag_bits & 1 for member in archive.infolist()):
+            raise InputError(f"{path} needs a password. Unzip it, and import the folder.")
+        members = [zipfile.Path(archive, name) for name in archive.namelist()]
+    else:
+        return [path]
+    data = [m for m in members if m.suffix.lower() in (*_TABLES, *_LINES, ".json") and not m.name.startswith(".")]
+    if found := [m for m in data if _CONVERSATIONS.fullmatch(m.name)] or (data if len(data) == 1 else []):
+        return sorted(found, key=str)
+    raise InputError(f"{path} holds no conversations.json. Name the one file to import.")
+
+
+def _objects(file: File, text: IO[str], reject: Reject) -> Iterator[Row]:
+    name, suffix = file.name, file.suffix.lower()
+    head = text.read(_GLANCE).lstrip()
+    text.seek(0)
+    if not head:
+        raise InputError(f"{name} is empty. Export it again.")
+    if suffix in _TABLES or (head[0] not in "[{" and suffix not in (*_LINES, ".json")):
+        for where, row in csv_rows(name, text, ["text"], COLUMNS, reject):
+            yield where, {column: from_cell(cell) for column, cell in row.items()}
+        return
+    prefix = "item" if head[0] == "[" else None if suffix in _LINES else _list_inside(text)
+    line = head.partition("\n")[0].strip()
+    if prefix is None and line != "{" and (suffix in _LINES or line.endswith("}")):
+        yield from json_rows(name, text, reject)
+    else:
+        yield from _items(name, text, prefix or "", reject)
+
+
+def _list_inside(text: IO[str]) -> str | None:
+    try:
+        with suppress(ijson.JSONError):  # reading it will say what is wrong
+            for prefix, event, _ in islice(ijson.parse(_Utf8(text)), _GLANCE):
+                if event == "start_array" and prefix in _LISTS:
+                    return f"{prefix}.item"
+                if event == "end_map" and not prefix:
+                    break
+        return None
+    finally:
+        text.seek(0)
+
+
+def _items(name: str, text: IO[str], prefix: str, reject: Reject) -> Iterator[Row]:
+    number = 0
+    try:
+        for number, item in enumerate(ijson.items(_Utf8(text), prefix, multiple_values=True), 1):
+            if isinstance(item, str):
+                yield f"{name}, item {number}", {"text": item}
+            elif isinstance(item, dict):
+                if "mapping" not in item and "chat_messages" not in item:
+                    # Numbers come as Decimal, since asking ijson for floats makes it refuse long integers.
+                    item = json.loads(json.dumps(item, default=float))
+                yield f"{name}, item {number}", {column_name(key): value for key, value in item.items()}
+            else:
+                reject(f"{name}, item {number}", "not a JSON object. Correct or remove it.")
+    except InputError:
+        raise
+    except (ijson.JSONError, RecursionError, ValueError) as error:
+        where = f" after item {number}" if number else ""
+        raise InputError(
+            f"{name} is cut short or is not valid JSON{where} ({first_line(error)}). Export it again, or correct it."
+        ) from error
+
+
+class _Utf8:
+    """Text as ijson's fast parser wants it. Half an emoji, left where an app cut a text short, would stop it."""
+
+    def __init__(self, text: IO[str]) -> None:
+        self._text = text
+
+    def read(self, size: int) -> bytes:
+        chunks = [self._text.read(size)]
+        while "\\" in chunks[-1][-6:]:  # never stop inside an escape
+            chunks.append(self._text.read(256))
+        return _ESCAPE.sub(_whole, "".join(chunks)).encode()
+
+
+def _whole(escape: Any) -> str:
+    return "\ufffd" if escape[1] else escape[0]
