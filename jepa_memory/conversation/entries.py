@@ -4,11 +4,14 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 from jepa_memory.conversation.layers import Layers
 from jepa_memory.conversation.text import quote, sentences, words
 from jepa_memory.extraction import mask, profile_fields
 from jepa_memory.records import Hit, Record, in_utc
+
+Masked = TypeVar("Masked", bound=Record)
 
 _FILLER = {"i", "im", "am", "my"}  # what extraction adds to make a clause stand alone
 
@@ -20,7 +23,7 @@ class Entry:
     hits: list[Hit] = field(default_factory=list)  # the hits that this line shows
     number: int = 0  # by which an LLM can cite it
 
-    @property
+    @cached_property
     def group(self) -> str:
         """The date that it stands under."""
         record = self.record
@@ -42,7 +45,7 @@ class Entry:
         ]
         return " ".join(part for part in parts if part)
 
-    @cached_property
+    @property
     def _voice(self) -> str:
         return self.record.speaker or self.record.role or "user"
 
@@ -54,14 +57,28 @@ class Entry:
     def _fields(self) -> set[tuple[str | None, str]]:
         return {(name, value.casefold()) for name, value in profile_fields(self.record.text)}
 
+    @cached_property
+    def folded(self) -> str:
+        return self.record.text.casefold()
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """Outside the profile, an entry that says anything can repeat only one with which it shares a key."""
+        record = self.record
+        return self._sentences | {record.id, *(record.sources if record.kind == "fact" else ())} - {""}
+
+    @property
+    def blank(self) -> bool:
+        return not self._sentences
+
     def repeats(self, other: "Entry") -> bool:
         """Whether `other` already says all that this says."""
         mine, theirs = self.record, other.record
         if other.layer == "profile" or self.layer == "buffer":
             return False
         if self.layer == "profile":
-            said = other._voice == "user" and mine.text.casefold() in theirs.text.casefold()
-            return said and (mine.category, mine.text.casefold()) in other._fields
+            said = other._voice == "user" and self.folded in other.folded
+            return said and (mine.category, self.folded) in other._fields
         if other.layer in ("session_summary", "daily") and self.hits:
             return False  # the hit has the date and the number, so the summary's line is the one to go
         if mine.id and mine.id == theirs.id:
@@ -74,20 +91,20 @@ class Entry:
 
 
 def entries(layers: Layers) -> dict[str, list[Entry]]:
-    """Each layer's lines, the most wanted first."""
+    """Each layer's lines, the most wanted first. The hits come masked."""
     daily = sorted(layers.daily, key=lambda record: record.at.timestamp() if record.at else 0, reverse=True)
     return {
-        "buffer": [Entry("buffer", _masked(message)) for message in reversed(layers.buffer)],
+        "buffer": [Entry("buffer", masked(message)) for message in reversed(layers.buffer)],
         "session_summary": list(_lines("session_summary", [Record(id="", text=layers.session_summary)])),
-        "recalled": [Entry("recalled", _masked(hit), [hit]) for hit in layers.recalled],
+        "recalled": [Entry("recalled", hit, [hit]) for hit in layers.recalled],
         "profile": list(_profile(layers)),
         "daily": list(_lines("daily", daily)),
-        "external": [Entry("external", _masked(hit), [hit]) for hit in layers.external],
+        "external": [Entry("external", hit, [hit]) for hit in layers.external],
     }
 
 
-def _masked(record: Record) -> Record:
-    return replace(record, text=mask(record.text))
+def masked(record: Masked) -> Masked:
+    return record if (text := mask(record.text)) == record.text else replace(record, text=text)
 
 
 def _lines(layer: str, summaries: Sequence[Record]) -> Iterator[Entry]:

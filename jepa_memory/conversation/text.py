@@ -3,6 +3,7 @@
 import json
 import re
 
+_JSON = json.JSONEncoder(ensure_ascii=False)
 _BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!\bMrs\.)\s+|(?<=[。！？])|\n")
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 
@@ -18,4 +19,4 @@ def words(text: str) -> list[str]:
 
 def quote(text: str) -> str:
     """One line that nothing inside it can end, so a memory cannot pose as a heading or a speaker."""
-    return json.dumps(" ".join(text.split()), ensure_ascii=False)
+    return _JSON.encode(" ".join(text.split()))

@@ -25,6 +25,8 @@ def count_tokens(text: str) -> int:
 
 def clip(text: str, max_tokens: int) -> str:
     """The text, or as much of its start as fits with an ellipsis."""
+    if len(text) <= max_tokens and text.isascii():
+        return text
     if len(text) <= 8 * max_tokens and count_tokens(text) <= max_tokens:
         return text
     low, high = 0, min(len(text), 8 * max_tokens)

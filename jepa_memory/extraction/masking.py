@@ -42,6 +42,11 @@ _SHAPED = re.compile(
 )
 _IN_ADDRESS = re.compile(r"://[^\s:/@]{0,100}:([^\s/@]{1,200})@")
 _DIGITS = re.compile(r"(?<!\d)(?=(\d{4}([ -]?)(?:\d{4}\2\d{4}\2\d{4}|\d{6}\2\d{4,5})|\d{13,19})(?!\d))")
+# Every match of the patterns above holds one of these, and most texts hold none.
+_HINT = re.compile(
+    r"pass|pw|pin|cv|otp|ssn|key|token|code|combination|phrase|number|secret|bearer|a[ks]ia|aiza|eyj"
+    r"|_|k-|-----|xox|glpat|pypi|://|\d\d\d-\d\d-|\d{4}[ -]?\d{4}|パス|番号|キー|トークン|鍵|コード|ı|\u0307"
+)
 
 
 def mask(text: str) -> str:
@@ -56,6 +61,8 @@ def mask(text: str) -> str:
 
 def secret_spans(text: str) -> list[tuple[int, int]]:
     """In order of their start. They may overlap."""
+    if not _HINT.search(text.casefold()):
+        return []
     return sorted(
         [
             *_labelled(text),
