@@ -17,7 +17,7 @@ from jepa_memory.experiments.sweeps import FAILURE
 from jepa_memory.files import bundled, write_atomically
 
 _CONFIGS = str(bundled("configs").absolute())
-_EVALUATIONS = {"retrieval": "evaluation", "replay": "replay", "results": "results", "learning": "learning"}
+_EVALUATIONS = {"retrieval": "evaluation", "replay": "replay", "results": "results"}
 
 
 @hydra.main(version_base="1.3", config_path=_CONFIGS, config_name="train")

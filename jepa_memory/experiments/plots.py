@@ -1,7 +1,6 @@
 """The plots of an evaluation."""
 
 import io
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -10,10 +9,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from sklearn.decomposition import PCA
 
 from jepa_memory.experiments.reports import Outcomes, labelled
-from jepa_memory.experiments.terminal import printable
 from jepa_memory.files import write_atomically
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.training.corpus import Case
@@ -27,16 +24,14 @@ COLOURS = {
     "hybrid": "#e69f00",
     "full": "#d55e00",
 }
-_ARROWS = 6
+_ARROWS = 80
 
 
 def save(figure: Figure, path: Path) -> None:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     picture = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a label in a script that the font lacks
-        figure.savefig(picture, format="png", dpi=120)
+    figure.savefig(picture, format="png", dpi=120)
     write_atomically(path, picture.getvalue())
 
 
@@ -67,32 +62,50 @@ def training_curves(runs: Sequence[Mapping[str, Any]]) -> Figure:
     return figure
 
 
+def recall_against_pairs(rows: Sequence[Sequence[Any]]) -> Figure:
+    """Rows of: trained on, tested on, pairs, recall."""
+    figure = Figure((6.4, 3.8), layout="constrained")
+    axes = figure.subplots()
+    for trained, tested in dict.fromkeys((row[0], row[1]) for row in rows):
+        pairs, values = zip(*(row[2:] for row in rows if row[:2] == [trained, tested]), strict=True)
+        axes.plot(pairs, values, marker="o", label=f"{tested}, trained on {trained}")
+    axes.set_xscale("symlog", linthresh=10)
+    axes.set(xlabel="training pairs", ylabel="recall", xlim=(-1, None))
+    axes.grid(alpha=0.25)
+    axes.legend(frameon=False)
+    return figure
+
+
 def movement(checkpoint: Checkpoint, cases: Sequence[Case]) -> Figure:
-    """Evenly spaced queries, not chosen ones, each in the plane through its query, prediction and memory."""
-    figure = Figure((10, 6.4), layout="constrained")
+    """An arrow from each query to its prediction. The queries are evenly spaced through the data, not chosen."""
     needy = [case for case in cases if case.label.relevant]
     chosen = needy[:: max(len(needy) // _ARROWS, 1)][:_ARROWS]
-    for position, case in enumerate(chosen, 1):
-        memory = case.index.get(case.label.relevant[0])
-        if memory is None:
-            continue
-        shelf = case.index.shelves[memory.kind]
-        space = shelf.space(checkpoint.whitening)
-        query, target = space.refine(case.query.vector), space.refine(case.index.vector(memory.id))
-        predicted = checkpoint.predictor(query, space.refine(case.query.earlier))
-        with np.errstate(invalid="ignore"):
-            plane = PCA(2).fit(np.stack([query, predicted, target]))
-        start, end, goal = plane.transform(np.stack([query, predicted, target]))
-        axes = figure.add_subplot(2, 3, position)
-        axes.scatter(
-            *plane.transform(space.refine(shelf.vectors[:1000])).T, s=8, color="#cccccc", label="other memories"
-        )
-        axes.scatter(*goal, s=160, marker="*", color=COLOURS["full"], label="the memory needed")
-        axes.scatter(*start, color=COLOURS["raw"], label="query")
-        axes.scatter(*end, color=COLOURS["predictor"], label="prediction")
-        axes.annotate("", end, start, arrowprops={"arrowstyle": "->", "color": COLOURS["predictor"]})
-        title = f"{printable(case.label.text, 48)}\n★ {printable(memory.text, 46)}"
-        axes.set_title(title, fontsize=8, loc="left", parse_math=False)
-        axes.set(xticks=[], yticks=[], xlabel=f"cosine to ★: {query @ target:.2f} → {predicted @ target:.2f}")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    arrows = np.array([arrow for case in chosen if (arrow := _arrow(checkpoint, case)) is not None]).reshape(-1, 2, 2)
+    figure = Figure((6.4, 6.4), layout="constrained")
+    axes = figure.subplots()
+    start, step = arrows[:, 0], arrows[:, 1] - arrows[:, 0]
+    nearer = step[:, 0] >= step[:, 1]
+    for rows, colour, label in [(nearer, "predictor", "toward its memory"), (~nearer, "full", "toward a rival")]:
+        axes.scatter(*start[rows].T, s=12, color=COLOURS[colour], label=f"{label} ({rows.sum()})")
+        for tail, head in arrows[rows]:
+            axes.annotate("", head, tail, arrowprops={"arrowstyle": "->", "color": COLOURS[colour], "shrinkB": 0})
+    limits = arrows.min(initial=0) - 0.03, arrows.max(initial=0.1) + 0.03
+    axes.fill_between(limits, limits[0], limits, color="#eef4f8", zorder=0, label="its memory ranks first")
+    axes.set(xlim=limits, ylim=limits, aspect="equal", title="From query (dot) to prediction (arrow)")
+    axes.set(xlabel="cosine to the memory that is needed", ylabel="cosine to the nearest other memory")
+    axes.legend(loc="upper left", frameon=False)
     return figure
+
+
+def _arrow(checkpoint: Checkpoint, case: Case) -> list[tuple[float, float]] | None:
+    """For the query and then the prediction: the best cosine among the relevant memories, and among the rest."""
+    needed, others = [], []
+    for shelf in (case.index.shelves[kind] for kind in case.kinds):
+        space = shelf.space(checkpoint.whitening)
+        query = space.refine(case.query.vector)
+        probes = np.stack([query, checkpoint.predictor(query, space.refine(case.query.earlier))])
+        cosines = shelf.by_record(space.cosines(shelf.vectors, case.query.vector, probes))[1:].T
+        relevant = np.array([record.id in case.label.relevant for record in shelf.records])
+        needed += list(cosines[relevant])
+        others += list(cosines[~relevant])
+    return list(zip(np.max(needed, axis=0), np.max(others, axis=0), strict=True)) if needed and others else None

@@ -83,12 +83,12 @@ def _grouped(outcomes: Outcomes, key: Callable[[Case], str | None]) -> dict[str,
 
 def _floor(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
     idle = [each for each in outcomes if not each.case.label.relevant]
-    if not idle or all(each.above_floor == each.ranking for each in outcomes):
+    if all(each.above_floor == each.ranking for each in outcomes):
         return None
     needy = [each for each in outcomes if each.case.label.relevant]
     return {
         "queries": len({id(each.case.label) for each in idle}),
-        "silent": fmean(not each.above_floor for each in idle),
+        "silent": fmean(not each.above_floor for each in idle) if idle else None,
         "cost": fmean(e.metrics["recall@10"] - recall(e.above_floor, e.case.label.relevant, 10) for e in needy),
     }
 

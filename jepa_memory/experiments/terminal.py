@@ -76,7 +76,7 @@ def show_details(report: dict[str, Any]) -> None:
                 for name, part in report[key].items()
             ]
             show_table(f"{metric} by {title}", ["", "queries", *report["retrievers"]], rows)
-    if floor := report["floor"]:
+    if (floor := report["floor"]) and floor["queries"]:
         say(
             f"\nWith the floor, full recalls nothing for {floor['silent']:.0%} of the {floor['queries']} queries that "
             f"need no memory,\nand its recall@10 on the others falls by {floor['cost']:.3f}."

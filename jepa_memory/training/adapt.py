@@ -59,7 +59,8 @@ class Learner:
         self._incumbent, self._general = incumbent, general
         # A store with another encoder starts with no checkpoint, and so with no recipe of its own.
         recipe = Recipe.model_validate(incumbent.config or Checkpoint.load("default").config)
-        self._recipe = recipe.model_copy(update={"device": "cpu"})
+        brief = recipe.ranker.model_copy(update={"epochs": _EPOCHS})
+        self._recipe = recipe.model_copy(update={"device": "cpu", "ranker": brief})
         self._rehearsal = self._examples(general.rehearsal)
         self._general_score = gate.mean_score(_outcomes(incumbent, general.check))
 

@@ -1,0 +1,3 @@
+# @package _global_
+# Writes the results page.
+job: results

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from jepa_memory.encoders import Encoder, EncoderSpec
+from jepa_memory.encoders.cache import CachedEncoder
+from jepa_memory.encoders.transformer import TransformerEncoder
+from jepa_memory.errors import InputError
+
+TEXTS = ["I'm allergic to cashews", "", "週末は京都で陶芸を習っています", "a long day " * 200]
+
+
+class Counting(Encoder):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.seen = []
+
+    def encode(self, texts):
+        self.seen += texts
+        return np.array([[len(text), len(self.spec.name)] for text in texts], np.float32)
+
+
+def test_onnx_and_sentence_transformers_agree(encoder):
+    np.testing.assert_allclose(encoder.encode(TEXTS), TransformerEncoder(EncoderSpec()).encode(TEXTS), atol=1e-4)
+
+
+def test_a_vector_does_not_depend_on_its_batch(encoder):
+    np.testing.assert_allclose(encoder.encode(TEXTS)[0], encoder.encode(TEXTS[:1])[0], atol=1e-6)
+
+
+def test_prefixes_go_before_queries_and_documents():
+    encoder = Counting(EncoderSpec.named("intfloat/e5-small-v2"))
+    encoder.queries(["a"])
+    encoder.documents(["b"])
+    assert encoder.seen == ["query: a", "passage: b"]
+
+
+def test_the_cache_is_keyed_by_model_and_text(tmp_path):
+    first, again, other = (Counting(EncoderSpec(name)) for name in ("a/one", "a/one", "a/another"))
+    vectors = [CachedEncoder(each, tmp_path / "cache.db").encode(["x", "yy", "x"]) for each in (first, again, other)]
+    assert (first.seen, again.seen, other.seen) == (["x", "yy"], [], ["x", "yy"])
+    assert vectors[1].tolist() == [[1, 5], [2, 5], [1, 5]]
+
+
+def test_a_damaged_cache_names_the_remedy(tmp_path):
+    (tmp_path / "cache.db").write_text("not a database" * 100)
+    with pytest.raises(InputError, match="Delete it"):
+        CachedEncoder(Counting(EncoderSpec()), tmp_path / "cache.db").encode(["x"])
