@@ -25,8 +25,8 @@ class Transcript:
     @classmethod
     def of(cls, messages: Sequence[Mapping[str, Any]]) -> "Transcript":
         turns = _spoken(messages)
-        last = next((message for message in reversed(messages) if message.get("role") != "system"), {})
-        return cls(turns, last.get("role") == "user" and bool(turns) and turns[-1].role == "user")
+        roles = [message.get("role") for message in messages if message.get("role") not in ("system", "developer")]
+        return cls(turns, roles[-1:] == [turn.role for turn in turns[-1:]] == ["user"])
 
     @property
     def asked(self) -> list[str]:
