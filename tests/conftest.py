@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from stores import location, postgres_url  # noqa: F401
 
 from jepa_memory.encoders import EncoderSpec, load_encoder
 

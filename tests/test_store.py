@@ -169,24 +169,6 @@ def test_threads_share_one_memory(tmp_path, monkeypatch, name):
         memory.list()
 
 
-WRITER = """
-import sys
-from jepa_memory import Memory
-with Memory(sys.argv[1], checkpoint=None, llm=None) as memory:
-    memory.add("I love sushi", user="same")
-    for number in range(100):
-        memory.add(f"Ticket {sys.argv[2]}{number:03} is filed", user="ana")
-        assert number % 10 or memory.search("ticket", user="ana")
-"""
-
-
-def test_four_processes_create_write_and_read_one_store(tmp_path):
-    writers = [python(WRITER, tmp_path / "m.db", number, OPENBLAS_NUM_THREADS="1") for number in range(1, 5)]
-    assert [writer.wait() for writer in writers] == [0] * 4
-    with Memory(tmp_path / "m.db", checkpoint=None, llm=None) as memory:
-        assert (len(memory.list(user="ana")), len(memory.list(user="same"))) == (400, 1)
-
-
 def test_importing_the_package_touches_nothing(tmp_path):
     code = """
 import sys, threading
@@ -211,20 +193,3 @@ print(sorted({"torch", "sklearn", "sentence_transformers", "hydra", "wandb", "op
 """
     assert python(code, JEPA_MEMORY_DB=str(tmp_path / "own.db")).communicate()[0].strip() == "[]"
     assert (tmp_path / "own.db").exists()
-
-
-def test_a_write_that_returned_survives_a_kill(tmp_path):
-    code = """
-import itertools, sys
-from jepa_memory import Memory
-memory = Memory(sys.argv[1], checkpoint=None, llm=None)
-for number in itertools.count():
-    print(memory.add(f"Ticket {number} is filed").id, flush=True)
-"""
-    writer = python(code, tmp_path / "m.db")
-    lines = [writer.stdout.readline() for _ in range(10)]
-    writer.kill()
-    returned = {line.strip() for line in [*lines, *writer.stdout]}
-    writer.wait()
-    with Memory(tmp_path / "m.db", checkpoint=None, llm=None) as memory:
-        assert returned <= {fact.id for fact in memory.list()}

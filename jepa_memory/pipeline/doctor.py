@@ -52,6 +52,7 @@ def verify(store: Store) -> int:
     name = store.database.name
     if damage := store.database.damage():
         raise StoreError(f"{name} is damaged ({' '.join(damage[0].split())}). {_RESTORE}")
+    store.encoder()
     count, widths = 0, set[int]()
     for user in [EVERYONE, *store.users()]:
         try:

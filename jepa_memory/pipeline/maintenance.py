@@ -39,8 +39,9 @@ def backup(store: Store, file: str) -> Copied:
         raise InputError("A backup is a file. Give its path, or use `jepa-memory copy` to fill a database.")
     path = Path(os.path.expanduser(file))  # noqa: PTH111 (pathlib's raises for an unknown ~name)
     # SQLite would take another store's write-ahead log for the backup's own.
-    for taken in filter(os.path.lexists, (path, f"{path}-wal")):
-        raise InputError(f"{taken} already exists. Choose another name, or delete it first.")
+    for taken in (str(path), f"{path}-wal"):
+        if os.path.lexists(taken):
+            raise InputError(f"{taken} already exists. Choose another name, or delete it first.")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=f"{path.name}.partial-", dir=path.parent) as folder:

@@ -7,6 +7,8 @@ from jepa_memory.errors import StoreError
 from jepa_memory.store.database import Connection, Database
 from jepa_memory.store.tables import EVERYONE, TABLES, Tables
 
+_VECTORS = [("vectors", "passages"), ("next_vectors", "next_passages")]  # each column with the one that counts its rows
+
 
 def copy(source: Database, target: Database) -> tuple[int, int]:
     """Both must have the latest format. Returns the numbers of users and records."""
@@ -28,9 +30,7 @@ def copy(source: Database, target: Database) -> tuple[int, int]:
 def _insert(
     new: Connection, table: str, columns: list[str], rows: Iterable[Any], source: Database, target: Database
 ) -> None:
-    vectors = [
-        (at, columns.index(name.replace("vectors", "passages"))) for at, name in enumerate(columns) if "vectors" in name
-    ]
+    vectors = [tuple(map(columns.index, pair)) for pair in _VECTORS if pair[0] in columns]
 
     def repacked() -> Iterator[list[Any]]:
         for row in map(list, rows):

@@ -54,7 +54,7 @@ class Store:
 
     def encoder(self) -> EncoderSpec | None:
         with self.reading(EVERYONE) as tables:
-            return _encoder(tables)
+            return self._encoder(tables)
 
     def adopt(self, spec: EncoderSpec) -> None:
         """Tie a new store to an encoder."""
@@ -63,7 +63,7 @@ class Store:
             self.require(tables, spec)
 
     def require(self, tables: Tables, spec: EncoderSpec) -> None:
-        if (own := _encoder(tables)) != spec:
+        if (own := self._encoder(tables)) != spec:
             raise StoreError(
                 f"{self.database.name} holds vectors from the encoder {own}, not {spec}. "
                 "Open it without naming an encoder, or move it to the other with `jepa-memory reindex`."
@@ -73,9 +73,16 @@ class Store:
         self.log.flush()
         self.database.close()
 
+    def _encoder(self, tables: Tables) -> EncoderSpec | None:
+        value = tables.setting("encoder")
+        try:
+            return None if value is None else EncoderSpec(**json.loads(value))
+        except (ValueError, TypeError) as error:
+            raise StoreError(f"{self.database.name} is damaged. Restore it from a backup.") from error
+
 
 def open_store(location: str | os.PathLike[str]) -> Store:
-    return Store(_connect(_checked(location)))
+    return Store(connect(_checked(location)))
 
 
 def existing_store(location: str | os.PathLike[str]) -> Store:
@@ -83,7 +90,7 @@ def existing_store(location: str | os.PathLike[str]) -> Store:
     name = _checked(location)
     if is_address(name) or os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113 (these never raise)
         with ExitStack() as stack:
-            database = stack.enter_context(closing(_connect(name)))
+            database = stack.enter_context(closing(connect(name)))
             with database.reading() as connection:
                 name, tables = database.name, database.table_names(connection)
             if tables:
@@ -106,14 +113,9 @@ def _checked(location: object) -> str:
     return name
 
 
-def _connect(name: str) -> Database:
+def connect(name: str) -> Database:
     if not is_address(name):
         return SQLite(name)
     from jepa_memory.store.postgres import Postgres
 
     return Postgres(name)
-
-
-def _encoder(tables: Tables) -> EncoderSpec | None:
-    value = tables.setting("encoder")
-    return None if value is None else EncoderSpec(**json.loads(value))
