@@ -34,6 +34,7 @@ def draw(chosen: Chosen) -> None:
     key = f"conversation {chosen.user}"
     if key not in st.session_state:
         st.session_state[key] = _Conversation(Assistant(memory=chosen.memory, user=chosen.user))
+        st.session_state[key].assistant.recover()
     conversation = st.session_state[key]
     conversation.assistant.memory = chosen.memory  # the checkpoint may have changed
     display.heading("Chat", "Each turn recalls, replies, and stores the facts that you state.")
@@ -49,7 +50,6 @@ def draw(chosen: Chosen) -> None:
         _take_turn(conversation, text)
         st.rerun()
     if messages and st.button("Archive and start afresh", icon=":material/archive:", type="tertiary"):
-        conversation.assistant.recover()
         archived = chosen.memory.archive(user=chosen.user)
         del st.session_state[key]
         display.announce("Archived. The summary is on the Profile page.", archived.notices)

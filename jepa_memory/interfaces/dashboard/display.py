@@ -20,7 +20,8 @@ _FULL = 20_000
 
 # Translucent colours suit the light theme and the dark one alike.
 _STYLE = """<style>
-[data-testid="stMainBlockContainer"] { padding-top: 2.75rem; padding-bottom: 3rem; max-width: 78rem }
+[data-testid="stMainBlockContainer"] { padding: 2rem min(3rem, 4vw) 3rem; max-width: 76rem }
+[data-testid="stSidebarHeader"]::before { content: "jepa-memory"; font: 700 1.25rem/1 "Source Sans", sans-serif }
 [class*="st-key-card"] { padding: .55rem .85rem }
 .jm-text, .jm-notice, .jm-muted { white-space: pre-wrap; overflow-wrap: anywhere }
 .jm-muted { font-size: .82rem; opacity: .72 }
@@ -53,10 +54,6 @@ def muted(text: str) -> None:
     st.html(_tag("jm-muted", text))
 
 
-def chips(texts: Iterable[str]) -> None:
-    st.html(f'<div class="jm-details">{"".join(_tag("jm-chip", text) for text in texts)}</div>')
-
-
 def notice(text: str, tone: Tone = "info") -> None:
     st.html(_tag(f"jm-notice jm-{tone}", shortened(text, _FULL)))
 
@@ -73,16 +70,19 @@ def record(shown: Record, *, notes: Iterable[str] = (), badges: Iterable[str] = 
     st.html(f'{text}<div class="jm-details">{"".join(details)}</div>')
 
 
-def announce(text: str, warnings: Iterable[str] = ()) -> None:
-    """Draw the page afresh after a change, with word of it at the top."""
-    st.session_state["announcements"] = [(text, "success"), *((warning, "warning") for warning in warnings)]
+def announce(done: str, warnings: Iterable[str] = ()) -> None:
+    """Draw the page afresh after a change, with word of it. `done` is Markdown: our own words only."""
+    st.session_state["announced"] = done, tuple(warnings)
     st.rerun()
 
 
 def announcements() -> None:
+    done, warnings = st.session_state.pop("announced", ("", ()))
+    if done:
+        st.toast(done, icon=":material/check:")  # a toast moves no button from under the pointer
     with st.container():  # always there, so that what follows keeps its place and its state
-        for text, tone in st.session_state.pop("announcements", ()):
-            notice(text, tone)
+        for warning in warnings:
+            notice(warning, "warning")
 
 
 def shortened(text: str, limit: int) -> str:

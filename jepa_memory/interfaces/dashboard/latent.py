@@ -12,7 +12,20 @@ from jepa_memory.interfaces.dashboard.state import Chosen
 from jepa_memory.pipeline import insight
 from jepa_memory.pipeline.insight import LatentMap, Point
 
-_WIDTH, _HEIGHT = 720, 540  # fixed, so that the arrow's head can be turned to lie along its shaft
+# Middling in lightness, so that the labels can be read in either theme.
+_COLOURS = [
+    "#3b82f6",
+    "#ea7317",
+    "#e5484d",
+    "#0d9488",
+    "#4d9e2f",
+    "#b58900",
+    "#a855f7",
+    "#db4fa0",
+    "#a1694a",
+    "#74809a",
+]
+_WIDTH, _HEIGHT = 600, 540  # fixed, so that the arrow's head can be turned to lie along its shaft
 
 
 def draw(chosen: Chosen) -> None:
@@ -23,7 +36,7 @@ def draw(chosen: Chosen) -> None:
     if found is None:
         display.notice("A map needs at least three facts.")
         return
-    with st.container(horizontal=True):
+    with st.container(horizontal=True, gap="medium"):
         with st.container(border=True, width=_WIDTH + 34):
             st.altair_chart(_chart(found), width=_WIDTH, height=_HEIGHT)
             st.caption(
@@ -52,7 +65,7 @@ def _chart(found: LatentMap) -> alt.LayerChart:
             alt.Y("y:Q", axis=None, scale=_around(ys, _HEIGHT / scale)),
         )
 
-    colour = alt.Color("category:N", legend=None, scale=alt.Scale(scheme="tableau10"))
+    colour = alt.Color("category:N", legend=None, scale=alt.Scale(range=_COLOURS))
     facts = layer([(at, fact.category or "", display.shortened(fact.text, display.BRIEF)) for fact, at in found.facts])
     centroids = layer([(at, name, name) for name, at in found.centroids.items()]).encode(colour)
     layers = [

@@ -18,7 +18,7 @@ def draw(chosen: Chosen) -> None:
     with st.container(border=True):
         labelled = counted(usage.labelled_queries, "labelled query", "labelled queries")
         st.progress(
-            min(1.0, usage.labelled_queries / FEWEST_PAIRS), f"This user has {labelled}. It takes {FEWEST_PAIRS}."
+            min(1.0, usage.labelled_queries / FEWEST_PAIRS), f"This user has {labelled}. Learning needs {FEWEST_PAIRS}."
         )
         st.caption(f"{'A promoted' if usage.promoted else 'No promoted'} checkpoint ranks for this user now.")
         with st.container(horizontal=True, vertical_alignment="center"):

@@ -24,7 +24,7 @@ class _Asked:
 
 def draw(chosen: Chosen) -> None:
     display.heading("Recall", "See what the predictor changes. Mark what was needed, and it has a pair to learn from.")
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with st.container(horizontal=True, vertical_alignment="center"):
         query = ask(chosen)
         comparison = st.segmented_control(
             "Rank by", list(_COMPARISONS), default="Every signal", required=True, label_visibility="collapsed"
@@ -34,6 +34,7 @@ def draw(chosen: Chosen) -> None:
             k = st.slider("Results", 1, 20, 5)
             earlier = st.text_area("Earlier turns", help="What the user said before, a turn a line, oldest first.")
     if not query:
+        st.caption("Try a question that needs a memory without naming it, such as “Suggest a snack”.")
         return
     retrievers = _COMPARISONS[comparison]
     if chosen.memory.checkpoint(user=chosen.user) is None:

@@ -37,8 +37,8 @@ def _timeline(chosen: Chosen) -> None:
     if not records:
         display.notice("The timeline is empty so far.")
     for month, group in groupby(records[:_SHOWN], lambda record: f"{record.at:%B %Y}" if record.at else "Undated"):
-        st.markdown(f"**{month}**")
         with st.container(border=True):
+            st.markdown(f"**{month}**")
             for record in group:
                 badges = ["summary"] * (record.kind == "summary") + ["retired"] * bool(record.until)
                 display.record(record, badges=badges, limit=display.BRIEF)

@@ -1,0 +1,120 @@
+"""The real command, in real Chromium."""
+
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import closing
+from http.client import HTTPConnection
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from jepa_memory import Memory
+
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+MARKUP = "<img src=leak.png> ![](leak.png) **ZZ** <b>ZZ</b> [ZZ](leak) :red[ZZ] $x$"
+PATIENCE = 90_000
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    db = tmp_path_factory.mktemp("dashboard") / "memories.db"
+    command = [sys.executable, "-m", "jepa_memory", "dashboard", "--db", db, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield re.search(r"http://(127\.0\.0\.1:\d+)", server.stdout.readline())[1], db
+            server.send_signal(signal.SIGINT)
+            assert server.wait(60) == 0
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("There is no chromium on PATH.")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=FLAGS).new_page()
+        page.set_default_timeout(PATIENCE)
+        expect.set_options(timeout=PATIENCE)
+        yield page
+
+
+def test_only_its_own_pages_are_answered(served):
+    address, _ = served
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+    upgrade["Sec-WebSocket-Key"] = "A" * 22 + "=="
+
+    def answer(path, **headers):
+        with closing(HTTPConnection(address, timeout=60)) as connection:
+            connection.request("GET", path, headers=headers)
+            return connection.getresponse().status
+
+    assert answer("/") == 200
+    assert answer("/", Host="elsewhere.invalid") == 403
+    assert answer("/_stcore/stream", Origin=f"http://{address}", **upgrade) == 101
+    assert answer("/_stcore/stream", Origin="http://localhost:1", **upgrade) == 403
+
+
+def test_a_visit_to_every_page(served, page):
+    address, db = served
+    strays = []
+
+    def is_stray(url):
+        return not url.startswith(f"http://{address}/") or "leak" in url
+
+    page.route(is_stray, lambda route: (strays.append(route.request.url), route.abort()))
+    main = page.get_by_test_id("stMain").or_(page.get_by_test_id("stAppScrollToBottomContainer"))
+
+    def settle(awaited):
+        expect(main).to_contain_text(awaited)
+        expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+        expect(page.get_by_test_id("stException")).to_have_count(0)
+        expect(page.locator("img[src*=leak], a[href*=leak], .katex, :is(b, strong):text-is('ZZ')")).to_have_count(0)
+
+    def visit(title, awaited):
+        page.get_by_role("link", name=title).click()
+        expect(page.get_by_role("heading", name=title)).to_be_visible()
+        settle(awaited)
+
+    def enter(box, text):
+        box.fill(text)
+        box.press("Enter")
+
+    page.goto(f"http://{address}")
+    page.get_by_role("button", name="Load sample data").click()
+    settle("With the predictor")
+    page.locator("[class*=st-key-good-full] button:visible").last.click()
+    settle("marked as needed")
+
+    with Memory(db, llm=None) as memory:
+        texts = [f"{fact} {MARKUP}" for fact in ("I love curry", "I play the cello", "I cycle to work")]
+        memory.add_many(texts, user=MARKUP, category=MARKUP, tags=[MARKUP])
+        page.reload()
+        page.get_by_role("combobox", name="User").click()
+        page.get_by_role("option", name=MARKUP).click()
+        settle("Try a question")
+        enter(page.get_by_role("textbox", name="Query"), "Suggest a dinner")
+        settle(texts[0])
+        visit("Map", "Nearest to the prediction")
+        page.locator("svg .mark-symbol path").first.hover(force=True)
+        expect(page.locator("#vg-tooltip-element")).to_contain_text(MARKUP)
+        settle(MARKUP)
+        visit("Chat", "No LLM")
+        enter(page.get_by_test_id("stChatInputTextArea"), f"I live in Porto. {MARKUP}")
+        settle("stored")
+        visit("Profile", "Porto")
+        visit("Statistics", "Facts by category")
+        visit("Learn", "0 labelled queries")
+        page.get_by_role("button", name="Learn").click()
+        settle("Not promoted")
+        visit("Memories", "Sources")
+        page.get_by_test_id("stPopoverButton").click()
+        page.get_by_role("button", name="Erase for good").click()
+        expect(main).not_to_contain_text("Porto")
+        assert [fact.text for fact in memory.list(user=MARKUP)] == texts
+    enter(page.get_by_role("combobox", name="Checkpoint"), MARKUP)
+    settle("holds no checkpoint.json")
+    assert strays == []  # which rules out usage statistics too
