@@ -9,7 +9,7 @@ from typing import Any
 from jepa_memory.conversation import Context, ContextPolicy, Layers, pack
 from jepa_memory.pipeline import checks
 from jepa_memory.pipeline.browse import Filter
-from jepa_memory.pipeline.external import attempt
+from jepa_memory.pipeline.external import attempt, comparable
 from jepa_memory.pipeline.messages import Message, read_history, spoken
 from jepa_memory.pipeline.search import LOGGED_TEXT, log, rank, read_query
 from jepa_memory.pipeline.traces import ERASED, Traces, cut, id_digest, topic_words
@@ -149,7 +149,7 @@ def _external(
     if workspace.external is None or not workspace.policy.weights["external"]:
         return [], []
     found: list[Hit] = []
-    vector = predicted(query, checkpoint)
+    vector = comparable(workspace.external, workspace.encoder.spec, predicted(query, checkpoint))
     notices = attempt(
         workspace.external,
         "only local memories were recalled",

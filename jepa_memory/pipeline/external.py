@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Protocol, runtime_checkable
 
-from jepa_memory.encoders import Array
+from jepa_memory.encoders import Array, EncoderSpec
 from jepa_memory.errors import JepaMemoryError
 from jepa_memory.records import Hit, Record
 
@@ -13,16 +13,23 @@ logger = logging.getLogger("jepa_memory")
 
 @runtime_checkable
 class External(Protocol):
-    def search(self, query: str, vector: Array, *, user: str, k: int) -> list[Hit]:
+    """One with an `encoder` attribute gets vectors only when that is the store's own, and None otherwise."""
+
+    def search(self, query: str, vector: Array | None, *, user: str, k: int) -> list[Hit]:
         """`vector` is the predicted [D] vector, in the encoder's own space."""
 
-    def add(self, records: Sequence[Record], vectors: Array, *, user: str) -> None:
+    def add(self, records: Sequence[Record], vectors: Array | None, *, user: str) -> None:
         """`vectors` is [N, D]. A record that is already there is replaced."""
 
     def delete(self, ids: Sequence[str], *, user: str) -> None:
         """Ids that are not there are ignored."""
 
     def delete_user(self, user: str) -> None: ...
+
+
+def comparable(external: External, spec: EncoderSpec, vectors: Array) -> Array | None:
+    """The vectors, unless they would mean nothing to this tier."""
+    return vectors if getattr(external, "encoder", spec) == spec else None
 
 
 def attempt(external: External | None, consequence: str, call: Callable[[External], object]) -> list[str]:

@@ -17,7 +17,7 @@ from jepa_memory.pipeline import checks
 from jepa_memory.pipeline.background import Background, logger
 from jepa_memory.pipeline.cache import Cache
 from jepa_memory.pipeline.checkpoints import CheckpointChoice, Checkpoints, EncoderChoice
-from jepa_memory.pipeline.external import External, attempt
+from jepa_memory.pipeline.external import External, attempt, comparable
 from jepa_memory.pipeline.view import CONDENSED, View
 from jepa_memory.records import Record, in_utc
 from jepa_memory.retrieval import Checkpoint
@@ -161,7 +161,8 @@ class Workspace:
             consequence = f"it may still hold {', '.join(removed[:5])}{' and others' * (len(removed) > 5)}"
             notices += attempt(self.external, consequence, lambda tier: tier.delete(removed, user=user))
         if added and self.external is not None:
-            facts, vectors = [fact for fact, _ in added], np.stack([vector for _, vector in added])
+            facts = [fact for fact, _ in added]
+            vectors = comparable(self.external, self.encoder.spec, np.stack([vector for _, vector in added]))
             consequence = "new facts were stored here only"
             notices += attempt(self.external, consequence, lambda tier: tier.add(facts, vectors, user=user))
         return notices

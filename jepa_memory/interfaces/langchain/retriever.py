@@ -1,0 +1,41 @@
+"""One user's memories as a LangChain retriever."""
+
+import asyncio
+from typing import Any
+
+from langchain_core.documents import Document
+from langchain_core.messages import BaseMessage
+from langchain_core.retrievers import BaseRetriever
+
+from jepa_memory.interfaces.adapters import metadata, require_memory
+from jepa_memory.memory import Memory
+from jepa_memory.pipeline import checks
+
+
+class MemoryRetriever(BaseRetriever):
+    """Other keywords are those of `Memory.search`. They can also be given to `invoke`, for one call."""
+
+    _memory: Memory
+    _user: str
+    _options: dict[str, Any]
+
+    def __init__(self, memory: Memory, *, user: str, **options: Any) -> None:
+        super().__init__()
+        self._memory, self._user, self._options = require_memory(memory), checks.name(user, "user"), options
+
+    def _get_relevant_documents(self, query: str, *, run_manager: Any, **options: Any) -> list[Document]:
+        options = self._options | options
+        options.pop("verbose", None)  # LangChain's own
+        if (history := options.get("history")) is not None:
+            options["history"] = [
+                turn.text if isinstance(turn, BaseMessage) else turn
+                for turn in checks.items(history, "history")
+                if not isinstance(turn, BaseMessage) or turn.type == "human"
+            ]
+        return [
+            Document(hit.document, id=hit.id, metadata=metadata(hit) | {"score": hit.score})
+            for hit in self._memory.search(query, user=self._user, **options)
+        ]
+
+    async def _aget_relevant_documents(self, query: str, *, run_manager: Any, **options: Any) -> list[Document]:
+        return await asyncio.to_thread(self._get_relevant_documents, query, run_manager=run_manager, **options)

@@ -1,0 +1,162 @@
+"""A LangGraph store. Each item is a key-value of its user's, and its text is also a fact, by which it is searched."""
+
+import asyncio
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    Item,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    get_text_at_path,
+)
+from langgraph.store.memory import InMemoryStore
+
+from jepa_memory.errors import InputError, NotFoundError
+from jepa_memory.interfaces.adapters import require_memory
+from jepa_memory.memory import Memory
+from jepa_memory.pipeline import checks
+from jepa_memory.records import Record
+from jepa_memory.settings import MAX_K
+from jepa_memory.store.rows import digest
+
+_TAG = "langgraph"
+_PREFIX = "langgraph."
+
+Entry = dict[str, Any]  # "item": an Item's arguments; "text": what is searched; "fact": the id that says it, or None
+
+
+class MemoryStore(BaseStore):
+    """The namespace's label at `user_at` names the user. `fields` are the paths in a value that hold its text."""
+
+    def __init__(
+        self, memory: Memory, *, user_at: int = 0, fields: Sequence[str] = ("text", "content", "memory")
+    ) -> None:
+        self._memory = require_memory(memory)
+        self._user_at = checks.count(user_at, "user_at")
+        self._fields = checks.names(fields, "fields")
+        self._lock = threading.Lock()  # an item and its fact change together
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        with self._lock:
+            return [self._run(op) for op in ops]
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await asyncio.to_thread(self.batch, list(ops))
+
+    def _run(self, op: Op) -> Result:
+        if isinstance(op, ListNamespacesOp):
+            return _scratch(entry for user in self._memory.users() for entry in self._entries(user)).batch([op])[0]
+        if isinstance(op, SearchOp):
+            return self._search(op, self._user(op.namespace_prefix))
+        user = self._user(op.namespace)
+        old = self._memory.get_value(_key(op.namespace, op.key), user=user)
+        old = old if old and self._survives(old, user) else None
+        if isinstance(op, GetOp):
+            return old and Item(**old["item"])
+        if op.value is not None:
+            self._put(op, old, user)
+        elif old:
+            self._memory.delete_value(_key(op.namespace, op.key), user=user)
+            self._release(old["fact"], user)
+        return None
+
+    def _user(self, namespace: tuple[str, ...]) -> str:
+        if len(namespace) <= self._user_at:
+            raise InputError(f"The namespace names no user. Put the user at position {self._user_at}, or set user_at.")
+        return namespace[self._user_at]
+
+    def _entries(self, user: str) -> list[Entry]:
+        stored = [entry for key, entry in self._memory.values(user=user).items() if key.startswith(_PREFIX)]
+        facts = {fact.id for fact in self._memory.list(user=user, retired=True)} if stored else set()
+        live = [entry for entry in stored if entry["fact"] in facts or self._survives(entry, user)]
+        return sorted(live, key=lambda entry: entry["item"]["created_at"])
+
+    def _fact(self, id: str | None, user: str) -> Record | None:
+        with suppress(NotFoundError):
+            return self._memory.get(id, user=user) if id else None
+        return None
+
+    def _survives(self, entry: Entry, user: str) -> bool:
+        """An item whose fact was erased goes too."""
+        if entry["fact"] is None or self._fact(entry["fact"], user):
+            return True
+        self._memory.delete_value(_key(entry["item"]["namespace"], entry["item"]["key"]), user=user)
+        return False
+
+    def _save(self, entry: Entry, user: str) -> None:
+        self._memory.set_value(_key(entry["item"]["namespace"], entry["item"]["key"]), entry, user=user)
+
+    def _put(self, op: PutOp, old: Entry | None, user: str) -> None:
+        value, now = dict(op.value or {}), datetime.now(UTC).isoformat(timespec="microseconds")
+        paths = () if op.index is False else op.index or self._fields
+        text = "\n".join(part for path in paths for part in get_text_at_path(value, path)).strip()
+        created = old["item"]["created_at"] if old else now
+        item = {"namespace": op.namespace, "key": op.key, "value": value, "created_at": created, "updated_at": now}
+        entry: Entry = {"item": item, "text": text, "fact": None}
+        before = self._fact(old and old["fact"], user)
+        if old and before and old["text"] == text:
+            return self._save(entry | {"fact": before.id}, user)
+        self._save(entry, user)  # first, so that a value that is refused leaves no fact behind
+        if text and before and before.until is None and all(e["fact"] != before.id for e in self._entries(user)):
+            return self._save(entry | {"fact": self._memory.update(before.id, user=user, text=text).id}, user)
+        self._release(before and before.id, user)
+        if text:
+            self._index(entry, user)
+
+    def _index(self, entry: Entry, user: str) -> None:
+        self._save(entry | {"fact": self._memory.add(entry["text"], user=user, tags=[_TAG]).id}, user)
+
+    def _release(self, fact: str | None, user: str) -> None:
+        """Erase a fact that no item states any more."""
+        others = self._entries(user) if fact else []
+        if fact and all(entry["fact"] != fact for entry in others):
+            erased = self._memory.forget(fact, user=user).ids
+            for entry in others:
+                if entry["fact"] in erased:  # its earlier versions go with a fact, but they were other items'
+                    self._index(entry, user)
+
+    def _search(self, op: SearchOp, user: str) -> list[SearchItem]:
+        start = checks.count(op.offset, "offset")
+        stop = start + checks.count(op.limit, "limit")
+        entries = {(tuple(entry["item"]["namespace"]), entry["item"]["key"]): entry for entry in self._entries(user)}
+        passing = _scratch(entries.values()).search(op.namespace_prefix, filter=op.filter, limit=len(entries))
+        found = sorted((entries[item.namespace, item.key] for item in passing), key=lambda e: e["item"]["created_at"])
+        scores = self._scores(op.query, user, {entry["fact"] for entry in found} - {None}, stop) if op.query else {}
+        ranks = {id: rank for rank, id in enumerate(scores)}
+        found.sort(key=lambda entry: ranks.get(entry["fact"], len(ranks)))
+        return [SearchItem(**_arguments(entry), score=scores.get(entry["fact"])) for entry in found[start:stop]]
+
+    def _scores(self, query: str, user: str, facts: set[str], wanted: int) -> dict[str, float]:
+        """Best first. Facts outside the namespace or the filter take places, so the search widens as needed."""
+        k = wanted
+        while True:
+            hits = self._memory.search(query, user=user, k=min(k, MAX_K), tag=_TAG, retired=True)
+            scores = {hit.id: hit.score for hit in hits if hit.id in facts}
+            if len(scores) >= min(wanted, len(facts)) or len(hits) < k:
+                return scores
+            k *= 8
+
+
+def _key(namespace: Sequence[str], key: str) -> str:
+    return _PREFIX + digest(*namespace, key)
+
+
+def _arguments(entry: Entry) -> dict[str, Any]:
+    return entry["item"] | {"namespace": tuple(entry["item"]["namespace"])}
+
+
+def _scratch(entries: Iterable[Entry]) -> InMemoryStore:
+    """LangGraph's own store says what its filters and namespace patterns mean."""
+    store = InMemoryStore()
+    store.batch([PutOp(item["namespace"], item["key"], item["value"]) for item in map(_arguments, entries)])
+    return store

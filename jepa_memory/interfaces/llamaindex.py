@@ -1,0 +1,131 @@
+"""Adapters for LlamaIndex."""
+
+import asyncio
+import secrets
+from typing import Any, Self
+
+from jepa_memory.extras import needs
+from jepa_memory.interfaces.adapters import Recall, metadata, require_memory, store_turns
+from jepa_memory.memory import Memory
+from jepa_memory.pipeline import checks
+
+with needs("llamaindex"):
+    from llama_index.core.llms import ChatMessage, MessageRole, TextBlock
+    from llama_index.core.memory import BaseMemory
+    from llama_index.core.retrievers import BaseRetriever
+    from llama_index.core.schema import NodeWithScore, QueryBundle, TextNode
+
+__all__ = ["ChatMemory", "MemoryRetriever"]
+
+
+class MemoryRetriever(BaseRetriever):
+    """One user's memories. Other keywords are those of `Memory.search`."""
+
+    def __init__(self, memory: Memory, *, user: str, **options: Any) -> None:
+        super().__init__()
+        self._memory, self._user, self._options = require_memory(memory), checks.name(user, "user"), options
+
+    def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        return [
+            NodeWithScore(node=TextNode(id_=hit.id, text=hit.document, metadata=metadata(hit)), score=hit.score)
+            for hit in self._memory.search(query_bundle.query_str, user=self._user, **self._options)
+        ]
+
+    async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        return await asyncio.to_thread(self._retrieve, query_bundle)
+
+
+class ChatMemory(BaseMemory):
+    """One conversation's memory: its last `turns` exchanges, after a system message with what is recalled.
+
+    It is no memory block, because those see a message only once the short-term history overflows.
+    """
+
+    _memory: Memory
+    _user: str
+    _session: str
+    _max_tokens: int
+    _turns: int
+    _marks: bool
+    _messages: list[ChatMessage]
+    _recall: Recall | None  # for the message that awaits its reply
+
+    def __init__(
+        self,
+        memory: Memory,
+        *,
+        user: str,
+        session: str | None = None,
+        max_tokens: int = 800,
+        turns: int = 10,
+        marks: bool = False,
+    ) -> None:
+        super().__init__()
+        self._memory, self._user = require_memory(memory), checks.name(user, "user")
+        self._session = checks.optional_name(session, "session") or f"llamaindex-{secrets.token_hex(4)}"
+        self._max_tokens, self._turns = checks.count(max_tokens, "max_tokens"), checks.count(turns, "turns")
+        self._marks, self._recall = checks.flag(marks, "marks"), None
+        stored = memory.list(user=user, kind="message", session=self._session)
+        self._messages = [ChatMessage(m.text, role=m.role) for m in stored if m.role in ("user", "assistant")]
+
+    @classmethod
+    def class_name(cls) -> str:
+        return "JepaChatMemory"
+
+    @classmethod
+    def from_defaults(cls, **options: Any) -> Self:
+        return cls(**options)
+
+    def get(self, input: str | None = None, **_: Any) -> list[ChatMessage]:
+        system = [message for message in self._messages if message.role == MessageRole.SYSTEM]
+        dialogue = [message for message in self._messages if message.role != MessageRole.SYSTEM]
+        # Cut at a message of the user's, so that no tool's result loses its call.
+        starts = [place for place, message in enumerate(dialogue) if message.role == MessageRole.USER]
+        if len(starts) > self._turns + 1:
+            dialogue = dialogue[starts[-self._turns - 1] :]
+        recall = self._recall
+        if input and not (recall and recall.query == input):
+            recall = self._recalled(input)
+        parts = [*(message.content for message in system), recall and recall.prompt]
+        prompt = "\n\n".join(part for part in parts if part)
+        return [ChatMessage(prompt, role=MessageRole.SYSTEM), *dialogue] if prompt else dialogue
+
+    def get_all(self) -> list[ChatMessage]:
+        return list(self._messages)
+
+    def put(self, message: ChatMessage) -> None:
+        if message.role == MessageRole.USER:
+            self._recall = self._recalled(message.content or "")  # first, or it would recall the message itself
+            self._store(message)
+        elif message.role == MessageRole.ASSISTANT:
+            for block in message.blocks:
+                if self._recall and isinstance(block, TextBlock):
+                    block.text = self._recall.settle(block.text)  # in place: the caller returns this very message
+            if not _calls_tools(message):
+                self._recall = None
+                self._store(message)
+        self._messages.append(message)
+
+    def set(self, messages: list[ChatMessage]) -> None:
+        """Callers resend their whole history this way, so only a last message that awaits its reply is stored."""
+        if messages == self._messages:
+            return
+        waiting = messages[-1:] if messages and messages[-1].role == MessageRole.USER else []
+        self._messages, self._recall = messages[: len(messages) - len(waiting)], None
+        self.put_messages(waiting)
+
+    def reset(self) -> None:
+        """Start afresh. What is stored stays: only `Memory.forget` erases."""
+        self._messages, self._recall = [], None
+
+    def _recalled(self, query: str) -> Recall:
+        asked = [message.content or "" for message in self._messages if message.role == MessageRole.USER]
+        return Recall(self._memory, [*asked, query], user=self._user, max_tokens=self._max_tokens, marks=self._marks)
+
+    def _store(self, message: ChatMessage) -> None:
+        store_turns(self._memory, [(message.role.value, message.content or "")], user=self._user, session=self._session)
+
+
+def _calls_tools(message: ChatMessage) -> bool:
+    blocks = {block.block_type for block in message.blocks}
+    return "tool_call" in blocks or bool(message.additional_kwargs.get("tool_calls"))

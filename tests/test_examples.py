@@ -1,0 +1,47 @@
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from llm_server import LLMServer
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+SHOWN = {
+    "langchain_agent": "Retriever: I'm allergic to peanuts",
+    "llamaindex_chat": "Retriever: I'm allergic to peanuts",
+    "chroma_tier": "after forgetting: ['The night train to Porto has no dining car']",
+}
+
+
+def run(name, capsys):
+    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", SHOWN)
+def test_an_example_runs_with_no_key(name, capsys):
+    output = run(name, capsys)
+    assert SHOWN[name] in output and "\"I'm allergic to peanuts" in output
+
+
+@pytest.mark.parametrize("name", SHOWN)
+def test_an_example_uses_the_configured_llm(name, capsys, monkeypatch):
+    def reply(body):
+        """As extraction's answer it is no JSON, so the rules take over."""
+        return "No peanuts." if "peanuts" in str(body) else "Nuts."
+
+    with LLMServer(reply) as server:
+        for variable, value in server.environment.items():
+            monkeypatch.setenv(variable, value)
+        output = run(name, capsys)
+    assert "No peanuts." in output and "Nuts." not in output
+
+
+@pytest.mark.parametrize(
+    "module, library", [("langchain", "langchain_core"), ("llamaindex", "llama_index"), ("chroma", "chromadb")]
+)
+def test_a_missing_extra_names_its_install_command(module, library):
+    script = f"import sys; sys.modules[{library!r}] = None; import jepa_memory.interfaces.{module}"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stderr.strip().endswith(f'pip install ".[{module}]"')
