@@ -9,6 +9,7 @@ at all. --db names an empty scratch store, which is of no use afterwards.
 
 import itertools
 import multiprocessing
+import os
 import random
 import re
 import sys
@@ -25,9 +26,11 @@ from typing import Any
 import typer
 
 from jepa_memory import LLM, JepaMemoryError, Memory
+from jepa_memory.encoders import EncoderSpec, load_encoder
+from jepa_memory.encoders.cache import cached
 from jepa_memory.pipeline import compression, doctor
 from jepa_memory.pipeline.checkpoints import shipped
-from jepa_memory.store import EVERYONE, migrations, open_store
+from jepa_memory.store import EVERYONE, is_address, migrations, open_store
 from jepa_memory.store.store import connect
 
 Operation = Callable[[], list[str]]  # returns the ids of the records that it wrote
@@ -138,7 +141,7 @@ class Migration(Scenario):
         return own if whole else -1
 
 
-SCENARIOS = (Add, Observe, Compression, Promotion, Migration)
+SCENARIOS = (Add, Observe, Promotion, Migration, Compression)
 RELEASED = len(migrations.MIGRATIONS)
 
 
@@ -152,7 +155,8 @@ def opened(location: str) -> Memory:
 
 def write(kind: type[Scenario], location: str, user: str, known: list[str], pipe: Connection) -> None:
     migrations.MIGRATIONS[:] = known
-    scenario = kind(Memory(location, llm=None), user)
+    # With the vectors cached, the time goes to the store, and so do the kills.
+    scenario = kind(Memory(location, llm=None, encoder=cached(load_encoder(EncoderSpec()))), user)
     database = scenario.workspace.store.database
 
     def announced(begin: Any) -> Any:
@@ -177,7 +181,9 @@ def write(kind: type[Scenario], location: str, user: str, known: list[str], pipe
 def kill(kind: type[Scenario], location: str, user: str, chance: random.Random) -> list[tuple[str, float, list[str]]]:
     """Times the second operation, and kills within that much of the third. Returns what the writer announced."""
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["jepa_memory.memory"])
+    processes.set_forkserver_preload(
+        ["jepa_memory.memory", "typer"] + ["jepa_memory.store.postgres"] * is_address(location)
+    )
     ours, theirs = processes.Pipe(duplex=False)
     writer = processes.Process(target=write, args=(kind, location, user, migrations.MIGRATIONS, theirs))
     writer.start()
@@ -249,6 +255,7 @@ def run(location: str, kills: int, seed: int) -> int:
 
 def main(kills: int = 200, db: str | None = None, seed: int = 0) -> None:
     with TemporaryDirectory() as folder:
+        os.environ["JEPA_MEMORY_CACHE"] = folder
         try:
             sys.exit(bool(run(db or f"{folder}/kills.db", kills, seed)))
         except JepaMemoryError as error:
