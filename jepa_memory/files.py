@@ -48,7 +48,7 @@ def open_text(path: Path | zipfile.Path) -> Iterator[io.TextIOWrapper]:
                     return
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or first_line(error)}. Check the path.") from error
-    raise InputError(f"{path} is not a text file in a known encoding. Save it as UTF-8.")
+    raise InputError(f"{path} is not a text file in a known encoding, or holds NUL characters. Save it as UTF-8.")
 
 
 def _decodes(data: IO[bytes], encoding: str) -> bool:

@@ -5,6 +5,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain, islice
 from pathlib import Path
@@ -33,6 +34,11 @@ def read_rows(path: Path, required: Collection[str]) -> Iterator[Row]:
     text = tidy(read_text(path))
     if not text.strip():
         raise InputError(f"{path} is empty. Give a file with at least one row.")
+    if text.lstrip().startswith("["):
+        with suppress(ValueError, RecursionError):  # a title may start so too, and bad JSON is named by line below
+            items = json.loads(text)
+            if all(isinstance(item, dict) for item in items):
+                return (as_row(f"{path}, item {number}", item) for number, item in enumerate(items, 1))
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith("{"):
         return json_rows(str(path), text.split("\n"), _refuse)
     return csv_rows(str(path), (line + "\n" for line in text.split("\n")), required, {}, _refuse)
@@ -51,6 +57,19 @@ def column_name(name: str) -> str:
     return "_".join(name.lower().split())
 
 
+def as_row(where: str, fields: dict[str, Any]) -> Row:
+    return where, {column_name(key): value for key, value in fields.items()}
+
+
+def lookalikes(names: Iterable[str]) -> tuple[str, str] | None:
+    """Two names that differ only as one name does when it is typed twice."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (first := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)) != name:
+            return first, name
+    return None
+
+
 def json_rows(name: str, lines: Iterable[str], reject: Reject) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
         if line.strip() and not _FENCE.fullmatch(line):
@@ -62,7 +81,7 @@ def json_rows(name: str, lines: Iterable[str], reject: Reject) -> Iterator[Row]:
                 reject(where, f"not valid JSON ({cause}). Write one whole object on each line.")
                 continue
             if isinstance(row, dict):
-                yield where, {column_name(key): value for key, value in row.items()}
+                yield as_row(where, row)
             else:
                 reject(where, "not a JSON object. Write one whole object on each line.")
 

@@ -153,6 +153,12 @@ def test_a_spreadsheet_as_saved_with_bad_rows_named(memory, tmp_path):
     assert "Windows-1252" in report.notices[0]
 
 
+def test_a_chat_log_keeps_its_speakers_apart(memory, tmp_path):
+    log = "Date,Time,Sender,Text\n2024-05-07,14:30,Ana,I live in Porto\n2024-05-07,14:31,Rui,I live in Oslo\n"
+    import_file(memory, saved(tmp_path / "log.csv", log + "2024-05-07,14:32,Assistant,I live in a computer"))
+    assert [(fact.speaker, fact.at.minute) for fact in memory.list()] == [("Ana", 30), ("Rui", 31)]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_json_in_any_encoding_with_half_an_emoji_and_a_bad_message(memory, tmp_path, encoding):
     odd = chatgpt("a", "Cut \udc00 short 🐝 \\udc00", "x" * 1_000_001, "Fine") | {"seed": 10**30}

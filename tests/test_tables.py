@@ -1,3 +1,4 @@
+import json
 import unicodedata
 from datetime import UTC, datetime
 
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from jepa_memory import InputError
 from jepa_memory.tables import as_cell, from_cell, read_rows, read_time
+from jepa_memory.training.data.files import read_users
 
 CLEAN = 'query,memory\nDessert?,"I love crème brûlée, truly"\nA gift?,"I keep\nbees"\n'
 ROWS = [{"query": "Dessert?", "memory": "I love crème brûlée, truly"}, {"query": "A gift?", "memory": "I keep\nbees"}]
@@ -23,6 +25,7 @@ SAVED = {
     "header again": CLEAN.replace("\nA gift", "\nquery,memory\nA gift"),
     "fence": f"```csv\n{CLEAN}```\n",
     "copied": unicodedata.normalize("NFD", CLEAN).replace("I love", "I\u00a0love"),
+    "json array": json.dumps(ROWS, indent=2),
     "json lines": '{"Query": "Dessert?", "memory": "I love crème brûlée, truly"}\r\n\r\n'
     '{"query": "A gift?", "memory": "I keep\\nbees"}',
 }
@@ -91,6 +94,12 @@ def test_spellings_of_one_time(text):
 def test_a_doubtful_time_is_not_guessed(text, cause):
     with pytest.raises(ValueError, match=cause):
         read_time(text)
+
+
+def test_one_user_spelt_two_ways_would_leak_across_a_split(tmp_path):
+    (path := tmp_path / "pairs.csv").write_text("query,memory,user\nA gift?,I keep bees,ana\nSport?,I row,Ana.")
+    with pytest.raises(InputError, match=r"'ana' and 'Ana\.'"):
+        read_users(path, "file")
 
 
 @given(st.text("=+-@'\"; \t\r\na"))

@@ -17,6 +17,7 @@ from jepa_memory.interfaces.terminal import counted, printable, say
 if TYPE_CHECKING:
     from jepa_memory.interfaces.transfer import Imported
 
+_LONG = 1000  # items, from which a log is told of progress
 _PLURALS = {"summary": "summaries"}
 
 
@@ -54,7 +55,7 @@ def import_(
     def show(done: int, total: int) -> None:
         nonlocal tenths
         bar.update(task, description="Importing", completed=done, total=total)
-        if bar.disable and 0 < done < total and done * 10 // total > tenths:  # for a log
+        if bar.disable and total >= _LONG and done * 10 // total > tenths:
             tenths = done * 10 // total
             typer.echo(f"{done:,} of {total:,}", err=True)
 

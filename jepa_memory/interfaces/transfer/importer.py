@@ -17,6 +17,7 @@ from jepa_memory.pipeline.restore import Restorer
 from jepa_memory.records import Record
 from jepa_memory.settings import DEFAULT_USER
 from jepa_memory.store import Stored
+from jepa_memory.tables import lookalikes
 
 _OTHERS = "other users'"
 _BATCH = 200  # items in a transaction, which other writers wait for
@@ -62,6 +63,8 @@ def import_file(
             if name in owners and name != owners[name] and reader.format == native.FORMAT:
                 _warn_of_renaming(item, reader.tally)
 
+    if alike := lookalikes(owners.values()):
+        reader.tally.notice(f"{alike[0]!r} and {alike[1]!r} were imported as two users.")
     advance(0)
     restorers: dict[str, Restorer] = {}
     for (name, section), run in groupby(chosen(), _group):

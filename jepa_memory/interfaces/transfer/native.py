@@ -93,7 +93,7 @@ def to_objects(items: Iterable[tuple[str, Item]]) -> Iterator[dict[str, Any]]:
 def from_objects(header: Row, rows: Iterable[Row]) -> Iterator[tuple[str, Item]]:
     """Any fault stops it: with a record left out, the links of the rest would be wrong."""
     where, ended = header[0], False
-    if (version := header[1].get("version")) != VERSION:
+    if (version := header[1].get("version")) not in (VERSION, str(VERSION)):
         raise InputError(
             f"{where}: the export has version {str(version)[:20]}, and this one reads {VERSION}. Upgrade jepa-memory."
         )

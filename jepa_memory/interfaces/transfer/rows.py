@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -19,7 +19,7 @@ _NAMES = {
     "user": ("user", "user_id"),
     "at": ("at", "created_at", "timestamp", "datetime", "date", "time"),
     "session": ("session", "session_id", "conversation_id", "run_id"),
-    "speaker": ("speaker", "name"),
+    "speaker": ("speaker", "sender", "author", "name"),
     "tags": ("tags", "tag", "categories"),
     "expires": ("expires", "expiration_date"),
 } | {name: (name,) for name in ("id", "kind", "role", "category", "importance", "pinned", "until")}
@@ -51,15 +51,18 @@ def read_row(row: dict[str, Any]) -> Found | str:
     if isinstance(row.get("date"), str) and isinstance(row.get("time"), str) and cells["at"] == row["date"]:
         cells["at"] = f"{row['date']} {row['time']}"
     user, session, role = (name_of(cells[column], column) for column in ("user", "session", "role"))
-    # mem0 notes the role of the message that a memory came from.
-    kind = (name_of(cells["kind"], "kind") or ("message" if role and "memory" not in row else "fact")).lower()
+    speaker = name_of(cells["speaker"], "speaker")
+    if not role and speaker and speaker.lower() in ("user", "assistant", *_ROLES, *_UNSPOKEN):
+        role, speaker = speaker, None
+    spoken = row.keys() & {"role", "speaker", "sender", "author", "message"} and not row.keys() & {"memory", "fact"}
+    kind = (name_of(cells["kind"], "kind") or ("message" if spoken else "fact")).lower()
     if kind == "summary" or cells["until"] or role == CONDENSED:
         return DERIVED
     item: Record | Given | str
     if kind == "message":
-        item = message(role or "user", cells["text"], time_of(cells["at"]), session, cells["speaker"])
+        item = message(role or "user", cells["text"], time_of(cells["at"]), session, speaker)
     else:
-        item = _fact(cells, session)
+        item = _fact(cells, session, speaker if "speaker" in row else None)
     id = cells["id"] if isinstance(cells["id"], str) and re.fullmatch("[0-9a-f]{12}", cells["id"]) else None
     return item if isinstance(item, str) else Found(item, user, id)
 
@@ -88,12 +91,12 @@ def time_of(value: Any) -> datetime | None:
         raise InputError(f"{error}.") from error
 
 
-def _fact(cells: dict[str, Any], session: str | None) -> Given | str:
+def _fact(cells: dict[str, Any], session: str | None, speaker: str | None) -> Given | str:
     text = tidy(checks.text(cells["text"], "text")).strip()
     if not text or re.fullmatch(r"(?i)(grand |sub)?totals?:?", text):
         return "rows of totals" if text else EMPTY
     tags, pinned = cells["tags"], cells["pinned"]
-    return Given.of(
+    fact = Given.of(
         text,
         time_of(cells["at"]),
         session=session,
@@ -103,6 +106,7 @@ def _fact(cells: dict[str, Any], session: str | None) -> Given | str:
         pinned=_FLAGS.get(str(pinned).strip().lower(), pinned),
         expires=time_of(cells["expires"]),
     )
+    return replace(fact, draft=replace(fact.draft, speaker=speaker))
 
 
 def _number(value: Any) -> Any:

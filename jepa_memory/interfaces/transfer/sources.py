@@ -15,7 +15,7 @@ import ijson
 from jepa_memory.errors import InputError, first_line
 from jepa_memory.files import open_text
 from jepa_memory.interfaces.transfer.rows import COLUMNS
-from jepa_memory.tables import Reject, Row, column_name, csv_rows, from_cell, json_rows
+from jepa_memory.tables import Reject, Row, as_row, csv_rows, from_cell, json_rows
 
 File = Path | zipfile.Path
 
@@ -102,7 +102,7 @@ def _items(name: str, text: IO[str], prefix: str, reject: Reject) -> Iterator[Ro
                 if "mapping" not in item and "chat_messages" not in item:
                     # Numbers come as Decimal, since asking ijson for floats makes it refuse long integers.
                     item = json.loads(json.dumps(item, default=float))
-                yield f"{name}, item {number}", {column_name(key): value for key, value in item.items()}
+                yield as_row(f"{name}, item {number}", item)
             else:
                 reject(f"{name}, item {number}", "not a JSON object. Correct or remove it.")
     except InputError:

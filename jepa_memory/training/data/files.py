@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, 
 
 from jepa_memory.errors import InputError, first_problem
 from jepa_memory.records import Kind, Record
-from jepa_memory.tables import Row, read_rows, read_time
+from jepa_memory.tables import Row, lookalikes, read_rows, read_time
 from jepa_memory.training.data.dataset import Query, User
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -69,6 +69,8 @@ _F = TypeVar("_F", bound=_Form)
 def read_users(path: Path, source: str) -> list[User]:
     rows = list(read_rows(path, ["query", "memory"]))
     users = _nested(rows, source) if rows and {"memories", "queries"} & rows[0][1].keys() else _flat(rows, source)
+    if alike := lookalikes(user.name for user in users):
+        raise InputError(f"{path} has the users {alike[0]!r} and {alike[1]!r}. Spell one person's name one way.")
     if not any(user.labelled for user in users):
         raise InputError(f"{path} holds no query with a relevant memory. Add some.")
     return users
