@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain.agents import create_agent
 from langchain_core.language_models import SimpleChatModel
-from langchain_core.messages import convert_to_openai_messages
+from langchain_core.messages import HumanMessage, convert_to_openai_messages
 
 from jepa_memory import LLM, JepaMemoryError, Memory
 from jepa_memory.interfaces.langchain import MemoryMiddleware, MemoryRetriever, MemoryStore
@@ -42,7 +42,7 @@ def main() -> None:
             ("friday", "Suggest a snack without my allergen."),
         ]:
             print(f"\nAna, on {thread}: {text}")
-            state = agent.invoke({"messages": [("user", text)]}, {"configurable": {"thread_id": thread}})
+            state = agent.invoke({"messages": [HumanMessage(text)]}, {"configurable": {"thread_id": thread}})
             print(f"Agent: {state['messages'][-1].text}")
 
         store.put(("ana", "notes"), "commute", {"text": "I cycle to work"})

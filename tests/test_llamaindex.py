@@ -7,6 +7,7 @@ from llama_index.core.chat_engine import SimpleChatEngine
 from llama_index.core.llms import ChatMessage, MockLLM
 from llama_index.core.llms.mock import MockFunctionCallingLLM
 from llama_index.core.query_engine import RetrieverQueryEngine
+from llama_index.core.workflow import Context
 from memories import opened, texts
 
 from jepa_memory import InputError
@@ -90,6 +91,19 @@ def test_a_resent_history_is_stored_once_and_a_session_resumes(memory):
     resumed = ChatMemory.from_defaults(memory=memory, user="ana", session="s", turns=1)
     SimpleChatEngine.from_defaults(llm=llm, memory=resumed).chat("Third")
     assert [text for _, text in prompts[2][1:]] == ["Second", "Two.", "Third"]
+
+
+@pytest.mark.filterwarnings("ignore:Skipping serialization")
+def test_a_saved_agent_context_loads_and_goes_on(memory):
+    async def run():
+        agent = FunctionAgent(llm=llm)
+        await agent.run("First", ctx=(context := Context(agent)), memory=ChatMemory(memory, user="ana", session="s"))
+        loaded = Context.from_dict(agent, context.to_dict())
+        await agent.run("Second", ctx=loaded, memory=ChatMemory(memory, user="ana", session="s"))
+
+    llm, prompts = scripted("One.", "Two.")
+    asyncio.run(run())
+    assert [text for _, text in prompts[1][1:]] == ["First", "One.", "Second"]
 
 
 def test_bad_arguments_are_refused_at_once(memory):

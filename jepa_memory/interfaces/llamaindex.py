@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from typing import Any, Self
 
+from jepa_memory.errors import InputError
 from jepa_memory.extras import needs
 from jepa_memory.interfaces.adapters import Recall, metadata, require_memory, store_turns
 from jepa_memory.memory import Memory
@@ -75,6 +76,10 @@ class ChatMemory(BaseMemory):
     @classmethod
     def from_defaults(cls, **options: Any) -> Self:
         return cls(**options)
+
+    def to_dict(self, **_: Any) -> dict[str, Any]:
+        """Refusing makes a workflow save its context without the memory. An empty copy would fail to load."""
+        raise InputError("A ChatMemory cannot be serialised. Make a new one with the same user and session.")
 
     def get(self, input: str | None = None, **_: Any) -> list[ChatMessage]:
         system = [message for message in self._messages if message.role == MessageRole.SYSTEM]

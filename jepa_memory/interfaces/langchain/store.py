@@ -103,13 +103,13 @@ class MemoryStore(BaseStore):
         created = old["item"]["created_at"] if old else now
         item = {"namespace": op.namespace, "key": op.key, "value": value, "created_at": created, "updated_at": now}
         entry: Entry = {"item": item, "text": text, "fact": None}
-        before = self._fact(old and old["fact"], user)
+        before = self._fact(old["fact"], user) if old else None
         if old and before and old["text"] == text:
             return self._save(entry | {"fact": before.id}, user)
         self._save(entry, user)  # first, so that a value that is refused leaves no fact behind
         if text and before and before.until is None and all(e["fact"] != before.id for e in self._entries(user)):
             return self._save(entry | {"fact": self._memory.update(before.id, user=user, text=text).id}, user)
-        self._release(before and before.id, user)
+        self._release(before.id if before else None, user)
         if text:
             self._index(entry, user)
 
