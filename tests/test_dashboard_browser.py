@@ -88,6 +88,8 @@ def test_a_visit_to_every_page(served, page):
     settle("With the predictor")
     page.locator("[class*=st-key-good-full] button:visible").last.click()
     settle("marked as needed")
+    visit("Map", "Nearest to the prediction")  # the query comes along
+    visit("Recall", "marked as needed")
 
     with Memory(db, llm=None) as memory:
         texts = [f"{fact} {MARKUP}" for fact in ("I love curry", "I play the cello", "I cycle to work")]

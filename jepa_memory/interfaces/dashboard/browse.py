@@ -63,8 +63,13 @@ def _list(records: Sequence[Record]) -> Record | None:
         key = record.id
         with cards.container(border=True, horizontal=True, wrap=False, vertical_alignment="center", key=f"card-{key}"):
             display.record(record, badges=["pinned"] * record.pinned, limit=display.BRIEF)
-            look = "primary" if record is opened else "secondary"
-            st.button("Open", key=f"open-{key}", type=look, on_click=_open, args=[key])
+            st.button(
+                "Open",
+                key=f"open-{key}",
+                type="primary" if record is opened else "secondary",
+                on_click=_open,
+                args=[key],
+            )
     return opened
 
 

@@ -32,7 +32,7 @@ def draw(chosen: Chosen) -> None:
     display.heading(
         "Map", "Dots are facts and diamonds are centroids. The arrow leads from the query to the prediction."
     )
-    found = insight.latent_map(chosen.workspace, chosen.user, ask(chosen))
+    found = insight.latent_map(chosen.workspace, chosen.user, ask(chosen, "map"))
     if found is None:
         display.notice("A map needs at least three facts.")
         return

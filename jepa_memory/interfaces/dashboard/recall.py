@@ -10,7 +10,7 @@ from jepa_memory.pipeline import insight
 from jepa_memory.pipeline.browse import Filter
 from jepa_memory.records import Kind, Record
 
-_COMPARISONS = {"Every signal": ("hybrid", "full"), "Vectors alone": ("raw", "predictor")}
+_COMPARISONS = {"Every signal": ["hybrid", "full"], "Vectors alone": ["raw", "predictor"]}
 _KINDS: dict[str, Kind] = {"Facts": "fact", "Messages": "message", "Summaries": "summary"}
 
 
@@ -25,7 +25,7 @@ class _Asked:
 def draw(chosen: Chosen) -> None:
     display.heading("Recall", "See what the predictor changes. Mark what was needed, and it has a pair to learn from.")
     with st.container(horizontal=True, vertical_alignment="center"):
-        query = ask(chosen)
+        query = ask(chosen, "recall")
         comparison = st.segmented_control(
             "Rank by", list(_COMPARISONS), default="Every signal", required=True, label_visibility="collapsed"
         )
@@ -60,18 +60,18 @@ def draw(chosen: Chosen) -> None:
                 _card(asked, chosen.memory.get(id, user=chosen.user), "refused", [], [])
 
 
-def ask(chosen: Chosen) -> str:
-    """The query box. Its text follows the user from page to page."""
-    if chosen.user == sample.USER:
-        st.session_state.setdefault(f"query {chosen.user}", sample.QUERY)
-    return st.text_input(
+def ask(chosen: Chosen, page: str) -> str:
+    """The query box. A widget's state ends with its page, so the text is kept apart, to follow the user."""
+    kept = f"query {chosen.user}"
+    st.session_state[kept] = text = st.text_input(
         "Query",
-        key=f"query {chosen.user}",
+        st.session_state.get(kept, sample.QUERY if chosen.user == sample.USER else ""),
+        key=f"{page} {kept}",
         placeholder="Ask as you would ask an assistant, and press Enter",
         icon=":material/search:",
         label_visibility="collapsed",
-        persist_state="session",
-    ).strip()
+    )
+    return text.strip()
 
 
 def _card(asked: _Asked, record: Record, side: str, notes: list[str], badges: list[str]) -> None:
