@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import pytrec_eval
-from llm_server import LLMServer, completion
+from llm_server import LLMServer
 from recipes import settings
 
 from jepa_memory.experiments import evaluation, replay
@@ -109,7 +109,7 @@ def test_a_replay_compares_strategies_at_one_budget_and_marks_answers(monkeypatc
     user = json.loads((bundled("data") / "chats" / "friends.jsonl").read_text().splitlines()[0])
     user["queries"] = [query | {"answer": "something"} for query in user["queries"][:12]]
     Path("chat.jsonl").write_text(json.dumps(user))
-    with LLMServer(*[completion("an answer"), completion('{"correct": true}')] * 10) as server:
+    with LLMServer(*["an answer", {"correct": True}] * 10) as server:
         monkeypatch.setenv("JEPA_MEMORY_LLM_BASE_URL", server.url)
         monkeypatch.setenv("JEPA_MEMORY_LLM_MODEL", "scripted")
         overrides = ["experiment=replay", "data=file", "data.path=chat.jsonl", "max_tokens=400", "answers=1"]

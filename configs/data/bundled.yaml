@@ -3,6 +3,6 @@ defaults: [mix, _self_]
 split: test
 weights:
   personas: 1
-  assistant: 2
+  assistant: 4
   chats: 1
   locomo: 0

@@ -5,5 +5,7 @@ defaults:
 
 trainer:
   batch_size: 128
+  crowd: 400
+  patience: 3
 ranker:
   fact_keys: true

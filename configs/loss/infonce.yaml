@@ -1,4 +1,3 @@
 name: infonce
-temperature: 0.07
-identity_pull: 0.5  # the weight of 1 - cos(prediction, query)
-other_users: 0.0    # the weight of other users' memories as negatives, beside the user's own at 1
+temperature: 0.1
+identity_pull: 0.2  # the weight of 1 - cos(prediction, query)

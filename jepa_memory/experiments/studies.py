@@ -19,7 +19,7 @@ from jepa_memory.retrieval.signals import GROUPS
 from jepa_memory.retrieval.space import Whitening
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
 from jepa_memory.training.data.bundled import NAMES
-from jepa_memory.training.data.dataset import User
+from jepa_memory.training.data.dataset import User, crowded
 from jepa_memory.training.data.splits import PARTS, Split, split_users
 from jepa_memory.training.fit import fit, out_of_fold
 from jepa_memory.training.ranking import fit_ranker
@@ -127,7 +127,7 @@ class Studies:
 
     def signals(self) -> Table:
         recipe = Recipe.model_validate(self.shipped.config)
-        train = prepare(split_users(self.users("bundled")).train, self.encoder)
+        train = prepare(crowded(split_users(self.users("bundled")).train, recipe.trainer.crowd), self.encoder)
         shortlists = out_of_fold(train, self.shipped.metrics["best_epoch"], recipe)
         changes: dict[str, dict[str, Any]] = {"every signal": {}, "a linear ranker": {"hidden": 0}}
         changes |= {f"without {group}": {"without": [group]} for group in GROUPS if group != "facts"}

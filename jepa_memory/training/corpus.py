@@ -7,7 +7,7 @@ import numpy as np
 
 from jepa_memory import retrieval
 from jepa_memory.encoders import Encoder
-from jepa_memory.extraction import ExtractionSettings, Extractor
+from jepa_memory.extraction import Candidate, ExtractionSettings, Extractor
 from jepa_memory.records import Record
 from jepa_memory.retrieval.query import TURNS
 from jepa_memory.training.data.dataset import Query, User
@@ -31,13 +31,14 @@ class Case:
 def prepare(users: Sequence[User], encoder: Encoder, *, among: Sequence[User] = ()) -> list[Case]:
     """Users of one pool search each other's memories too, and those of the pool's users in `among`."""
     extractor = Extractor(encoder, ExtractionSettings())
+    described: dict[str, Candidate] = {}  # by text, since distractors recur from user to user
     indexes: dict[str | int, retrieval.Index] = {}
     cases: list[Case] = []
     for position, user in enumerate(users):
         if (key := user.pool or position) not in indexes:
             owners = {each.name: each for each in (*among, *users) if each.pool == key}.values() or [user]
             records = [record for owner in owners for record in (*owner.memories, *owner.distractors)]
-            indexes[key] = _index(records, encoder, extractor)
+            indexes[key] = _index(records, encoder, extractor, described)
         if kinds := tuple(dict.fromkeys(memory.kind for memory in (*user.memories, *user.distractors))):
             queries = _encoded(user.queries, encoder)
             cases += [Case(user, *each, indexes[key], kinds) for each in zip(user.queries, queries, strict=True)]
@@ -61,14 +62,18 @@ def with_fact_keys(cases: Sequence[Case], encoder: Encoder) -> list[Case]:
     return [replace(case, index=keyed[case.index]) for case in chosen]
 
 
-def _index(records: list[Record], encoder: Encoder, extractor: Extractor) -> retrieval.Index:
+def _index(
+    records: list[Record], encoder: Encoder, extractor: Extractor, described: dict[str, Candidate]
+) -> retrieval.Index:
     """Categories are predicted, and importance too: a data set's are labels, and a store's follow its feedback."""
     vectors = retrieval.embed(encoder, records)
     records = [replace(record, category=None, confirmed=None, until=None) for record in records]
-    if facts := [row for row, record in enumerate(records) if record.kind == "fact"]:
-        described = extractor.describe([records[row].text for row in facts], np.stack([vectors[r][0] for r in facts]))
-        for row, as_ in zip(facts, described, strict=True):
-            records[row] = replace(records[row], category=as_.category, importance=as_.importance, pinned=as_.pinned)
+    facts = {row: record.text for row, record in enumerate(records) if record.kind == "fact"}
+    if new := {text: vectors[row][0] for row, text in facts.items() if text not in described}:
+        described.update(zip(new, extractor.describe(list(new), np.stack(list(new.values()))), strict=True))
+    for row, text in facts.items():
+        found = described[text]
+        records[row] = replace(records[row], category=found.category, importance=found.importance, pinned=found.pinned)
     index = retrieval.Index()
     index.add(records, vectors)
     return index

@@ -10,7 +10,7 @@ from jepa_memory.retrieval.predictor import Predictor
 from jepa_memory.retrieval.ranker import Ranker
 from jepa_memory.training.batches import Pairs
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
-from jepa_memory.training.data.dataset import data_fingerprint, seen_in
+from jepa_memory.training.data.dataset import crowded, data_fingerprint, seen_in
 from jepa_memory.training.data.splits import Split
 from jepa_memory.training.ranking import Example, examples, fit_ranker, with_floor
 from jepa_memory.training.recipe import Recipe
@@ -28,7 +28,8 @@ def fit(split: Split, encoder: Encoder, recipe: Recipe, report: Report = lambda 
             "Give at least five, from a data set that is not for testing only."
         )
     report("encoding", 0)
-    train, validation = prepare(split.train, encoder), prepare(split.validation, encoder, among=split.train)
+    train = prepare(crowded(split.train, recipe.trainer.crowd), encoder)
+    validation = prepare(crowded(split.validation, recipe.trainer.crowd), encoder, among=split.train)
     width = len(train[0].query.vector)
     curve: list[Epoch] = []
 

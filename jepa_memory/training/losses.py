@@ -1,6 +1,5 @@
 """What the predictor minimises. Each loss gives [B], one value for each query."""
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,8 +15,7 @@ def listwise(logits: Tensor, positive: Tensor) -> Tensor:
 
 def info_nce(predicted: Tensor, batch: Batch, settings: LossSettings) -> Tensor:
     logits = predicted @ batch.memories.T / settings.temperature
-    others = torch.tensor(settings.other_users).log().clamp(min=-1e4).item()
-    return listwise(torch.where(batch.own, logits, logits + others), batch.positive)
+    return listwise(logits.masked_fill(~batch.own, -1e4), batch.positive)
 
 
 def cosine(predicted: Tensor, batch: Batch, settings: LossSettings) -> Tensor:

@@ -25,7 +25,6 @@ class LossSettings(Section):
     name: Literal["infonce", "cosine"]
     identity_pull: NonNegativeFloat
     temperature: PositiveFloat = 1
-    other_users: NonNegativeFloat = 0
 
 
 class TrainerSettings(Section):
@@ -34,6 +33,7 @@ class TrainerSettings(Section):
     batch_size: PositiveInt
     lr: PositiveFloat
     weight_decay: NonNegativeFloat
+    crowd: NonNegativeInt
     threads: PositiveInt
 
 

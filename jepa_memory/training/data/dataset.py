@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from random import Random
 
 from jepa_memory.records import Record
 
@@ -43,6 +44,23 @@ class User:
         """Know a user again without keeping their words: with other queries, or under another name."""
         memories = sorted(memory.text for memory in self.memories)
         return _digest([self.name, *memories])[:12], _digest(memories + sorted(q.text for q in self.queries))[:12]
+
+
+def crowded(users: Sequence[User], most: int) -> list[User]:
+    """Each store of facts with some of the other users' as distractors: a few for most, up to `most` for some.
+
+    Written users have few facts, nearly all on the subject at hand. Real stores are large and mostly beside the point.
+    """
+    facts = sorted({memory.text for user in users for memory in user.memories if memory.kind == "fact"})
+    random, padded = Random(0), []
+    for user in users:
+        if most and not user.pool and all(memory.kind == "fact" for memory in user.memories):
+            own = {memory.text for memory in user.memories}
+            drawn = random.sample(facts, min(round(most ** random.uniform(0.3, 1)), len(facts)))
+            strangers = [Record(id=f"stranger-{n}", text=text) for n, text in enumerate(drawn) if text not in own]
+            user = replace(user, distractors=(*user.distractors, *strangers))
+        padded.append(user)
+    return padded
 
 
 def seen_in(users: Sequence[User]) -> list[str]:
