@@ -37,6 +37,8 @@ def _fetch(filename: str) -> str:
 
 
 class OnnxEncoder(Encoder):
+    weights = "onnx/model.onnx"
+
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         tokenizer = Tokenizer.from_file(_fetch("tokenizer.json"))
@@ -49,7 +51,7 @@ class OnnxEncoder(Encoder):
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to NumPy between runs
-        return onnxruntime.InferenceSession(_fetch("onnx/model.onnx"), options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(_fetch(self.weights), options, providers=["CPUExecutionProvider"])
 
     def encode(self, texts: Sequence[str]) -> Array:
         tokens = [self._tokenizer.encode(text).ids for text in texts]

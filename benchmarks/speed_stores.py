@@ -1,0 +1,100 @@
+"""Search as stores grow, right after a write, and from a cold process."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from random import Random
+from statistics import median
+
+import numpy as np
+from speed_tools import WARM_UP, Figure, apart, fill, milliseconds, peak_megabytes, questions, samples, spread
+
+from jepa_memory import Memory
+
+_USER = "ana"
+_STARTS = 9
+
+
+def after_write(folder: Path) -> list[Figure]:
+    fill(path := folder / "write.db", [_USER], 10_000)
+    warm, own, foreign = [], [], []
+    # A second Memory shares only the file with the first, as another process would.
+    with Memory(path, llm=None) as memory, Memory(path, llm=None) as other:
+        memory.search(WARM_UP, user=_USER)
+        facts = (f"{sample.text} (noted later)" for sample in samples("fact"))
+        for text in questions(100):
+            warm.append(milliseconds(memory.search, text, user=_USER))
+            for writer, times in ((memory, own), (other, foreign)):
+                writer.add(next(facts), user=_USER)
+                times.append(milliseconds(memory.search, text, user=_USER))
+    return [
+        Figure("10,000 facts: warm search", spread(warm)),
+        _within_twice("10,000 facts: right after a write", own, warm),
+        _within_twice("10,000 facts: right after another `Memory`'s write", foreign, warm),
+    ]
+
+
+def large_user(folder: Path) -> list[Figure]:
+    figures = []
+    for kind in ("fact", "message"):
+        apart(fill, path := folder / f"{kind}s.db", [_USER], 100_000, kind)
+        first, times, peak = apart(_search_large, path, kind, questions(200))
+        figures += [
+            Figure(f"100,000 {kind}s: search", spread(times), "p95 at most 25 ms", np.percentile(times, 95) <= 25),
+            Figure(f"100,000 {kind}s: peak resident", f"{peak:.0f} MB", "under 600 MB", peak < 600),
+            Figure(f"100,000 {kind}s: first search, which loads them", f"{first / 1000:.1f} s"),
+        ]
+    return figures
+
+
+def _search_large(path: Path, kind: str, texts: Sequence[str]) -> tuple[float, list[float], float]:
+    with Memory(path, llm=None) as memory:
+        first = milliseconds(memory.search, WARM_UP, user=_USER, kind=kind)
+        return first, [milliseconds(memory.search, text, user=_USER, kind=kind) for text in texts], peak_megabytes()
+
+
+def many_users(folder: Path) -> list[Figure]:
+    users = [f"user-{number}" for number in range(10_000)]
+    fill(folder / "many.db", users, 100)
+    fill(folder / "lone.db", [_USER], 100)
+    texts, lone, first, again = questions(500), [], [], []
+    with Memory(folder / "many.db", llm=None) as crowded, Memory(folder / "lone.db", llm=None) as alone:
+        alone.search(WARM_UP, user=_USER)
+        asked = list(zip(Random(0).sample(users, len(texts)), texts, strict=True))
+        for times in (first, again):
+            for user, text in asked:
+                lone.append(milliseconds(alone.search, text, user=_USER))
+                times.append(milliseconds(crowded.search, text, user=user))
+    return [
+        Figure("A lone user of 100 facts: warm search", spread(lone)),
+        _within_twice("10,000 such users: a warm one", again, lone),
+        _within_twice("10,000 such users: one who must be loaded", first, lone),
+    ]
+
+
+def cold_start(folder: Path) -> list[Figure]:
+    fill(path := folder / "cold.db", [_USER], 1000)
+    search = _seconds("search", "suggest a snack", "--db", str(path), "--user", _USER)
+    usage = _seconds("--help")
+    return [
+        Figure("`jepa-memory search`, new process, 1,000 facts", f"{search:.2f} s", "1 s", search <= 1),
+        Figure("`jepa-memory --help`", f"{usage:.2f} s", "0.3 s", usage <= 0.3),
+    ]
+
+
+def _seconds(*arguments: str) -> float:
+    """The first start is not counted: it writes the bytecode that an install would have."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    command = [sys.executable, "-m", "jepa_memory", *arguments]
+    times = [
+        milliseconds(subprocess.run, command, env=environment, check=True, stdout=subprocess.DEVNULL)
+        for _ in range(1 + _STARTS)
+    ]
+    return median(times[1:]) / 1000
+
+
+def _within_twice(measure: str, times: Sequence[float], base: Sequence[float]) -> Figure:
+    ratio = median(times) / median(base)
+    return Figure(measure, f"{spread(times)}: {ratio:.2f} times", "at most twice", ratio <= 2)
