@@ -15,9 +15,8 @@ import numpy as np
 import typer
 
 from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
-from jepa_memory.encoders.cache import CachedEncoder
+from jepa_memory.encoders.cache import cached
 from jepa_memory.extraction import ExtractionSettings, Extractor
-from jepa_memory.files import cache_folder
 from jepa_memory.records import Record
 
 MATCH = 0.7  # the cosine at which an extracted fact and a labelled one count as the same
@@ -57,7 +56,7 @@ def main(session: int = 2, dialogues: int | None = None) -> None:
     path = Path(os.environ.get("JEPA_MEMORY_DATA", "")) / "msc" / f"session_{session}_valid.jsonl"
     if not path.is_file():
         raise SystemExit(f"There is no {path}. docs/extraction.md says how to get it; then set JEPA_MEMORY_DATA.")
-    encoder = CachedEncoder(load_encoder(EncoderSpec()), cache_folder() / "msc-embeddings.db")
+    encoder = cached(load_encoder(EncoderSpec()))
     extractor = Extractor(encoder, ExtractionSettings())
 
     def rules(text: str) -> list[str]:

@@ -11,6 +11,7 @@ from collections import Counter
 import typer
 
 from jepa_memory.encoders import EncoderSpec, load_encoder
+from jepa_memory.encoders.cache import cached
 from jepa_memory.extraction import relate
 from jepa_memory.files import bundled
 from jepa_memory.records import Record
@@ -18,7 +19,7 @@ from jepa_memory.records import Record
 
 def outcomes(split: str) -> list[tuple[dict[str, str], str]]:
     lines = (bundled("data") / "repeats" / f"{split}.jsonl").read_text(encoding="utf-8").splitlines()
-    pairs, encoder, results = [json.loads(line) for line in lines], load_encoder(EncoderSpec()), []
+    pairs, encoder, results = [json.loads(line) for line in lines], cached(load_encoder(EncoderSpec())), []
     for pair in pairs:
         first, second = encoder.documents([pair["first"], pair["second"]])
         relation = relate(pair["second"], second, [(Record(id="first", text=pair["first"]), float(first @ second))])

@@ -45,7 +45,8 @@ def test_the_profile_follows_current_facts():
     facts = records(["My name is Ana", "I love Thai food", "I'm allergic to peanuts", "Call me Nita", "I love jazz"])
     retired = Record(id="old", text="I love sushi", until=START)
     profile = build_profile([retired, *reversed(facts)])
-    assert profile == {"name": "Nita", "likes": ["Thai food", "jazz"], "allergies": ["peanuts"]}
+    assert profile == {"name": "Ana", "nickname": "Nita", "likes": ["Thai food", "jazz"], "allergies": ["peanuts"]}
+    assert build_profile(records(["Call me Nita"])) == {"name": "Nita"}
 
 
 def test_an_extractive_summary_keeps_the_substance_and_stays_short():

@@ -99,7 +99,7 @@ def _lost(original: str, text: str) -> str | None:
         not _ALLERGY.search(text) or missing([value for name, value in fields if name == "allergies"] or [original])
     ):
         return "an allergy"
-    if missing(_NAME.findall(original) + [value for name, value in fields if name == "name"]):
+    if missing(_NAME.findall(original) + [value for name, value in fields if name in ("name", "nickname")]):
         return "a name"
     if not set(_NUMBER.findall(original.lower())) <= set(_NUMBER.findall(text.lower())):
         return "a number"

@@ -55,7 +55,8 @@ class Entry:
 
     @cached_property
     def _fields(self) -> set[tuple[str | None, str]]:
-        return {(name, value.casefold()) for name, value in profile_fields(self.record.text)}
+        fields = {(name, value.casefold()) for name, value in profile_fields(self.record.text)}
+        return fields | {("name", value) for name, value in fields if name == "nickname"}
 
     @cached_property
     def folded(self) -> str:
@@ -118,6 +119,6 @@ def _profile(layers: Layers) -> Iterator[Entry]:
     ranked = []
     for name, values in layers.profile.items():
         for place, value in enumerate(reversed(values) if isinstance(values, list | tuple) else [values]):
-            rank = -1 if name in ("name", "allergies") else place
+            rank = -1 if name in ("name", "nickname", "allergies") else place
             ranked.append((rank, Entry("profile", Record(id="", text=mask(str(value)), category=name))))
     return (entry for _, entry in sorted(ranked, key=lambda pair: pair[0]))

@@ -2,6 +2,8 @@
 
 import re
 
+from jepa_memory.extraction.claims import Claim, Claims
+from jepa_memory.extraction.endings import ends, turns
 from jepa_memory.extraction.lexicon import RELATIVES, any_of, pattern, words
 from jepa_memory.extraction.meaning import Meaning, read, stems
 from jepa_memory.extraction.repeats import difference, light, swaps_a_word
@@ -9,31 +11,46 @@ from jepa_memory.extraction.slots import Slot
 
 _COUNTED = "have keep earn weigh take pay work"  # "I have two cats" corrects "I have one cat"
 _ONE_AT_A_TIME = "drive ride use bank study work prefer date shop commute wake go sleep take drink rent support"
+# A person has one of each, so another number or kind replaces the old one without a "now".
+_GRADED = pattern(r"\b(?:size|in (?:my )?(?:\w+ )?(?:year|grade)|wake|bed|level|floor)\b")
+_KINDS = pattern(
+    r"\b(?:m|am|is|live) (?:on )?(?:an? |the )(\w+) (?:floor|belt|visa|contract|tariff)|\bonly \w+ (\w+)$|dating (\w+)$"
+)
 _POSSESSING = "have drive ride use keep subscribe"
 _COLOURS = words("red orange yellow green blue purple pink brown black white gray grey blond blonde")
 _PEOPLE = pattern(rf"\b{any_of(RELATIVES)}s?\b")
 _ATTRIBUTE = pattern(
     r"(?:my|our) (?:new |current )?(?P<subject>[\w' -]+?) (?:is|are|(?:has "
-    r"|was )?(?:changed|moved) to)(?: now)? (?P<value>.+)"
+    r"|was )?(?:been )?(?:changed|moved|postponed|rescheduled|(?:gone|went) (?:up|down)|risen|rose|dropped|increased"
+    r"|decreased) to)(?: now)? (?P<value>.+)"
     r"|I(?:'ve| have)? changed my (?P<changed>[\w' -]+?) to (?P<to>.+)"
 )
 _SINGLE = pattern(
     r"\b(?:address|e-?mail|number|surname|contact|provider|title|major|pronouns|zone|boss|manager|best friend|name)$"
 )
-_SWITCH = pattern(
-    r"\b(?:switched|changed|moved) from (?P<old>.+?) to |\b(?:instead of|no longer|left|quit)"
-    r" (?P<dropped>[\w -]+?)(?:$|,| and| for| on| in)"
-)
-_PARTED = pattern(r"broke up with (\w+)|(\w+) and I (?:broke|split) up")
 
 
-def replaces(old: Slot, new: Slot, *, moved: bool) -> bool:
+def replaces(old: Slot, new: Slot, claims: Claims, *, moved: bool) -> bool:
     if (old.name, old.owner) != (new.name, new.owner):
         return False
-    if read(old.scope).topic != read(new.scope).topic and not (moved and new.scope != "kind" != old.scope):
+    if (
+        old.scope != new.scope
+        and claims[old.scope].meaning.topic != claims[new.scope].meaning.topic
+        and not (moved and new.scope != "kind" != old.scope)
+    ):
         return False
-    before, after = read(old.value).topic, read(new.value).topic
+    before, after = claims[old.value].meaning.topic, claims[new.value].meaning.topic
     return not (before <= after or after <= before)
+
+
+def outdates(old: Claim, new: Claim) -> bool:
+    return any(
+        contradicts(old.meaning, part.meaning)
+        or turns(old.meaning, part.meaning)
+        or updates(old.said, part.said)
+        or ends(old.said, old.meaning, part.said)
+        for part in (new, *new.parts)
+    )
 
 
 def contradicts(old: Meaning, new: Meaning) -> bool:
@@ -42,7 +59,11 @@ def contradicts(old: Meaning, new: Meaning) -> bool:
         return False
     if old.negative != new.negative:
         return _denies(old, new) if old.negative else _denies(new, old)
-    if old.negative or new.added or old.sequence[0] != new.sequence[0]:
+    if old.negative or new.added:
+        return False
+    if _regrades(old, new):
+        return True
+    if old.sequence[0] != new.sequence[0]:
         return False
     verb, (gone, come) = new.sequence[0], difference(old, new)
     if not gone and not come:
@@ -52,7 +73,24 @@ def contradicts(old: Meaning, new: Meaning) -> bool:
     if all(word[0].isdigit() for word in gone | come):
         counts = re.search(r"(?<! at)(?<! on)(?<! in) \d+ [a-z$€£]", " ".join(new.tokens)) and len(come) == 1
         return new.changed or bool(counts and verb in stems(_COUNTED.split()) and new.sequence[1] in come)
-    return new.changed and verb in stems(_ONE_AT_A_TIME.split()) and not _PEOPLE.search(" ".join(gone | come))
+    if not new.changed or _PEOPLE.search(" ".join(gone | come)):
+        return False
+    if new.tokens[0] in ("my", "our"):  # "my laptop runs Linux now"
+        verb = new.sequence[1] if len(new.sequence) > 2 and new.sequence[1] not in come else ""
+        return verb in stems([*_ONE_AT_A_TIME.split(), "run", "live"])
+    return verb in stems(_ONE_AT_A_TIME.split())
+
+
+def _regrades(old: Meaning, new: Meaning) -> bool:
+    if len(old.tokens) != len(new.tokens) or {"like", "want"} & new.topic:
+        return False
+    swapped = [pair for pair in zip(old.tokens, new.tokens, strict=True) if pair[0] != pair[1]]
+    if len(swapped) != 1 or len(old.topic ^ new.topic) != 2 or _PEOPLE.search(" ".join(swapped[0])):
+        return False
+    said = " ".join(new.tokens)
+    if all(word[0].isdigit() for word in old.topic ^ new.topic):
+        return bool(_GRADED.search(said))
+    return any(swapped[0][1] in found.groups() for found in _KINDS.finditer(said))
 
 
 def _denies(denial: Meaning, claim: Meaning) -> bool:
@@ -88,6 +126,8 @@ def updates(old: str, new: str) -> bool:
     if _SINGLE.search(subject):
         return _kind(old_value, was) == _kind(value, now)
     kind = _kind(value, now)
+    if kind[1] and new[: after.start("value")].endswith(" to "):  # "has moved to" drops the "in" or "on"
+        return not _PEOPLE.search(subject) and kind[1] == _kind(old_value, was)[1]
     return not _PEOPLE.search(subject) and kind == _kind(old_value, was) and (kind[1] != "" or read(new).changed)
 
 
@@ -100,16 +140,3 @@ def _kind(text: str, value: Meaning) -> tuple[str, str]:
     if any(word[0].isdigit() for word in value.sequence):
         return lead, "number" + "".join(word for word in value.sequence if word.isalpha())
     return lead, "colour" if first in _COLOURS else ""
-
-
-def abandons(old: Meaning, new: str) -> bool:
-    """The new fact names what it leaves behind: "I switched from Vim to Helix", "Lucas and I broke up"."""
-    if old.negative or old.past or "and" in old.tokens or {"like", "allergy", "want", "fear"} & old.topic:
-        return False
-    if parted := _PARTED.search(new):
-        partner = read(parted[1] or parted[2]).topic
-        return partner <= old.topic and bool(old.topic & set(stems(["dating", "boyfriend", "girlfriend", "partner"])))
-    if not re.match(r"I\b", new) or not (switch := _SWITCH.search(new)):
-        return False
-    left = read(switch["old"] or switch["dropped"]).topic
-    return bool(left) and old.tokens[:1] == ("i",) and left == frozenset(old.sequence[1:]) and old.sequence[0] != "born"

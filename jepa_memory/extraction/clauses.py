@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from jepa_memory.extraction.lexicon import AUXILIARIES, FILLERS, FIRST_PERSON, IRREGULAR_PAST, words
 
-_TOKEN = re.compile(r"\w+(?:(?:['./:@&+-]|,(?=\d{3}))\w+)*[+#%]{0,2}|\n|[^\w\s]")
+_TOKEN = re.compile(r"\w+(?:(?:['/:@&+-]|\.(?![\u3040-\u9fff])|,(?=\d{3}))\w+)*[+#%]{0,2}|\n|[^\w\s]")
 _STOPS = frozenset(".!?;\n…。！？")
 _ABBREVIATIONS = words("mr mrs ms dr st mt prof vs e.g i.e u.s u.k jr sr approx")
 _PAUSES = frozenset(",-–—:(")
@@ -27,7 +27,12 @@ STATIVE = words("""love like hate enjoy prefer adore dislike live work have am s
     drink don't dont can't cant never moved grew allergic born""")
 PROGRESSIVE = words("""going moving flying travelling traveling heading visiting planning living working studying
     learning training""")
+EVENTS = words("""bought got went saw made took won lost found met sold started finished joined adopted booked ordered
+    visited watched decided signed picked""")
 TIMELY = words("now sometimes usually lately recently currently nowadays yesterday today tomorrow")
+_PREPOSITIONS = words("at in on with to for from of visiting")
+_DETERMINERS = words("a an my our some two three")
+_ANOTHER_CLAUSE = AUXILIARIES | words("who that which he she they and")
 _UNREAL = words("to would could might should will i'd i'll can")
 
 Token = re.Match[str]
@@ -87,11 +92,15 @@ def _opens(before: list[str], ahead: list[str]) -> bool:
             return not (before[0] in ("my", "our") and len(before) <= 4 and not any(map(is_verb, before[2:])))
         if previous == "since" and (following in ("was", "were", "last") or following.endswith("ed")):
             return False
+        if previous == "as" and "as" in before[-6:-1]:  # "as soon as I can"
+            return False
         relative = not _RELATIVE_HEADS.isdisjoint(before[-3:]) and not _stands_alone(ahead)
         return joined or not (previous in _EMBEDDING or relative or len(ahead) < 3)
     if word in ("my", "our"):
         if all(earlier in FILLERS or not earlier.isalnum() for earlier in before):
             return True
+        if before[:3] == ["when", "i", "was"] and 3 < len(before) < 7 and previous not in _PREPOSITIONS:
+            return _has_predicate(ahead)
         subject = _has_predicate(ahead) and not (previous == "and" and before[0] in ("my", "our") and len(before) <= 3)
         return subject and (joined or (previous not in _EMBEDDING and following in ("name", "favorite", "favourite")))
     if (
@@ -104,7 +113,20 @@ def _opens(before: list[str], ahead: list[str]) -> bool:
         return True
     if not joined:
         return False
-    if word in _OTHER_SUBJECTS or (word == "if" and previous in ("but", "and", "so")):
+    if previous in ("but", "so", "though", "although") and word in (
+        "the",
+        "this",
+        "that",
+        "there",
+        "maybe",
+        "hopefully",
+    ):
+        return previous != "but" or not AUXILIARIES.isdisjoint(ahead)
+    if (
+        word in _OTHER_SUBJECTS
+        or (word in ("if", "when") and previous in ("but", "so"))
+        or (previous, word) == ("and", "if")
+    ):
         return bool(following)
     if (
         previous in _PAUSES
@@ -144,6 +166,11 @@ def _drops_subject(before: list[str], word: str, following: str) -> bool:
     if word in PROGRESSIVE:
         listed = any(earlier.endswith("ing") and earlier not in PROGRESSIVE for earlier in before)
         return not listed and (before[-1] == "," or before[0] in ("i'm", "im"))
+    if word in EVENTS:  # "I went to town and bought a hat", but not "I have been there and got a hat"
+        simple = (
+            len(before) > 4 and before[0] in ("i", "we") and (before[1] in IRREGULAR_PAST or before[1].endswith("ed"))
+        )
+        return simple and before[-1] == "and" and following in _DETERMINERS and _ANOTHER_CLAUSE.isdisjoint(before[2:-1])
     if word not in STATIVE or (word == "like" and before[-1] == ","):
         return False
     infinitive = any(

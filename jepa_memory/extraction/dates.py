@@ -21,6 +21,8 @@ _LENGTH = {
 }
 _GRACE = timedelta(days=1)  # the writer's day may end long after UTC's
 _UNDATED_PLAN = timedelta(days=180)
+_ONE_PLAN = 200  # characters
+_SEVERAL = pattern(r"(?<!\b[DMS][rst])[.!?;]\s|[。\n]|(?:,|\bbut|\bso|\bbecause|\w+ \w+ \w+ and) (?:I|we|my)\b")
 
 _DAYS = {
     "the day before yesterday": -2, "the day after tomorrow": 2, "yesterday": -1, "last night": -1, "today": 0,
@@ -122,6 +124,13 @@ def resolve_dates(text: str, at: datetime | None) -> tuple[str, datetime | None]
         planned = max(ends) > today and (future or _ARRANGED.search(text))
         return resolved, datetime.combine(max(ends), time(), UTC) + _GRACE if planned else None
     return resolved, datetime.combine(today, time(), UTC) + _UNDATED_PLAN if future else None
+
+
+def expiry(text: str, at: datetime) -> datetime | None:
+    """For a text that stays as it was given. One that holds more than a plan must outlive the plan."""
+    if len(text) > _ONE_PLAN or _SEVERAL.search(text.rstrip(".!。 ")):
+        return None
+    return resolve_dates(text, at)[1]
 
 
 def _english_period(found: re.Match[str], today: date, past: bool) -> _Period | None:

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 
 from jepa_memory.extraction.candidates import Candidate
-from jepa_memory.extraction.clauses import PROGRESSIVE, STATIVE, TIMELY, Clause, sentences
+from jepa_memory.extraction.clauses import EVENTS, PROGRESSIVE, STATIVE, TIMELY, Clause, sentences
 from jepa_memory.extraction.confidence import confidence
-from jepa_memory.extraction.lexicon import DEPENDANTS, FILLERS, MONTHS, RELATIVES, WEEKDAYS, any_of, pattern, tidy
+from jepa_memory.extraction.lexicon import DEPENDANTS, FILLERS, MONTHS, WEEKDAYS, any_of, pattern, tidy
+from jepa_memory.extraction.mentions import Mentions
 
 _LONGEST = 400  # characters; this also bounds the work of every pattern below
 
 _FILLER = any_of(" ".join(sorted(FILLERS)) + " by_the_way for_the_record just_so_you_know you_know of_course in_fact")
 _OPENING = pattern(rf"(?:[^\w'\"“]|{_FILLER}(?![\w'-])|\d{{1,2}}\))*+")
 _CLOSING = pattern(
-    r"(?:[ ,]+(?:as well|too|though|tho|lol|haha\w*|btw|by the way|actually"
+    r"(?:[ ,]+(?:as well|too|though|tho|even|as|but for now|lol|haha\w*|btw|by the way|actually"
     r"|(?<!by )(?<!for )(?<!to )(?<!of )myself|either|you know|thanks|please|tbh)"
     r"|[^\w)\"”%+#]+)$"
 )
@@ -28,6 +29,7 @@ _UNREAL = pattern(
     r"|hypothetically|let'?s (?:say|pretend)"
     r"|say\b|i wish|i dream(?:t|ed)|in my (?:dream|story|novel)|role-?play|act as|for (?:example|instance)$)"
 )
+_WISH = pattern(r"I wish|if (?:only|I (?:had|could|were))\b")
 _TEXT_TASK = pattern(
     r"(?:translate|rewrite|rephrase|proofread|correct|edit|fix|summari[sz]e|write|draft|how do (?:i|you) say)\b"
 )
@@ -46,7 +48,7 @@ _ADVERBIAL = pattern(
     r"|usually|sometimes|these days|growing up"
     rf"|(?:last|next|this|every|most|each) \w+|(?:\w+ ){{1,4}}ago|(?:on|in|at|for"
     rf"|during|after|before|since) [\w' ]{{3,30}}"
-    rf"|when I [\w' ]{{3,30}}|{any_of(WEEKDAYS)}|{any_of(MONTHS)})$"
+    rf"|when (?:I|it|we) [\w' ]{{3,30}}|{any_of(WEEKDAYS)}|{any_of(MONTHS)})$"
 )
 _FRONTED = pattern(rf"({any_of(' '.join(sorted(TIMELY)))}) (?=I\b|we\b)")
 _AS_A = pattern(r"as (an? (?!kid|child|teen|result|rule|joke|matter)[\w -]{3,30})$")
@@ -55,6 +57,40 @@ _BARE_VERB = pattern(
     r"(?:(?:really|absolutely|recently|finally) )?(?:love|hate|adore|prefer"
     r"|can'?t (?:stand|eat)|lived? in|works? (?:at|as|for)"
     r"|moved|grew up|used to|got (?:a|an|married|engaged)|(?:bought|adopted|started|quit) )\b"
+)
+# So is a report with its subject left out: "Just got back from Rome", "Been learning Welsh".
+_BARE_PAST = pattern(
+    r"(?:(?:recently|finally|already|never|even|almost|only) )*(?:got (?!it|to\b|you)|went |had (?:an?|my|some|to) "
+    r"|took |made (?!me)"
+    r"|(?:bought|sold|spent|met|saw|ran|won|lost|found|came|drove|flew|built|broke|finished|signed|decided|ended"
+    r"|picked|joined"
+    r"|booked|watched|visited|tried|passed|ordered|planted|learned|played|applied|turned|started|cannot wait"
+    r"|can't wait) )"
+)
+_BARE_PERFECT = pattern(r"(?:never |always )?been (?!there|a (?:while|long)|an age|ages)\w+ ")
+_BARE_ONGOING = pattern(
+    r"(?:still |currently |now )?(?:(?:working on|thinking (?:of|about)|planning on|trying to|hoping to"
+    r"|looking (?:into|forward to)"
+    r"|training for|saving (?:up|for)|studying|learning|getting ready (?:for|to)|more of an?) )(?!.*\b(?:is|are|was"
+    r"|can|will|would)\b)"
+)
+# What frames a statement and adds nothing to it: "the good news is I passed", "that's why I left".
+_FRAME = pattern(
+    r"(?:(?:that|this|it|which)(?:'s| is| was) (?:\w+ )?(?:why|because|when)|(?:it )?turns out|it looks like|looks like"
+    r"|(?:the |my )?(?:\w+ ){0,2}(?:news|thing|problem|truth|part|reason) is|(?:I'm|I am)(?: so| just"
+    r"| really)? (?:glad|happy|lucky"
+    r"|excited|thankful|grateful|proud to say)|I (?:just )?(?:found out|reali[sz]ed?|(?:must|have to|will) (?:admit"
+    r"|say|confess)"
+    r"|admit|can't believe|forgot to tell you|(?:wanted|want|have) to tell you)|(?:as )?you (?:may |might )?(?:know"
+    r"|remember)|guess what|now that|ever since"
+    r"|good thing|believe it or not|to be honest|at least|in the end|other than that|even though|speaking of \w+"
+    r"|hopefully(?= (?:I|we) (?:will|can))|however|then|besides|otherwise|right now|I'd say)(?: that)?,? (?=(?:I|we"
+    r"|my|our)\b)"
+)
+_GUESS = pattern(
+    r"I (?:really |do |also )?(?:think|guess|feel like|suppose|figured?|know|find|would (?:have to )?say)(?: that)? "
+    r"(?=my fav|(?:[\w']+ ){1,5}(?:is|are|would be) (?:\w+ ){0,3}my fav|(?:\w+ ){1,4}(?:helps|relaxes|calms) me\b"
+    r"|I(?:'ll|'m going to| am going to| will| might| may| want| need| (?:\w+ly )?(?:like|love|prefer|enjoy))\b)"
 )
 _BARE_STATE = pattern(
     r"(?:(?:not|really|very|severely|currently) ){0,2}(?:allergic to|(?:going|flying"
@@ -68,20 +104,16 @@ _EMPHASIS = pattern(
     r"^(I|I'm|I am)(?: (?:actually|definitely|honestly|totally|literally|do(?= (?:have|like|love|enjoy)\b)))+(?= )"
 )
 _MENTIONED = pattern(rf"\bmy (?:(two|three|four|\d) )?({any_of(DEPENDANTS)}(s)?)\b(?![-'])")
-_KIN = pattern(rf"\b(?:my|our|an?|one) (?:[\w-]+ ){{0,2}}?({any_of(RELATIVES)})\b(?!'(?!s name))")
-_PRONOUN = pattern(r"(?:(?P<owner>his|her|its(?= name))|s?he(?P<short>'?s)?)\b")
 
 
 def english_facts(text: str) -> Iterator[Candidate]:
-    relative = ""  # whom "he" or "she" would mean
+    mentions = Mentions()
     for sentence in sentences(text):
-        yield from (found := list(_sentence_facts(text, sentence, relative)))
-        kin = {name for fact in found for name in _KIN.findall(fact.text)}
-        relative = kin.pop() if len(kin) == 1 else ""
+        yield from _sentence_facts(text, sentence, mentions)
 
 
-def _sentence_facts(text: str, sentence: list[Clause], relative: str) -> Iterator[Candidate]:
-    subject, adverbial, asked, task = "", "", False, False
+def _sentence_facts(text: str, sentence: list[Clause], mentions: Mentions) -> Iterator[Candidate]:
+    subject, adverbial, asked, task, unreal, wishful = "", "", False, False, False, False
     for clause in sentence:
         raw = text[clause.start : clause.end]
         if len(raw) > _LONGEST:
@@ -92,26 +124,36 @@ def _sentence_facts(text: str, sentence: list[Clause], relative: str) -> Iterato
             yield Candidate(text=f"I'm {role[1]}", confidence=0.7, importance=0.0, span=(clause.start, clause.end))
             continue
         skipped = _OPENING.match(raw).end()  # type: ignore[union-attr]
-        if _UNREAL.match(raw, skipped) or (task and clause.joiner == ":"):
+        if task and clause.joiner == ":":
             return
+        # What follows a wish or a condition is as unreal, until a "but" returns to how things are.
+        unreal = bool(_UNREAL.match(raw, skipped)) or (unreal and not (clause.joiner == "but" and wishful))
+        wishful = wishful or bool(_WISH.match(raw, skipped))
+        if unreal:
+            continue
         task = task or bool(_TEXT_TASK.match(raw, skipped))
         if request := _REMEMBER.match(raw, skipped):
             asked, skipped = True, request.end()
         elif request := _MENTION.match(raw, skipped):
             skipped = request.end()
+        if frame := _FRAME.match(raw, skipped) or _GUESS.match(raw, skipped):
+            skipped = frame.end()
         said = _trimmed(raw[skipped:])
+        if _ADVERBIAL.match(said) and not clause.asks:
+            adverbial = f" {said[0].lower()}{said[1:]}"
+            continue
         reason = clause.joiner in ("because", "since")
         if not said or _QUESTION.match(said) or (clause.asks and not (reason or request)):
-            continue
-        if _ADVERBIAL.match(said):
-            adverbial = f" {said[0].lower()}{said[1:]}"
+            if said:
+                mentions.forget()
             continue
         if fronted := _FRONTED.match(said):
             said, adverbial = said[fronted.end() :], f" {fronted[1].lower()}"
-        fact = _with_subject(said, subject if clause.joiner else "", relative)
+        fact = _with_subject(said, subject if clause.joiner else "")
+        if not (mentions.about_others or (clause.joiner and subject == "other")):
+            fact = _reported(fact)
         subject = "I" if fact.startswith("I") and _SELF.match(fact) else "We" if fact.startswith("We") else "other"
-        if kin := _KIN.search(fact):
-            relative = kin[1]
+        fact = mentions.resolve(fact)
         if sure := 1.0 if asked and " " in fact else confidence(fact):
             span = (clause.start + skipped, clause.end)
             yield Candidate(text=fact + adverbial, confidence=sure, importance=0.9 if asked else 0.0, span=span)
@@ -128,19 +170,24 @@ def _trimmed(text: str) -> str:
     return text.rstrip(")") if "(" not in text else text
 
 
-def _with_subject(said: str, previous: str, relative: str) -> str:
+def _reported(said: str) -> str:
+    if len(said.split()) >= 4:
+        for form, subject in ((_BARE_PERFECT, "I've"), (_BARE_ONGOING, "I'm"), (_BARE_PAST, "I")):
+            if form.match(said):
+                return f"{subject} {said[0].lower()}{said[1:]}"
+    return said
+
+
+def _with_subject(said: str, previous: str) -> str:
     if name := _CALL_ME.match(said):
         return f"I go by {name[1]}"
     lowered, verb = said[0].lower() + said[1:], said.split()[0].lower()
-    if relative and (pronoun := _PRONOUN.match(said)):
-        ending = "'s" if pronoun["owner"] else " is" if pronoun["short"] else ""
-        return f"My {relative}{ending}{said[pronoun.end() :]}"
     if not _SELF.match(said) and previous != "other":
         if lowered.startswith("born "):
             return f"I was {lowered}"
         if _BARE_STATE.match(said) or (previous and verb in PROGRESSIVE):
             return f"We're {lowered}" if previous == "We" else f"I'm {lowered}"
-        if _BARE_VERB.match(said) or (previous and verb in STATIVE):
+        if _BARE_VERB.match(said) or (previous and (verb in STATIVE or verb in EVENTS)):
             return f"{previous or 'I'} {lowered}"
     if _PARENT.match(said):
         return f"My {lowered}"

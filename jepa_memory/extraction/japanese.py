@@ -7,7 +7,8 @@ from jepa_memory.extraction.candidates import Candidate
 from jepa_memory.extraction.lexicon import JAPANESE
 
 _LONGEST = 200
-_SENTENCE = re.compile(r"[^。！？!?\n]+[？?]?")
+# A Latin full stop ends a sentence too, unless it is inside a word or a number: "Node.js", "1.5".
+_SENTENCE = re.compile(r"(?:[^。．！？!?\n.]|(?<=[0-9A-Za-z０-９])[.．](?=[0-9A-Za-z０-９]))++[？?]?")
 # A clause ends at a conjunctive form, or at a comma after a predicate.
 _CUT = re.compile(
     r"(?<=です|ます)(?:が|けど|し|ので|から)、?|(?:(?<=[いるだ])(?:けど|し)|なので|ので|だから)、"

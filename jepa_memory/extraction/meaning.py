@@ -22,10 +22,16 @@ _ASIDE = re.compile(
     r"|reminder|remember|don't forget|keep in mind|by the way|for the record"
     r"|just so you know|just a reminder|in case you forgot"
     r"|(?:as|like) (?:i|you)(?:'ve)? (?:said|say|mentioned|told you|know)(?: before"
-    r"| earlier)?|did i mention)\b[,:! ]*)+"
+    r"| earlier)?|did i mention|you know|to repeat|once more|"
+    r"(?:just )?(?:a )?(?:quick |friendly )?(?:reminder|heads up)|i (?:think i |may have |already )?(?:told you"
+    r"|mentioned)"
+    r"|in case (?:i|it) \w+(?:'t)? \w+(?: it)?|for (?:reference|context|what it's worth)|bear in mind|basically|sadly"
+    r"|unfortunately)\b[,:! ]*)+"
     r"|,? \b(?:lol|haha|btw|tbh|by the way|you know|remember|though|as i said"
     r"|these days|at the moment|right now|as well"
-    r"|any more|any longer|for a living|by (?:trade|profession)|of course|if you recall)\b"
+    r"|any more|any longer|for a living|by (?:trade|profession)|of course|if you recall|just so you (?:know|remember)"
+    r"|fyi|if that (?:helps|matters)"
+    r"|like i said|as you know|unfortunately|sadly|for the record)\b|, (?:right|ok|okay)$"
 )
 _REWRITES = [
     (re.compile(source), replacement)
@@ -34,6 +40,22 @@ _REWRITES = [
             r"\b(?:can't|cannot) (?:stand|bear|abide)\b|\b(?:hat|dislik|loath|despis)(?:e|es|ed)\b|\bdetests?\b",
             "not like",
         ),
+        (r"n't care for\b", " not like"),
+        (r"\bcan't hear(?: anything)?(?= in| out of| with)", "am deaf"),
+        (r"\b(?:crazy|mad|passionate|wild) about\b|\b(?:obsessed with|partial to|hobby(?: of mine)?)\b", "like"),
+        (r"\bprone to\b|\b(?:was|have been|'ve been|has been|got) diagnosed with\b", " have"),
+        (r"\b(?:stay|keep) away from\b|\bsteer clear of\b", "avoid"),
+        (r"\b(?:unemployed|jobless|out of work)\b", "not work"),
+        (r"\ban only child\b", "not have sibling"),
+        (r"\bnever learn(?:ed|t)(?: how)? to\b", "not can"),
+        (r"\bcommute by\b", "go to work by"),
+        (r"\b(?:is up|valid (?:until|till)|comes? to an end)(?= in| on|(?<=l) )|\bexpires\b|\bruns out\b", "ends"),
+        (r"\bex (?=\w+er\b)", "no longer "),
+        (r"\ba decade\b", "10 years"),
+        (r"\ba fortnight\b", "2 weeks"),
+        (r"\bhalf an hour\b", "30 minutes"),
+        (r"\bgot (?=married|engaged|divorced)", "was "),
+        (r"\bborn on (?!.*\d{4})", "birthday "),
         (r"\bcan't\b|\bcannot\b|\bunable to\b", "not can"),
         (r"\bwon't\b", "not will"),
         (r"n't\b", " not"),
@@ -68,11 +90,11 @@ _CHANGE = pattern(
     r"\b(?:now|nowadays|these days|any ?more|any longer|instead|switched|changed|new)\b"
     r"|今は|もう|になりました|になった|に変"
 )
-_ADDITION = pattern(r"\b(?:also|too|as well|another|second|other)\b|も(?:大?好き|働|住)")
+_ADDITION = pattern(r"\b(?:also|too|as well|another|a second|other)\b|も(?:大?好き|働|住)")
 _PAST = re.compile(
     r"^(?:i|we|my(?: (?!is\b|are\b|has\b)[\w-]+){1,2}?) (?:just |once )?(?:was|were|had|did|went"
     r"|\w{2,}[^e\W]ed|took|ate|drove|ran|taught|wrote)\b"
-    r"(?! (?:born|built|raised|brought|by|me\b|is\b|\w+ is\b))"
+    r"(?! (?:born|birthday|built|raised|brought|by|me\b|is\b|\w+ is\b))"
 )
 _PERFECT = re.compile(r"(?:'ve|\bhave|\bhas) (?:never |just |always )?(?:been|had|\w+ed)\b")
 _WORD = re.compile(r"\d+(?:[.:/-]\d+)*|[ap]\.m|[^\W_]+[+#]*|[$€£%]|(?<![\w-])-(?=\d)")
@@ -105,6 +127,7 @@ _PARTICLE = re.compile(r"(?<=[^\u3041-\u3096])[はがをにでともへの]|[は
 @dataclass(frozen=True, slots=True)
 class Meaning:
     sequence: tuple[str, ...]  # content words, the verb first
+    topic: frozenset[str]  # the same, in no order
     tokens: tuple[str, ...]  # every word
     decisive: frozenset[str]  # names, numbers, people and the like, which no paraphrase alters
     negative: bool
@@ -112,10 +135,6 @@ class Meaning:
     past: bool | None  # None for the perfect, which agrees with both tenses
     changed: bool  # "now", "instead"
     added: bool  # "also", "too"
-
-    @property
-    def topic(self) -> frozenset[str]:
-        return frozenset(self.sequence)
 
 
 def read(text: str) -> Meaning:
@@ -126,7 +145,8 @@ def read(text: str) -> Meaning:
     said = _NUMBER.sub(_digits, _ASIDE.sub("", re.sub(r"(?<=[a-z])-", " ", _unaccented(text.lower()))))
     perfect = _PERFECT.search(said)
     for source, replacement in _REWRITES:
-        said = source.sub(replacement, said)
+        if source.search(said):  # most do not match, and a search costs less than a substitution
+            said = source.sub(replacement, said)
     said, endings = _ENDING.subn("", said)
     said, denials = _DENIAL.subn("", said)
     phrases, canonical = _vocabulary()
@@ -140,7 +160,17 @@ def read(text: str) -> Meaning:
         if word in names or stem[0].isdigit() or _DECISIVE.fullmatch(word) or _DECISIVE.fullmatch(stem)
     )
     past = None if perfect else not endings and bool(_PAST.match(" ".join(said.split())))
-    return Meaning(sequence, tuple(tokens), decisive, (endings + denials) % 2 == 1, endings > 0, past, changed, added)
+    return Meaning(
+        sequence,
+        frozenset(sequence),
+        tuple(tokens),
+        decisive,
+        (endings + denials) % 2 == 1,
+        endings > 0,
+        past,
+        changed,
+        added,
+    )
 
 
 def stems(listed: Iterable[str]) -> list[str]:
@@ -183,4 +213,6 @@ def _read_japanese(text: str, *, changed: bool, added: bool) -> Meaning:
     tokens = tuple(token for token in _PARTICLE.split(said) if token)
     sequence = tokens[-1:] + tokens[:-1]
     negative = (dislikes + denials) % 2 == 1
-    return Meaning(sequence, sequence, frozenset(tokens), negative, ended, said.endswith("た"), changed, added)
+    return Meaning(
+        sequence, frozenset(tokens), sequence, frozenset(tokens), negative, ended, said.endswith("た"), changed, added
+    )

@@ -10,7 +10,7 @@ _I = r"^I(?: (?:really|also|now|still|just|absolutely|currently|actually|recentl
 _AM = r"^I(?:'m| am)(?: (?:really|also|now|still|very|severely|highly|deathly|currently))*"
 _WATASHI = r"^(?:(?:私|僕|俺|わたし)[はの]、?)?(?:今は)?"
 _DESU = r"(?:です|だ)?$"
-_FROM_SLOTS = {"name": "name", "nickname": "name", "home": "home", "employer": "work", "job": "work"}
+_FROM_SLOTS = {"name": "name", "nickname": "nickname", "home": "home", "employer": "work", "job": "work"}
 _FIELDS = [
     ("name", r"^I'm ((?-i:(?!\w+(?:ian|can|ish|ese)$)[A-Z][a-z]+))$"),
     (

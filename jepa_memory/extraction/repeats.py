@@ -1,14 +1,13 @@
 """Whether two facts say the same. In doubt they do not: a twin costs a line, a wrong merge costs a fact."""
 
 from functools import cache
-from itertools import groupby, pairwise, permutations
+from itertools import groupby, pairwise, product
 
 from jepa_memory.extraction.meaning import Meaning, stems
 
 # Words that come and go as a sentence is recast: "I play the cello", "I'm a cello player".
-_LIGHT = (
-    "have go use user play call come time take keep can person man woman work run make done wear diet year follow up"
-)
+_LIGHT = """have go use user play call come time take keep can person man woman work run make done wear diet year
+    follow up shift"""
 _ENGLISH = frozenset(("i", "my", "we", "our", "the"))
 _RECAST = 0.8  # the least cosine at which a recast sentence may differ by a word or two
 _PADDED = 0.88  # at which it may be a word longer
@@ -54,7 +53,8 @@ def difference(old: Meaning, new: Meaning) -> tuple[frozenset[str], frozenset[st
     gone, come = old.topic - new.topic, new.topic - old.topic
     for parts, wholes in ((gone, come), (come, gone)):
         if len(parts) <= 4:
-            for first, second in permutations(parts, 2):
+            starts = [part for part in parts if any(whole.startswith(part) for whole in wholes)]
+            for first, second in product(starts, parts):
                 if joined := wholes & {*stems([first + second, f"{first}e{second}"]), first + second}:
                     gone, come = gone - joined - {first, second}, come - joined - {first, second}
     return gone, come
@@ -81,4 +81,6 @@ def _opposite_ways(old: Meaning, new: Meaning) -> bool:
     """Small words can decide: "I'm from Oslo", "I'm in Oslo"; "I owe Ana", "Ana owes me"."""
     only = set(old.tokens) ^ set(new.tokens)
     turned = {"i", "me"} <= only and not {"by", "for", "to"} & only and not {"fear", "take"} & old.topic
+    if {"out", "back", "off", "over"} & only and {"in", "on", "at"} & only and len(old.topic ^ new.topic) < 2:
+        return True
     return turned or ("from" in only and bool(only & {"to", "in", "at", "for"}) and len(old.topic ^ new.topic) < 2)

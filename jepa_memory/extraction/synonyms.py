@@ -22,7 +22,13 @@ _THINGS = """bike bicycle cycle cyclist|motorbike motorcycle|car automobile|truc
     member belong membership|sibling brothers_or_sisters brothers_and_sisters|shoe footwear|email e_mail
     internet broadband wifi|problem issue trouble difficulty struggle|mile mi|gym fitness_centre|ticket pass
     club society|nursery daycare preschool|pharmacy chemist drugstore|pants trousers|diaper nappy|stroller pram
-    flu influenza|resume cv|principal headteacher|semester term|show series"""
+    flu influenza|resume cv|principal headteacher|semester term|show series
+    lease tenancy|licence license|patch plot|nearsighted short_sighted near_sighted myopic|farsighted long_sighted
+    bloodtype blood_type blood_group|l1 native_language first_language mother_tongue|walk on_foot
+    goalkeeper goalie in_goal
+    postcode zip_code post_code|cinema movie_theater movie_theatre|lift elevator|jumper sweater|trainers sneakers
+    torch flashlight|motorway highway freeway|graduate grad|therapist counsellor counselor|stove hob cooker
+    wardrobe closet|tap faucet|hayfever hay_fever"""
 _ACTS = """like love enjoy adore fond fan keen into lover|have own possess hold has had got get owner suffer
     start begin began begun|finish end complete|buy purchase bought|live reside based|call name known_as
     work job employed|study major learn learnt
@@ -35,15 +41,16 @@ _ACTS = """like love enjoy adore fond fan keen into lover|have own possess hold 
     dyslexia dyslexic|autism autistic|anxiety anxious|teach taught|eat ate|drink drank|drive drove|write wrote
     pay paid|build built|make made|take took taken|ride rode|swim swam|fly flew|meet met|break broke broken
     keep kept|expire run_out runs_out|visit been_to|pregnant expecting_a_baby expecting|sing sang|win won
-    see saw seen"""
+    see saw seen|volunteer help_out|search look_for looking_for hunting seeking"""
 _QUALITIES = """big large huge|small little tiny|old elder eld|oldest eldest|quick fast|sick ill unwell
-    bad poor terrible awful|cheap inexpensive|hard difficult tough|near close_to nearby
+    bad badly poor terrible awful|noisy loud|cheap inexpensive|hard difficult tough|near close_to nearby
     alone by_myself on_my_own solo|remote remotely from_home|freelance self_employed|until till til|day daily
     week weekly|month monthly|year yearly annual annually|night nightly|often regularly frequently
     usually normally generally typically mostly|favorite favourite fave fav|color colour|gray grey|center centre
     theater theatre|neighbor neighbour|program programme|meter metre|liter litre|kg kilo kilogram
     km kilometer kilometre|minute min mins|hour hr hrs|dollar $ usd bucks|euro € eur|pound £ lb lbs quid
-    percent % per_cent|1 once|2 twice pair|12 dozen|january jan|february feb|august aug|september sep sept
+    percent % per_cent|1 once first|2 twice pair second|3 third|4 fourth|5 fifth|6 sixth|7 seventh|8 eighth
+    9 ninth|10 tenth|12 dozen|january jan|february feb|august aug|september sep sept
     october oct|november nov|december dec"""
 
 SYNONYMS = [

@@ -9,7 +9,7 @@ import numpy as np
 
 from jepa_memory.encoders import Array
 from jepa_memory.errors import InputError
-from jepa_memory.extraction import mask, relate
+from jepa_memory.extraction import Claims, expiry, mask, relate
 from jepa_memory.pipeline import checks, compression
 from jepa_memory.pipeline.messages import new_id, timed_digest, without_recall
 from jepa_memory.pipeline.traces import ERASED
@@ -30,6 +30,7 @@ class Changes:
     new: list[str] = field(default_factory=list)
     reinforced: list[str] = field(default_factory=list)
     superseded: list[str] = field(default_factory=list)
+    claims: Claims = field(default_factory=Claims, repr=False)  # what has been read on the way
 
 
 def confirmed(fact: Record, at: datetime) -> Record:
@@ -46,7 +47,7 @@ def settle(edit: Edit, draft: Stored, vectors: Array, changes: Changes, at: date
         for other, score in view.index.nearest(vectors[0], "fact", _NEIGHBOURS)
         if other.role != CONDENSED and (other.speaker == fact.speaker or None in (other.speaker, fact.speaker))
     ]
-    relation = relate(fact.text, vectors[0], neighbours)
+    relation = relate(fact.text, vectors[0], neighbours, changes.claims)
     if known := next((other for other, _ in neighbours if other.text == fact.text), relation.repeats):
         _reinforce(edit, known, draft, at)
         changes.reinforced.append(known.id)
@@ -119,6 +120,7 @@ def keep_facts(workspace: Workspace, given: Sequence[Given], user: str) -> tuple
         edit.retire_expired(now)
         for each, draft, own, about in zip(given, drafts, vectors, described, strict=True):
             fact = replace(draft, category=about.category, importance=about.importance, pinned=about.pinned)
+            fact = replace(fact, expires=None if about.pinned else expiry(draft.text, draft.at or now))
             fact, at, overrides = replace(fact, **each.overrides), each.draft.at, each.overrides
             known = (each.mark and edit.tables.buried(each.mark)) or (at and _imported_before(edit, fact))
             results.append(id := known or settle(edit, Stored(fact), own, changes, at or now))

@@ -1,0 +1,47 @@
+"""A fact's text with what has been read from it. Reading is slow, so each part waits until it is needed."""
+
+from functools import cached_property
+
+from jepa_memory.extraction.lexicon import pattern, tidy
+from jepa_memory.extraction.meaning import Meaning, read
+from jepa_memory.extraction.slots import Slot, slots
+
+_SECOND_CLAUSE = pattern(
+    r"(?:,? (?:and|but|so|since|because|after)|[,;]) (?=(?:I|my|we|am|have|has|don't|no longer|now|drive|work|live|use"
+    r"|take|\w{3,}ed|(?-i:[A-Z])\w+ (?:\w+ )?\w+ed)\b)"
+)
+_SUBJECT = pattern(r"(?:I|we|(?:my|our) \w+)\b")
+
+
+class Claim:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.plain = text.casefold().strip().rstrip(".!。")
+
+    @cached_property
+    def said(self) -> str:
+        return tidy(self._text).rstrip(".!")
+
+    @cached_property
+    def meaning(self) -> Meaning:
+        return read(self._text)
+
+    @cached_property
+    def slots(self) -> list[Slot]:
+        return slots(self._text)
+
+    @cached_property
+    def parts(self) -> list["Claim"]:
+        """Its clauses, each with a subject, if it has several: "I sold the van and drive a Kia now"."""
+        first, *others = _SECOND_CLAUSE.split(self.said)
+        if not others or not (subject := _SUBJECT.match(first)):
+            return []
+        return [Claim(part if _SUBJECT.match(part) else f"{subject[0]} {part}") for part in (first, *others)]
+
+
+class Claims(dict[str, Claim]):
+    """By text. It holds users' words, so it should last no longer than one batch."""
+
+    def __missing__(self, text: str) -> Claim:
+        self[text] = claim = Claim(text)
+        return claim

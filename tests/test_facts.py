@@ -1,0 +1,22 @@
+from datetime import UTC, datetime, timedelta
+
+from jepa_memory import Memory
+
+
+def test_a_plan_that_is_added_expires(tmp_path, encoder):
+    now = [datetime(2023, 5, 7, tzinfo=UTC)]
+    lasting = ["I love jazz", "I'm flying to Oslo tomorrow. My passport is Irish"]
+    with Memory(tmp_path / "memories.db", llm=None, encoder=encoder, clock=lambda: now[0]) as memory:
+        plan, *_ = memory.add_many(["I have an exam tomorrow", *lasting], user="ana")
+        assert (plan.text, plan.expires) == ("I have an exam tomorrow", datetime(2023, 5, 10, tzinfo=UTC))
+        memory.add("I have a party tomorrow", user="ana", pinned=True)
+        now[0] += timedelta(days=4)
+        assert {fact.text for fact in memory.list(user="ana")} == {*lasting, "I have a party tomorrow"}
+
+
+def test_facts_in_one_batch_bear_on_each_other(tmp_path, encoder):
+    texts = ["I live in Oslo", "I love jazz", "I really enjoy jazz", "I moved to Rome", "I live in Rome"]
+    with Memory(tmp_path / "memories.db", llm=None, encoder=encoder) as memory:
+        records = memory.add_many(texts, user="ana")
+        assert records[1].id == records[2].id
+        assert records[0].until is not None
