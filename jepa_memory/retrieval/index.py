@@ -19,26 +19,28 @@ class Index:
         self.shelves: dict[str, Shelf] = {kind: Shelf() for kind in get_args(Kind)}
         self._places: dict[str, tuple[Shelf, int]] = {}
         self._links = Growing()
+        self._linked: set[tuple[int, int]] = set()
 
     def add(self, records: Sequence[Record], vectors: Sequence[Array]) -> None:
         for kind, shelf in self.shelves.items():
             if chosen := [position for position, record in enumerate(records) if record.kind == kind]:
                 self._places.update((records[p].id, (shelf, row)) for row, p in enumerate(chosen, len(shelf)))
                 shelf.extend([records[p] for p in chosen], [vectors[p] for p in chosen])
-        if links := [link for record in records for link in self._sources(record)]:
-            self._links.extend(np.array(links, np.intp))
+        self._link(records)
 
     def replace(self, record: Record) -> None:
-        """For a change that keeps the text."""
+        """For a change that keeps the text. It also links a fact to the sources that were added after it."""
         shelf, row = self._places[record.id]
-        known = self._sources(shelf.records[row])
         shelf.replace(row, record)
-        if links := self._sources(record) - known:
-            self._links.extend(np.array(list(links), np.intp))
+        self._link([record])
+
+    def _link(self, records: Sequence[Record]) -> None:
+        facts = [record for record in records if record.sources and record.kind == "fact"]
+        if links := {link for fact in facts for link in self._sources(fact)} - self._linked:
+            self._linked |= links
+            self._links.extend(np.array(sorted(links), np.intp))
 
     def _sources(self, record: Record) -> set[tuple[int, int]]:
-        if record.kind != "fact" or not record.sources:
-            return set()
         places = [self._places[source] for source in record.sources if source in self._places]
         return {(self._places[record.id][1], row) for shelf, row in places if shelf is self.shelves["message"]}
 

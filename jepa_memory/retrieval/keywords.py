@@ -4,7 +4,6 @@ import re
 import threading
 import unicodedata
 from array import array
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +19,7 @@ _MOST_TERMS = 32  # of a long query, the rarest
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
+_SPACED = bytes(code if chr(code).isalnum() else 32 for code in range(256)).lower()  # for ASCII, and far quicker
 _RUN = re.compile(rf"[{_UNSPACED}]+")
 _STOP_WORDS = """a about after again all also am an and any are as at be because been before being both but by can could
 d did didn do does doesn doing don for from had has have having he her here hers him his how i if im in into is isn it
@@ -33,9 +33,13 @@ _local = threading.local()  # a stemmer is not safe across threads
 def terms(text: str) -> list[str]:
     if not hasattr(_local, "stemmer"):
         _local.stemmer = Stemmer.Stemmer("english", 0)  # no cache, which would keep erased words
-    text = unicodedata.normalize("NFKC", text).casefold()
-    found: list[str] = _local.stemmer.stemWords([word for word in _WORD.findall(text) if word not in _STOP])
-    for run in [] if text.isascii() else _RUN.findall(text):
+    if text.isascii():
+        words, runs = text.encode().translate(_SPACED).decode().split(), []
+    else:
+        text = unicodedata.normalize("NFKC", text).casefold()
+        words, runs = _WORD.findall(text), _RUN.findall(text)
+    found: list[str] = _local.stemmer.stemWords([word for word in words if word not in _STOP])
+    for run in runs:
         found += [run[start : start + 2] for start in range(len(run) - 1)]
         found += [character for character in run if "\u3400" <= character <= "\u9fff"]  # an ideograph is a word too
     return found
@@ -46,7 +50,7 @@ class Matches:
     scores: Array  # [N] BM25, as a share of the query's whole weight
     weights: Array  # [T] each matched term's share of that weight
     terms: NDArray[np.intp]  # [M] with `rows`: which term occurs in which text
-    rows: NDArray[np.int32]  # [M]
+    rows: NDArray[np.intp]  # [M]
 
 
 class Keywords:
@@ -63,11 +67,13 @@ class Keywords:
             found = terms(text)
             self._lengths.append(len(found))
             self._total += len(found)
-            for term, count in Counter(found).items():
+            for term in found:
                 if (posting := self._postings.get(term)) is None:
-                    self._postings[term] = array("i", (row, count))
+                    self._postings[term] = array("i", (row, 1))
+                elif posting[-2] == row:
+                    posting[-1] += 1
                 else:
-                    posting.extend((row, count))
+                    posting.fromlist([row, 1])
 
     def match(self, query: Sequence[str]) -> Matches:
         size = len(self)
@@ -78,6 +84,7 @@ class Keywords:
         rarity = np.log1p((size - frequency + 0.5) / (frequency + 0.5))
         weights = rarity / max(rarity.sum() + min(unseen, _MOST_TERMS) * np.log1p(size), 1e-9)
         rows, counts = np.frombuffer(b"".join(postings), np.int32).reshape(-1, 2).T
+        rows = rows.astype(np.intp)  # or each lookup by them would convert them again
         term = np.repeat(np.arange(len(postings)), frequency)
         length = np.frombuffer(self._lengths, np.float32)[rows] * size / max(self._total, 1)
         saturated = counts * (_SATURATION + 1) / (counts + _SATURATION * (1 + _LENGTH_PENALTY * (length - 1)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,9 @@ _SHOWN = {
     "importance": "importance",
     "recency": "recency",
 }
+_COLUMNS = {label: NAMES.index(name) for name, label in _SHOWN.items()}
 _FIELDS = tuple(field.name for field in fields(Record))
+_values = attrgetter(*_FIELDS)
 
 Eligible = dict[str, NDArray[np.bool_]]  # by kind
 
@@ -47,7 +50,8 @@ class _Ranked:
     shelf: Shelf
     rows: NDArray[np.intp]
     scores: NDArray[Any]
-    signals: dict[str, NDArray[Any]]
+    signals: Array  # [C, S]
+    columns: dict[str, int]  # of the signals to show
 
 
 def search(
@@ -115,7 +119,8 @@ def _by_cosine(
         else:
             raw = scores = (shelf.vectors @ query.vector)[shelf["start"]]
         rows = best(scores, allowed, k)
-        ranked.append(_Ranked(shelf, rows, scores[rows], {"raw": raw[rows], retriever: scores[rows]}))
+        signals = np.array([raw[rows], scores[rows]]).T
+        ranked.append(_Ranked(shelf, rows, scores[rows], signals, {"raw": 0, retriever: 1}))
     return ranked
 
 
@@ -130,10 +135,9 @@ def _by_ranker(
         shortlist(index, kind, query, predictor, whitening, eligible[kind], max(k, SHORTLIST)) for kind in eligible
     ]
     scores = ranker.scores(query.vector, [each.signals for each in lists])
-    shown = {label: NAMES.index(name) for name, label in _SHOWN.items() if trained or name != "predictor"}
+    shown = {label: column for label, column in _COLUMNS.items() if trained or label != "predictor"}
     return [
-        _Ranked(each.shelf, each.rows, score, {label: each.signals[:, column] for label, column in shown.items()})
-        for each, score in zip(lists, scores, strict=True)
+        _Ranked(each.shelf, each.rows, score, each.signals, shown) for each, score in zip(lists, scores, strict=True)
     ]
 
 
@@ -144,9 +148,9 @@ def _merge(ranked: list[_Ranked], k: int, min_score: float | None) -> list[Hit]:
 
 
 def _hit(ranked: _Ranked, place: int) -> Hit:
-    record = ranked.shelf.records[ranked.rows[place]]
+    record, signals = ranked.shelf.records[ranked.rows[place]], ranked.signals[place].tolist()
     return Hit(
-        **{name: getattr(record, name) for name in _FIELDS},
+        **dict(zip(_FIELDS, _values(record), strict=True)),
         score=ranked.scores.item(place),
-        signals={name: value for name, values in ranked.signals.items() if (value := values.item(place))},
+        signals={name: signals[column] for name, column in ranked.columns.items() if signals[column]},
     )

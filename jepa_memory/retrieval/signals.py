@@ -41,6 +41,7 @@ GROUPS = {
 }
 NAMES = tuple(name for names in GROUPS.values() for name in names)
 _COLUMN = {name: column for column, name in enumerate(NAMES)}
+_ROUGH = {"speaker": 1, "date_after": 3, "fact": 2}  # what else helps a memory onto the shortlist
 _WHEN = re.compile(r"\b(when|how long|(what|which) (year|month|day|date|week))\b|いつ", re.IGNORECASE)
 
 
@@ -64,13 +65,13 @@ def shortlist(
     shelf = index.shelves[kind]
     space = shelf.space(whitening)
     vector, earlier = space.refine(query.vector), space.refine(query.earlier)
-    probes = np.stack([vector, decayed_mean(earlier), predictor(vector, earlier)])
-    raw, refined, history, target = shelf.by_record(space.cosines(shelf.vectors, query.vector, probes))
-    z = (target - target.mean()) / (target.std() + 0.02)
+    target = shelf.by_record(space.scan(shelf.vectors, predictor(vector, earlier)))
+    z = target - target.sum() / len(target)
+    z /= math.sqrt((z * z).sum() / len(z)) + 0.02
 
     # A name says whose turn is wanted. As a keyword it would find the other side's "Hi, Ana".
     words = list(dict.fromkeys(terms(query.text)))
-    named = {code: found for name, code in shelf.speakers.items() if (found := set(terms(name or "")) & set(words))}
+    named = {code: name for code, name in enumerate(shelf.names) if not name.isdisjoint(words)}
     matches = shelf.keywords.match([word for word in words if not any(word in name for name in named.values())])
     keywords = matches.scores / max(matches.scores.max(), 0.1)
     whole: Signals = {**_speakers(shelf, list(named)), **_dates(shelf, query)}
@@ -78,19 +79,21 @@ def shortlist(
         whole |= _facts(index, query, predictor, whitening)
 
     own = z + 2 * keywords
-    rough = own + whole.get("speaker", 0) + 3 * whole.get("date_after", 0) + 2 * whole.get("fact", 0)
+    rough = sum((weight * whole[name] for name, weight in _ROUGH.items() if name in whole), own)
     if kind == "message":
-        padded = np.append(np.maximum(own, 0), np.float32(0))
+        padded = np.zeros(len(own) + 1, np.float32)
+        np.maximum(own, 0, out=padded[:-1])
         rough += 0.5 * padded[shelf["previous"]] + 0.25 * padded[shelf["next"]]
     rows = best(rough, eligible, size)
 
-    whole |= {"raw": raw, "refined": refined, "history": history, "predictor": target, "predictor_z": z}
-    whole |= {"keywords": matches.scores, "keywords_relative": keywords}
+    whole |= {"predictor": target, "predictor_z": z, "keywords": matches.scores, "keywords_relative": keywords}
     if query.history:
         whole["history_keywords"] = shelf.keywords.match(list(dict.fromkeys(terms(" ".join(query.history))))).scores
-    signals = {name: values[rows] if np.ndim(values) else values for name, values in whole.items()}
+    signals = {name: values[rows] if isinstance(values, np.ndarray) else values for name, values in whole.items()}
+    probes = np.array([vector, decayed_mean(earlier)] if query.history else [vector])
+    signals |= zip(("raw", "refined", "history"), shelf.cosines(space, query.vector, probes, rows), strict=False)
     signals |= _situation(shelf, kind, query) | dict(zip(STYLE, shelf.styles[rows].T, strict=True))
-    signals["predictor_gap"] = target[rows] - target.max()
+    signals["predictor_gap"] = signals["predictor"] - target.max()
     signals["distinct"] = space.lengths(shelf.vectors)[shelf["start"][rows]]
     signals["when_told"] = signals["asks_when"] * signals["tells_time"]
     signals["coverage"] = np.bincount(matches.rows, matches.weights[matches.terms], len(shelf))[rows]
@@ -107,7 +110,7 @@ def shortlist(
 
 def centroids(shelf: Shelf, scores: Array) -> NDArray[np.floating]:
     """Each category's score: the product with its centroid is the mean of the products with its members."""
-    means = np.bincount(shelf["category"], scores) / np.maximum(np.bincount(shelf["category"]), 1)
+    means = np.bincount(shelf["category"], scores) / shelf.totals.category_sizes
     means[0] = 0
     return means
 
@@ -123,12 +126,12 @@ def _speakers(shelf: Shelf, named: list[int]) -> Signals:
 
 
 def _dates(shelf: Shelf, query: Query) -> Signals:
-    if not (last := int(shelf["day"].max())):
+    if not (last := shelf.totals.last_day):
         return {}
     year = date.fromordinal(last).year
     if not (found := periods(query.text, query.now, range(max(year - 4, 1), year + 1))):
         return {}
-    days, row = np.unique(shelf["day"], return_inverse=True)
+    days, row = shelf.totals.days
     first, final = np.array(found).T[:, :, None]  # [P, 1]
     sharpness = 1 / (1 + np.log1p((final - first) / 30))  # a year says less than a day
     late, early = np.maximum(days - final, 0), np.maximum(first - days, 0)
@@ -145,7 +148,7 @@ def _facts(index: Index, query: Query, predictor: Predictor, whitening: Whitenin
     shelf = index.shelves["fact"]
     space = shelf.space(whitening)
     target = predictor(space.refine(query.vector), space.refine(query.earlier))
-    scores = shelf.by_record(space.cosines(shelf.vectors, query.vector, target[None]))[1]
+    scores = shelf.by_record(space.scan(shelf.vectors, target))
     facts, messages = index.links.T
     keyed, stated = np.zeros((2, len(index.shelves["message"])), np.float32)
     np.maximum.at(keyed, messages, scores[facts])
@@ -169,7 +172,7 @@ def _situation(shelf: Shelf, kind: str, query: Query) -> Signals:
 
 def _priors(shelf: Shelf, kind: str, query: Query, rows: Rows) -> Signals:
     days = shelf["day"][rows]
-    signals: Signals = {"recency": np.expm1((days - shelf["day"].max()) / 90) * (days > 0)}
+    signals: Signals = {"recency": np.expm1((days - shelf.totals.last_day) / 90) * (days > 0)}
     if kind == "fact":
         records = [shelf.records[row] for row in rows.tolist()]
         signals["importance"] = np.array([faded(r, query.now) if query.now else r.importance for r in records]) - 0.5
@@ -179,12 +182,13 @@ def _priors(shelf: Shelf, kind: str, query: Query, rows: Rows) -> Signals:
 def _neighbours(shelf: Shelf, rows: Rows, z: Array, keywords: Array, matches: Matches) -> Signals:
     before, after = shelf["previous"][rows], shelf["next"][rows]
     before2 = np.where(before < 0, -1, shelf["previous"][before])
-    around = np.stack([before2, before, after, np.where(after < 0, -1, shelf["next"][after])])
+    around = np.array([before2, before, after, np.where(after < 0, -1, shelf["next"][after])])
     there = around >= 0
     signals = dict(zip(GROUPS["neighbours"], [*(z[around] * there), *(keywords[around] * there)], strict=False))
-    holds = np.zeros((len(shelf) + 1, len(matches.weights)), np.bool_)  # the last row stands for "no neighbour"
-    holds[matches.rows, matches.terms] = True
-    signals["window_coverage"] = (holds[rows] | holds[before] | holds[before2] | holds[after]) @ matches.weights
+    holds = np.zeros((len(matches.weights), len(shelf) + 1), np.bool_)  # the last column stands for "no neighbour"
+    holds[matches.terms, matches.rows] = True
+    window = holds.take(np.array([rows, before, before2, after]), axis=1).any(axis=1)
+    signals["window_coverage"] = matches.weights @ window
     signals["answers"] = shelf.styles[before, STYLE.index("asks")] * there[1]
     signals["answers_match"] = signals["answers"] * np.maximum(z[before] + keywords[before], 0)
     signals["opens"] = (shelf["session"][rows] > 0) / (1 + shelf["turn"][rows] / 2)
@@ -192,13 +196,13 @@ def _neighbours(shelf: Shelf, rows: Rows, z: Array, keywords: Array, matches: Ma
 
 
 def _sessions(shelf: Shelf, rows: Rows, z: Array, keywords: Array, matches: Matches) -> Signals:
-    session = shelf["session"].astype(np.intp)
-    sizes = np.bincount(session)
+    session, sizes = shelf["session"], shelf.totals.session_sizes
+    matched = session[matches.rows]
     top, top_keywords = np.zeros((2, len(sizes)), np.float32)
     np.maximum.at(top, session, z)
-    np.maximum.at(top_keywords, session[matches.rows], keywords[matches.rows])
+    np.maximum.at(top_keywords, matched, keywords[matches.rows])
     holds = np.zeros((len(sizes), len(matches.weights)), np.bool_)
-    holds[session[matches.rows], matches.terms] = True
+    holds[matched, matches.terms] = True
     own = session[rows]
     signals = {
         "session_best": top[own],
@@ -206,4 +210,4 @@ def _sessions(shelf: Shelf, rows: Rows, z: Array, keywords: Array, matches: Matc
         "session_keywords": top_keywords[own],
         "session_coverage": holds[own] @ matches.weights,
     }
-    return {name: values * (own > 0) for name, values in signals.items()}
+    return dict(zip(signals, np.array(list(signals.values())) * (own > 0), strict=True))

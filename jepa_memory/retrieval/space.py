@@ -4,12 +4,15 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jepa_memory.encoders import Array, unit
 from jepa_memory.retrieval.growing import Growing
 
+_ALL = slice(None)
 _RANK = 64  # directions past these are too weak for the shrinkage to change them
 _SAMPLE = 8192
+_CHUNK = 1024  # vectors moved at a time, which bounds the memory that it takes
 _REFIT = 1.1  # statistics are refitted each time the store grows by this factor
 
 
@@ -71,14 +74,22 @@ class Space:
     def lengths(self, vectors: Array) -> Array:
         """[N] how far each stored vector lies from the centre. Only new rows are computed."""
         while (start := len(self._lengths.values)) < len(vectors):
-            moved = self._damp(vectors[start : start + _SAMPLE] - self.centre)
+            moved = self._damp(vectors[start : start + _CHUNK] - self.centre)
             self._lengths.extend(np.maximum(np.linalg.norm(moved, axis=1), 1e-6))
         return self._lengths.values
 
-    def cosines(self, vectors: Array, raw: Array, refined: Array) -> Array:
-        """[1 + Q, N] from one pass over the vectors: plain cosines with `raw` [D], then those of `refined` [Q, D]."""
+    def scan(self, vectors: Array, refined: Array) -> Array:
+        """[N] cosines with `refined` [D]. One probe streams through the vectors; several would have BLAS copy them."""
+        probe = self._damp(refined)
+        scores = vectors @ probe
+        scores -= probe @ self.centre
+        scores /= self.lengths(vectors)
+        return scores
+
+    def cosines(self, vectors: Array, raw: Array, refined: Array, rows: NDArray[np.intp] | slice = _ALL) -> Array:
+        """[1 + Q, rows]: plain cosines with `raw` [D], then those of `refined` [Q, D]."""
         probes = self._damp(refined)
-        scores = np.ascontiguousarray((vectors @ np.vstack([raw, probes]).T).T)
+        scores = np.concatenate([raw[None], probes]) @ vectors[rows].T
         scores[1:] -= (probes @ self.centre)[:, None]
-        scores[1:] /= self.lengths(vectors)
+        scores[1:] /= self.lengths(vectors)[rows]
         return scores

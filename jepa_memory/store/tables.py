@@ -27,7 +27,7 @@ EVERYONE = ""  # the owner of checkpoints that serve all users; no user has an e
 _LOG_LENGTH = 1000  # retrievals per user
 _PAIRS_KEPT = 50_000  # per user
 _CHECKPOINTS_KEPT = 10  # per owner
-_CHUNK = 8192  # records read at a time, which bounds the memory of a cold load
+_CHUNK = 2048  # records read at a time, which bounds the memory of a cold load
 TABLES = ("records", "tombstones", "key_values", "retrievals", "pairs", "checkpoints", "users")
 _PLACES = ", ".join("?" for _ in RECORD_COLUMNS.split(","))
 
