@@ -3,42 +3,75 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from jepa_memory.errors import CheckpointError, InputError, JepaMemoryError, LLMError, NotFoundError, StoreError
+from jepa_memory.errors import (
+    CheckpointError,
+    DownloadError,
+    InputError,
+    JepaMemoryError,
+    LLMError,
+    NotFoundError,
+    StoreError,
+    TrainingError,
+)
 from jepa_memory.records import Hit, Record
 
 if TYPE_CHECKING:
     from jepa_memory.asynchronous import AsyncMemory
-    from jepa_memory.conversation import ContextPolicy
+    from jepa_memory.conversation import Context, ContextPolicy, Layers
     from jepa_memory.extraction import ExtractionSettings
     from jepa_memory.interfaces.tools import MemoryTools
     from jepa_memory.llm import LLM
     from jepa_memory.memory import Memory
+    from jepa_memory.pipeline.erase import Erased
+    from jepa_memory.pipeline.external import External
+    from jepa_memory.pipeline.observe import Observed
+    from jepa_memory.pipeline.summaries import Archived
+    from jepa_memory.retrieval import Checkpoint
+    from jepa_memory.training.gate import LearnReport
 
 __all__ = [
     "LLM",
+    "Archived",
     "AsyncMemory",
+    "Checkpoint",
     "CheckpointError",
+    "Context",
     "ContextPolicy",
+    "DownloadError",
+    "Erased",
+    "External",
     "ExtractionSettings",
     "Hit",
     "InputError",
     "JepaMemoryError",
     "LLMError",
+    "Layers",
+    "LearnReport",
     "Memory",
     "MemoryTools",
     "NotFoundError",
+    "Observed",
     "Record",
     "StoreError",
+    "TrainingError",
 ]
 
 # Imported on first use, so that `import jepa_memory` and `--help` load nothing heavy.
 _LAZY = {
+    "Archived": "pipeline.summaries",
     "AsyncMemory": "asynchronous",
+    "Checkpoint": "retrieval",
+    "Context": "conversation",
     "ContextPolicy": "conversation",
+    "Erased": "pipeline.erase",
+    "External": "pipeline.external",
     "ExtractionSettings": "extraction",
     "LLM": "llm",
+    "Layers": "conversation",
+    "LearnReport": "training.gate",
     "Memory": "memory",
     "MemoryTools": "interfaces.tools",
+    "Observed": "pipeline.observe",
 }
 
 

@@ -1,27 +1,74 @@
-"""One chat turn: recall, ask the LLM, observe."""
+"""One chat turn: recall, ask the LLM, observe. The proxy and the adapters recall in the same way."""
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 from jepa_memory.conversation import Context
 from jepa_memory.conversation.marks import INSTRUCTION, Marks
 from jepa_memory.errors import LLMError, NotFoundError
-from jepa_memory.extraction import mask
 from jepa_memory.llm import LLM
 from jepa_memory.llm.client import Messages
 from jepa_memory.memory import Memory
-from jepa_memory.pipeline.observe import Observed
+from jepa_memory.pipeline.observe import Observed, extract_later, left_waiting
 from jepa_memory.records import Hit
 
 SYSTEM = (
     "You are a helpful assistant with a long-term memory of the user. Use what you remember where it helps, "
     "prefer the newer of two memories that disagree, and never invent one. Reply in the user's language."
 )
-_UNANSWERED = "chat.unanswered."  # the key under which a message waits while its reply is being written
+_INTRODUCTION = "What you remember of the user, who is the 'I' in it. Use it where it helps."
+_SESSION = "chat-"
+
+
+class Recall:
+    """What is remembered for one request. With `marks`, the LLM is asked to name what it uses."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        query: str,
+        *,
+        user: str,
+        max_tokens: int,
+        marks: bool,
+        session: str | None = None,
+        history: Sequence[str] | None = None,
+        retriever: str = "full",
+    ) -> None:
+        self._memory, self._user, self._history, self.query = memory, user, history, query
+        self.context = memory.context(
+            query, user=user, session=session, max_tokens=max_tokens, history=history, retriever=retriever
+        )
+        self.marks = marks and bool(self.context.numbered)
+
+    @property
+    def prompt(self) -> str:
+        """For the system prompt. It is empty when nothing is remembered."""
+        return self.introduced(self.context.text)
+
+    def introduced(self, text: str) -> str:
+        return "\n\n".join(filter(None, [INSTRUCTION if self.marks else "", text and f"{_INTRODUCTION} {text}"]))
+
+    def log_used(self, marks: Marks) -> list[Hit]:
+        """The memories that a reply's marks name, which become pairs."""
+        used = [hit for number in marks.numbers for hit in self.context.numbered.get(number, ())]
+        if used and self.query.strip():
+            with suppress(NotFoundError):  # erased while the LLM wrote
+                ids = [hit.id for hit in used]
+                self._memory.feedback(self.query, user=self._user, relevant=ids, history=self._history, origin="used")
+        return used
+
+    def settle(self, reply: str) -> str:
+        """`log_used` for a whole reply, which is returned without its marks."""
+        if not self.marks:
+            return reply
+        visible = "".join((marks := Marks()).strip([reply]))
+        self.log_used(marks)
+        return reply if visible == reply.strip() else visible
 
 
 class ChatLLM(LLM):
@@ -54,10 +101,15 @@ class ChatLLM(LLM):
 class Turn:
     text: str
     at: datetime
-    context: Context
+    recall: Recall
+    stored: Observed  # the message, before its facts are extracted
     reply: str = ""
     failure: LLMError | None = None
     used: list[Hit] = field(default_factory=list)  # by the LLM's own account
+
+    @property
+    def context(self) -> Context:
+        return self.recall.context
 
 
 @dataclass(kw_only=True)
@@ -69,27 +121,32 @@ class Assistant:
     system: str = SYSTEM
     max_tokens: int = 800
     retriever: str = "full"
-    session: str = field(default_factory=lambda: f"chat-{secrets.token_hex(4)}")
-    clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+    session: str = field(default_factory=lambda: _SESSION + secrets.token_hex(4))
 
     def recover(self) -> list[Observed]:
-        """Store the messages of chats that were killed in mid-turn. Their times keep them from being stored twice."""
-        recovered = []
-        for key, message in self.memory.values(user=self.user).items():
-            if key.startswith(_UNANSWERED):
-                recovered.append(self.memory.observe(message, user=self.user, session=key.removeprefix(_UNANSWERED)))
-                self.memory.delete_value(key, user=self.user)
-        return [observed for observed in recovered if observed.added]
+        """Extract from the messages of chats that were killed in mid-turn. Call it before they are archived."""
+        workspace = self.memory._workspace
+        waiting = [each for each in left_waiting(workspace, self.user) if (each.session or "").startswith(_SESSION)]
+        recovered = [extract_later(workspace, message, self.user) for message in waiting]
+        return [seen for seen in recovered if seen.facts or seen.reinforced]
 
     def begin(self, text: str) -> Turn:
-        # Extraction may take an LLM call, so it waits until after the reply. This note outlives a kill meanwhile.
-        at = self.clock()
-        note = {"role": "user", "content": mask(text), "at": at.isoformat()}
-        self.memory.set_value(_UNANSWERED + self.session, note, user=self.user)
-        context = self.memory.context(
-            text, user=self.user, session=self.session, max_tokens=self.max_tokens, retriever=self.retriever
-        )
-        return Turn(text=text, at=at, context=context)
+        """The message is stored at once, to outlive a kill. Extraction may take an LLM call, so it waits."""
+        at = self.memory._workspace.now()
+        try:  # first, or it would recall the message itself
+            recall = Recall(
+                self.memory,
+                text,
+                user=self.user,
+                session=self.session,
+                max_tokens=self.max_tokens,
+                retriever=self.retriever,
+                marks=True,
+            )
+        finally:
+            message = {"role": "user", "content": text, "at": at}
+            stored = self.memory.observe(message, user=self.user, session=self.session, extract=False)
+        return Turn(text=text, at=at, recall=recall, stored=stored)
 
     def answer(self, turn: Turn, llm: LLM, show: Callable[[str], object]) -> None:
         marks = Marks()
@@ -99,27 +156,24 @@ class Assistant:
                 show(piece)
         except LLMError as error:
             turn.failure = error
-        turn.used = [hit for number in marks.numbers for hit in turn.context.numbered.get(number, ())]
+        turn.used = turn.recall.log_used(marks)
 
     def finish(self, turn: Turn) -> Observed:
-        messages = [{"role": "user", "content": turn.text, "at": turn.at}]
+        # The reply goes in last, so that a session that ends with the user's message shows a turn that may be cut.
+        seen = extract_later(self.memory._workspace, turn.stored.messages[0], self.user)
+        steps = [turn.stored]
         if turn.reply:
-            messages.append({"role": "assistant", "content": turn.reply, "at": self.clock()})
-        observed = self.memory.observe(messages, user=self.user, session=self.session)
-        self.memory.delete_value(_UNANSWERED + self.session, user=self.user)
-        if turn.used:
-            with suppress(NotFoundError):  # erased from elsewhere while the LLM wrote
-                self.memory.feedback(turn.text, user=self.user, relevant=[hit.id for hit in turn.used], origin="used")
-        return observed
+            reply = {"role": "assistant", "content": turn.reply, "at": self.memory._workspace.now()}
+            steps.append(self.memory.observe(reply, user=self.user, session=self.session))
+        return replace(
+            seen,
+            messages=[message for step in steps for message in step.messages],
+            notices=tuple(notice for step in (seen, *steps) for notice in step.notices),
+        )
 
     def _prompt(self, turn: Turn) -> list[dict[str, str]]:
         context = turn.context
-        parts = [
-            self.system,
-            f"Today is {turn.at:%A %Y-%m-%d} (UTC).",
-            INSTRUCTION if context.numbered else "",
-            context.background and f"What you remember of the user, who is the 'I' in it. {context.background}",
-        ]
+        parts = [self.system, f"Today is {turn.at:%A %Y-%m-%d} (UTC).", turn.recall.introduced(context.background)]
         messages = [{"role": "system", "content": "\n\n".join(filter(None, parts))}]
         # Some models' templates insist that the user begins, and that the roles alternate.
         for role, text in [*((each.role or "user", each.text) for each in context.turns), ("user", turn.text)]:

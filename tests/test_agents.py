@@ -64,7 +64,7 @@ def test_an_mcp_client_over_stdio(tmp_path, memory):
             await call("feedback", query="snack", relevant=[allergy["id"]])
             for name, given in [("forget", {"id": bens.id}), ("recall", {"query": "a", "user": "ben"}), ("other", {})]:
                 assert (await client.call_tool(name, given)).is_error
-            assert (await call("forget", id=pottery["id"]))["erased"] == [pottery["id"]]
+            assert (await call("forget", id=pottery["id"]))["ids"] == [pottery["id"]]
             return allergy["id"]
 
     kept = asyncio.run(session())

@@ -162,15 +162,27 @@ def test_a_chat_stopped_in_mid_reply_loses_no_message(talk, db, stop):
         assert "Noted\n" in process.stdout
         process.send_signal(stop)
         process.wait(60)
+    assert stored(db)[0] == "I keep bees. My password is [hidden]"
     if stop == signal.SIGINT:
         assert process.returncode == 0
     else:
-        assert "Archived 1 session" in talk()
-    assert stored(db)[0] == "I keep bees. My password is [hidden]"
+        assert re.search("Stored: .*I keep bees\nArchived 1 session", talk())
     assert stored(db, "fact") == ["I keep bees"]
     assert "bees" in stored(db, "summary")[0]
+
+
+def test_a_message_that_awaits_its_reply_is_extracted_once_and_can_be_erased(db):
     with Memory(db, llm=None) as memory:
+        memory.observe({"role": "user", "content": "I play chess"}, session="only stored", extract=False)
+        first, second = (Assistant(memory=memory, user="default") for _ in range(2))
+        turn = first.begin("I keep bees")
         assert memory.values() == {}
+        assert [fact.text for seen in second.recover() for fact in seen.facts] == ["I keep bees"]
+        assert not first.finish(turn).reinforced
+        turn = first.begin("I love zabaglione")
+        memory.forget(memory.list(kind="message")[-1].id)
+        assert not first.finish(turn).facts and not second.recover()
+        assert [fact.text for fact in memory.list()] == ["I keep bees"]
 
 
 def test_on_a_terminal_the_up_key_reaches_an_earlier_sessions_message(talk, db):
@@ -209,7 +221,7 @@ def test_two_hundred_turns_with_an_llm_that_fails_at_random(db):
         llm = ChatLLM(base_url=server.url, model="scripted")
         for start in range(0, 200, 40):
             with Memory(db, llm=llm, clock=lambda: now[0]) as memory:
-                assistant = Assistant(memory=memory, user="default", max_tokens=400, clock=lambda: now[0])
+                assistant = Assistant(memory=memory, user="default", max_tokens=400)
                 for line in lines[start : start + 40]:
                     now[0] += timedelta(minutes=1)
                     turn = assistant.begin(line)

@@ -4,9 +4,10 @@ import asyncio
 import secrets
 from typing import Any, Self
 
+from jepa_memory.assistant import Recall
 from jepa_memory.errors import InputError
 from jepa_memory.extras import needs
-from jepa_memory.interfaces.adapters import Recall, metadata, require_memory, store_turns
+from jepa_memory.interfaces.adapters import metadata, require_memory, store_turns
 from jepa_memory.memory import Memory
 from jepa_memory.pipeline import checks
 
@@ -125,7 +126,9 @@ class ChatMemory(BaseMemory):
 
     def _recalled(self, query: str) -> Recall:
         asked = [message.content or "" for message in self._messages if message.role == MessageRole.USER]
-        return Recall(self._memory, [*asked, query], user=self._user, max_tokens=self._max_tokens, marks=self._marks)
+        return Recall(
+            self._memory, query, user=self._user, history=asked, max_tokens=self._max_tokens, marks=self._marks
+        )
 
     def _store(self, message: ChatMessage) -> None:
         store_turns(self._memory, [(message.role.value, message.content or "")], user=self._user, session=self._session)

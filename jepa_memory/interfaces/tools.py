@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.json_schema import SkipJsonSchema
 
 from jepa_memory.errors import InputError, JepaMemoryError, first_problem
+from jepa_memory.interfaces.adapters import require_memory
 from jepa_memory.memory import Memory
 from jepa_memory.pipeline import checks
 from jepa_memory.records import Record
@@ -87,7 +88,7 @@ class Forget(Tool):
 
     def run(self, memory: Memory, user: str) -> dict[str, Any]:
         erased = memory.forget(self.id, user=user)
-        return {"erased": list(erased.ids), "notices": list(erased.notices)}
+        return {"ids": list(erased.ids), "redacted": list(erased.redacted), "notices": list(erased.notices)}
 
 
 TOOLS: dict[str, type[Tool]] = {"remember": Remember, "recall": Recall, "feedback": Feedback, "forget": Forget}
@@ -97,7 +98,7 @@ class MemoryTools:
     """One user's memory, as functions that a model can call."""
 
     def __init__(self, memory: Memory, *, user: str = DEFAULT_USER) -> None:
-        self._memory = memory
+        self._memory = require_memory(memory)
         self._user = checks.name(user, "user")
 
     @property
@@ -145,5 +146,5 @@ def _shown(record: Record) -> dict[str, Any]:
         "category": record.category,
         "tags": list(record.tags),
         "importance": round(record.importance, 2),
-        "date": record.at.date().isoformat() if record.at else None,
+        "at": record.at and record.at.isoformat(timespec="seconds"),
     }

@@ -23,6 +23,7 @@ Messages = Sequence[Mapping[str, str]]
 
 OPENROUTER = "https://openrouter.ai/api/v1"
 DEFAULT_MODEL = "~google/gemini-flash-latest"  # an alias, because numbered Gemini models are retired within months
+_VARIABLES = ("JEPA_MEMORY_LLM_BASE_URL", "JEPA_MEMORY_LLM_MODEL", "JEPA_MEMORY_LLM_API_KEY", "JEPA_MEMORY_LLM_TIMEOUT")
 _TIMEOUT = 30.0
 _LONGEST_WAIT = 3.0  # somebody is waiting for the reply, and every caller has a fallback
 
@@ -52,10 +53,7 @@ class LLM:
     def from_environment(cls) -> "LLM | None":
         """From the variables, or else from ./.env. None when neither names a key or an address."""
         values = environment()
-        base_url, model, key, timeout = (
-            (values.get(f"JEPA_MEMORY_LLM_{name}") or "").strip()
-            for name in ("BASE_URL", "MODEL", "API_KEY", "TIMEOUT")
-        )
+        base_url, model, key, timeout = ((values.get(name) or "").strip() for name in _VARIABLES)
         if base_url.rstrip("/") == OPENROUTER:
             key = key or values.get("OPENROUTER_API_KEY") or ""
         elif not base_url:

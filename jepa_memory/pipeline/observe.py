@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from jepa_memory.encoders import Array
 from jepa_memory.pipeline import checks, compression, summaries
 from jepa_memory.pipeline.facts import Changes, settle
 from jepa_memory.pipeline.messages import Message, new_id, read_messages, session_digest, stored_digest, timed_digest
 from jepa_memory.pipeline.traces import ERASED
-from jepa_memory.pipeline.workspace import Workspace
+from jepa_memory.pipeline.view import SESSION
+from jepa_memory.pipeline.workspace import Edit, Workspace
 from jepa_memory.records import Record
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Stored, Tables
@@ -31,11 +33,29 @@ def observe(
     checks.flag(extract, "extract")
     given = read_messages(messages, checks.optional_name(session, "session"))
     seen = keep_messages(workspace, given, user, extract, {})
-    if extract and seen.added and session is not None:
-        summaries.schedule(workspace, user, session)
-    if seen.facts:
-        compression.schedule(workspace, user)
+    if extract and seen.added:
+        _schedule(workspace, user, session, seen)
     return seen
+
+
+def extract_later(workspace: Workspace, message: Record, user: str) -> Observed:
+    """The rest of `observe`, for a message that was stored without extraction."""
+    drafts, notices = _extract(workspace, [message])
+    vectors = _embedded(workspace, [draft.record for draft in drafts])
+    with workspace.edit(user) as edit:
+        # Meanwhile it may have been erased, or another process may have been quicker.
+        due = edit.view.index.get(message.id) == message and message.id not in edit.view.stated
+        seen = _keep_drafts(edit, drafts if due else [], vectors, workspace.now())
+    _schedule(workspace, user, message.session, seen)
+    return replace(seen, messages=[message], notices=(*notices, *edit.notices))
+
+
+def left_waiting(workspace: Workspace, user: str) -> list[Record]:
+    """The last message of each open session, where it is the user's and has given no fact."""
+    with workspace.read(user) as reading:
+        view = reading.view
+        last = [view[ids[-1]] for ids in view.sessions.values() if ids[-1] not in view.summarized[SESSION]]
+        return [message for message in last if message.role == "user" and message.id not in view.stated]
 
 
 def keep_messages(
@@ -48,33 +68,45 @@ def keep_messages(
     # The slow steps come before the transaction, so that they keep no other writer waiting.
     fresh = [replace(message, at=message.at or now) for message in given if message.id not in known]
     drafts, notices = _extract(workspace, fresh) if extract else ([], [])
-    records = fresh + [draft.record for draft in drafts]
-    vectors = dict(zip((record.id for record in records), embed(workspace.encoder, records), strict=True))
-    changes = Changes()
+    vectors = _embedded(workspace, fresh + [draft.record for draft in drafts])
     with workspace.edit(user) as edit:
         known |= _known(edit.tables, given, now, marks)  # another writer may have had the same messages
         fresh = [message for message in fresh if message.id not in known]
         edit.tables.insert([(Stored(message), vectors[message.id], stored_digest(user, message)) for message in fresh])
         edit.tables.bury((mark, known[id].id if id in known else id) for id, mark in marks.items())
-        if drafts := [draft for draft in drafts if draft.record.sources[0] not in known]:
-            edit.retire_expired(now)
-        for draft in drafts:
-            settle(edit, draft, vectors[draft.record.id], changes, draft.record.at or now)
-        facts, reinforced, superseded = (
-            [edit.view[id] for id in dict.fromkeys(ids)]
-            for ids in (changes.new, changes.reinforced, changes.superseded)
-        )
+        seen = _keep_drafts(edit, [draft for draft in drafts if draft.record.sources[0] not in known], vectors, now)
     if any(ERASED in known[m.id].text and known[m.id].text != m.text for m in given if m.id in known):
         notices.append("A message that was erased came again, and was not stored.")
     notices += edit.notices + workspace.background.notices(user)
-    return Observed(
+    return replace(
+        seen,
         messages=[known.get(message.id) or replace(message, at=message.at or now) for message in given],
-        facts=facts,
-        reinforced=reinforced,
-        superseded=superseded,
         notices=tuple(dict.fromkeys(notices)),
         added=len(fresh),
     )
+
+
+def _embedded(workspace: Workspace, records: Sequence[Record]) -> dict[str, Array]:
+    return dict(zip((record.id for record in records), embed(workspace.encoder, records), strict=True))
+
+
+def _keep_drafts(edit: Edit, drafts: Sequence[Stored], vectors: Mapping[str, Array], now: datetime) -> Observed:
+    changes = Changes()
+    if drafts:
+        edit.retire_expired(now)
+    for draft in drafts:
+        settle(edit, draft, vectors[draft.record.id], changes, draft.record.at or now)
+    facts, reinforced, superseded = (
+        [edit.view[id] for id in dict.fromkeys(ids)] for ids in (changes.new, changes.reinforced, changes.superseded)
+    )
+    return Observed(messages=[], facts=facts, reinforced=reinforced, superseded=superseded)
+
+
+def _schedule(workspace: Workspace, user: str, session: str | None, seen: Observed) -> None:
+    if session is not None:
+        summaries.schedule(workspace, user, session)
+    if seen.facts:
+        compression.schedule(workspace, user)
 
 
 def _known(tables: Tables, messages: Sequence[Record], now: datetime, marks: Mapping[str, str]) -> dict[str, Record]:

@@ -33,7 +33,7 @@ def run(chat: Chat) -> None:
                 say(str(error), colour="red")
             if text:
                 say()
-    _recover(chat)
+    _recover(chat)  # Ctrl+C may have cut an extraction short
     archived = chat.memory.archive(user=chat.user, session=chat.assistant.session)
     _warn(archived.notices)
     if chat.memory.list(user=chat.user, kind="message", session=chat.assistant.session, limit=1):
@@ -62,7 +62,6 @@ def _start(chat: Chat) -> None:
 
 def _recover(chat: Chat) -> None:
     for observed in chat.assistant.recover():
-        say(f"Saved a message that got no reply: {labelled(observed.messages[0], 100)}", dim=True)
         _report(observed)
 
 

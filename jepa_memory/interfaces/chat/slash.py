@@ -80,7 +80,7 @@ def _why(chat: Chat, argument: str) -> None:
 
 
 def _compare(chat: Chat, argument: str) -> None:
-    if chat.active_checkpoint() is None:
+    if chat.memory.checkpoint(user=chat.user) is None:
         raise InputError("No predictor is in use, so there is nothing to compare. Load one with /checkpoint FOLDER.")
     columns = [_search_before(chat, chat.turn.text, retriever) for retriever in ("full", "hybrid")]
     table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, expand=True)
@@ -114,7 +114,7 @@ def _checkpoint(chat: Chat, name: str) -> None:
             raise
         chat.memory.close()
         chat.assistant.memory, chat.checkpoint = memory, name
-    if (checkpoint := chat.active_checkpoint()) is None:
+    if (checkpoint := chat.memory.checkpoint(user=chat.user)) is None:
         say("No checkpoint is in use, so no predictor ranks. Load one with /checkpoint FOLDER.")
         return
     parameters = sum(weights.size for weights in checkpoint.predictor.weights.values())

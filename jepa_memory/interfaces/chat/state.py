@@ -8,7 +8,6 @@ from jepa_memory.errors import InputError
 from jepa_memory.interfaces.chat.keyboard import Keyboard
 from jepa_memory.memory import Memory
 from jepa_memory.records import Record
-from jepa_memory.retrieval import Checkpoint
 
 
 @dataclass(kw_only=True)
@@ -32,9 +31,6 @@ class Chat:
         if self.last is None:
             raise InputError("This command is about the last message. Send one first.")
         return self.last
-
-    def active_checkpoint(self) -> Checkpoint | None:
-        return self.memory.checkpoint(user=self.user)
 
     def records(self) -> list[Record]:
         return self.memory.list(user=self.user, kind=("fact", "message", "summary"), retired=True)

@@ -9,6 +9,7 @@ from jepa_memory.interfaces.commands.options import (
     CheckpointName,
     Db,
     EncoderName,
+    Log,
     Retriever,
     User,
     checkpoint_named,
@@ -23,7 +24,7 @@ def chat(
     system: Annotated[str | None, typer.Option(help="Your own system prompt.", show_default=False)] = None,
     max_tokens: Annotated[int, typer.Option(min=0, help="The prompt's budget for memory.")] = 800,
     retriever: Retriever = "full",
-    log: Annotated[bool, typer.Option(help="Log what is recalled and used, for `learn`.")] = True,
+    log: Log = True,
 ) -> None:
     """Talk to an assistant that remembers. Piped input is read a message a line."""
     from jepa_memory.assistant import SYSTEM, Assistant, ChatLLM

@@ -1,4 +1,4 @@
-"""The learn command."""
+"""The commands learn and rollback."""
 
 import json
 from dataclasses import asdict
@@ -10,21 +10,18 @@ import jepa_memory
 from jepa_memory.interfaces.commands.options import Db
 from jepa_memory.interfaces.terminal import say
 
+Scope = Annotated[str | None, typer.Option("--user", "-u", help="For this user alone. Default: for everyone.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the report as a JSON object.")]
+
 
 def learn(
     db: Db = None,
-    user: Annotated[str | None, typer.Option("--user", "-u", help="Learn for this user alone. Default: all.")] = None,
+    user: Scope = None,
     label: Annotated[bool, typer.Option("--label", help="First have the LLM write and judge more pairs.")] = False,
-    rollback: Annotated[bool, typer.Option("--rollback", help="Undo the latest promotion instead.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Train on the logged pairs, and promote the result if it proves better."""
     with jepa_memory.Memory(db, llm=... if label else None) as memory:
-        if rollback:
-            undone = memory.rollback(user=user)
-            line = "Rolled back the latest promotion." if undone else "There is no promotion to roll back."
-            say(json.dumps({"rolled_back": undone}) if as_json else line)
-            return
         report = memory.learn(user=user, label=label)
     if as_json:
         say(json.dumps(asdict(report), indent=2))
@@ -36,3 +33,11 @@ def learn(
             f"(95% interval of the gain: {report.low:+.3f} to {report.high:+.3f})\n"
             f"Change on the general set: {report.general:+.3f}"
         )
+
+
+def rollback(db: Db = None, user: Scope = None, as_json: AsJson = False) -> None:
+    """Undo the latest promotion."""
+    with jepa_memory.Memory(db, llm=None) as memory:
+        undone = memory.rollback(user=user)
+    line = "Rolled back the latest promotion." if undone else "There is no promotion to roll back."
+    say(json.dumps({"rolled_back": undone}) if as_json else line)

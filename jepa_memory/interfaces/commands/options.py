@@ -21,6 +21,7 @@ EncoderName = Annotated[
     str | None,
     typer.Option("--encoder", help="A sentence-transformers model, for a new store.", show_default=False),
 ]
+Log = Annotated[bool, typer.Option(help="Log what is recalled and used, for `learn`.")]
 Retriever = Annotated[str, typer.Option("--retriever", help="raw, predictor, hybrid or full.")]
 
 

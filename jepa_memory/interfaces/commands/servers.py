@@ -12,11 +12,10 @@ from jepa_memory.interfaces.commands.options import (
     CheckpointName,
     Db,
     EncoderName,
+    Log,
     User,
     checkpoint_named,
 )
-
-Log = Annotated[bool, typer.Option(help="Log what is recalled and used, for `learn`.")]
 
 
 def serve(

@@ -12,9 +12,8 @@ from jepa_memory.interfaces.dashboard.state import Chosen
 from jepa_memory.interfaces.terminal import counted
 from jepa_memory.pipeline import insight
 from jepa_memory.pipeline.browse import Filter
-from jepa_memory.records import Kind, Record
+from jepa_memory.records import Record
 
-_KINDS: dict[str, Kind] = {"Facts": "fact", "Messages": "message", "Summaries": "summary"}
 _PAGE = 8
 _MATCHES = 40
 _LINKED = 10  # sources or versions shown
@@ -36,7 +35,7 @@ def draw(chosen: Chosen) -> None:
 def _find(chosen: Chosen) -> Sequence[Record]:
     with st.container(horizontal=True, vertical_alignment="center"):
         query = st.text_input("Search", placeholder="Search", icon=":material/search:", label_visibility="collapsed")
-        kind = _KINDS[st.selectbox("Kind", list(_KINDS), label_visibility="collapsed", width=140)]
+        kind = display.KINDS[st.selectbox("Kind", list(display.KINDS), label_visibility="collapsed", width=140)]
         place = st.container(width=190)
         retired = st.toggle("Retired too", help="Facts that were replaced or have expired.")
     records = chosen.memory.list(user=chosen.user, kind=kind, retired=retired)

@@ -10,11 +10,12 @@ from typing import Literal
 import streamlit as st
 
 from jepa_memory.interfaces.terminal import day
-from jepa_memory.records import Record
+from jepa_memory.records import Kind, Record
 
 Tone = Literal["info", "success", "warning", "error"]
 
 ACCENT = "#6366f1"
+KINDS: dict[str, Kind] = {"Facts": "fact", "Messages": "message", "Summaries": "summary"}
 BRIEF = 300  # characters of a memory in a list
 _FULL = 20_000
 

@@ -8,10 +8,9 @@ from jepa_memory.interfaces.dashboard import display, sample
 from jepa_memory.interfaces.dashboard.state import Chosen
 from jepa_memory.pipeline import insight
 from jepa_memory.pipeline.browse import Filter
-from jepa_memory.records import Kind, Record
+from jepa_memory.records import Record
 
 _COMPARISONS = {"Every signal": ["hybrid", "full"], "Vectors alone": ["raw", "predictor"]}
-_KINDS: dict[str, Kind] = {"Facts": "fact", "Messages": "message", "Summaries": "summary"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ def draw(chosen: Chosen) -> None:
             "Rank by", list(_COMPARISONS), default="Every signal", required=True, label_visibility="collapsed"
         )
         with st.popover("Options"):
-            kind = _KINDS[st.radio("Search in", list(_KINDS), horizontal=True)]
+            kind = display.KINDS[st.radio("Search in", list(display.KINDS), horizontal=True)]
             k = st.slider("Results", 1, 20, 5)
             earlier = st.text_area("Earlier turns", help="What the user said before, a turn a line, oldest first.")
     if not query:

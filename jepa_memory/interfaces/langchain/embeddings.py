@@ -1,13 +1,11 @@
 """The predictor in front of an index that stays as it is."""
 
 import os
-from pathlib import Path
 
 from langchain_core.embeddings import Embeddings
 
 from jepa_memory.encoders import load_encoder
 from jepa_memory.errors import InputError
-from jepa_memory.files import bundled
 from jepa_memory.pipeline import checks
 from jepa_memory.retrieval import Checkpoint, Query, predicted
 
@@ -17,9 +15,7 @@ class PredictorEmbeddings(Embeddings):
 
     def __init__(self, checkpoint: str | os.PathLike[str] | Checkpoint = "default") -> None:
         if isinstance(checkpoint, str | os.PathLike):
-            checkpoint = Checkpoint.load(
-                bundled("checkpoints") / "default" if checkpoint == "default" else Path(checkpoint)
-            )
+            checkpoint = Checkpoint.load(os.fspath(checkpoint))
         if not isinstance(checkpoint, Checkpoint):
             raise InputError('checkpoint must be "default", the path of a checkpoint folder, or memory.checkpoint().')
         self._checkpoint = checkpoint

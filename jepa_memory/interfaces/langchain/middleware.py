@@ -10,7 +10,8 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langgraph.config import get_config
 from langgraph.runtime import Runtime
 
-from jepa_memory.interfaces.adapters import Recall, require_memory, store_turns
+from jepa_memory.assistant import Recall
+from jepa_memory.interfaces.adapters import require_memory, store_turns
 from jepa_memory.memory import Memory
 from jepa_memory.pipeline import checks
 
@@ -57,7 +58,9 @@ class MemoryMiddleware(AgentMiddleware):
             return None
         marks = self._marks and request.response_format is None and not _streaming()
         user = self._user_of(request.runtime)
-        recall = Recall(self._memory, asked, user=user, max_tokens=self._max_tokens, marks=marks)
+        recall = Recall(
+            self._memory, asked[-1], user=user, history=asked[:-1], max_tokens=self._max_tokens, marks=marks
+        )
         return recall if recall.prompt else None
 
 

@@ -1,23 +1,19 @@
 """One request through the proxy: recall, ask the LLM, store. It blocks, and knows nothing of HTTP."""
 
-import logging
-from collections.abc import Generator, Mapping
-from contextlib import closing, suppress
+from collections.abc import Generator
+from contextlib import closing
 from typing import Any
 
-from jepa_memory.conversation.marks import INSTRUCTION, Marks
-from jepa_memory.errors import LLMError, NotFoundError
+from jepa_memory.assistant import Recall
+from jepa_memory.conversation.marks import Marks
+from jepa_memory.errors import LLMError
+from jepa_memory.interfaces.adapters import log_notices
 from jepa_memory.interfaces.server.turns import Transcript, store
-from jepa_memory.interfaces.terminal import printable
 from jepa_memory.llm import LLM
 from jepa_memory.llm.replies import failure
 from jepa_memory.memory import Memory
-from jepa_memory.records import Hit
 
-_INTRODUCTION = "What you remember of the user, who is the 'I' in it. Use it where it helps."
 _EXACT = ("response_format", "logprobs", "prediction", "audio")  # a mark would spoil the reply that these ask for
-
-logger = logging.getLogger("jepa_memory")
 
 
 class Exchange:
@@ -27,33 +23,29 @@ class Exchange:
         self._user = user
         self._session = session
         self._transcript = Transcript.of(request["messages"])
-        self._numbered: Mapping[int, tuple[Hit, ...]] = {}
-        self._marks: Marks | None = None
+        self._recall: Recall | None = None
+        self._marks = Marks()
         self._reply: list[str] = []
         self._finished = False
 
-    def recall(self, max_tokens: int, *, marked: bool) -> None:
-        """Add what is remembered to the system prompt. When `marked`, ask the LLM to name what it uses."""
+    def recall(self, max_tokens: int, *, marks: bool) -> None:
+        """Add what is remembered to the system prompt."""
         if not (asked := self._transcript.asked):
             return
         # The session's last messages are for a client that does not send them itself.
         session, history = (None, asked[:-1]) if asked[:-1] else (self._session, None)
-        context = self._memory.context(
-            asked[-1], user=self._user, session=session, history=history, max_tokens=max_tokens
+        marks = marks and self._request.get("n") in (None, 1) and not any(map(self._request.get, _EXACT))
+        self._recall = Recall(
+            self._memory,
+            asked[-1],
+            user=self._user,
+            session=session,
+            history=history,
+            max_tokens=max_tokens,
+            marks=marks,
         )
-        _report(context.notices)
-        if not context.text:
-            return
-        parts = [f"{_INTRODUCTION} {context.text}"]
-        if (
-            marked
-            and context.numbered
-            and self._request.get("n") in (None, 1)
-            and not any(map(self._request.get, _EXACT))
-        ):
-            self._numbered, self._marks = context.numbered, Marks()
-            parts.insert(0, INSTRUCTION)
-        self._request["messages"] = _with_system(self._request["messages"], "\n\n".join(parts))
+        if prompt := self._recall.prompt:
+            self._request["messages"] = _with_system(self._request["messages"], prompt)
 
     def answer(self, llm: LLM) -> Generator[dict[str, Any], None, None]:
         """The completion or its chunks, as they came but for the marks."""
@@ -74,12 +66,9 @@ class Exchange:
     def store(self) -> None:
         """An unfinished reply is left out. If the client keeps it, it comes with the next request."""
         reply = "".join(self._reply) if self._finished else ""
-        _report(store(self._memory, self._transcript, reply, user=self._user, session=self._session))
-        numbers = self._marks.numbers if self._marks and self._finished else []
-        if used := [hit.id for number in numbers for hit in self._numbered.get(number, ())]:
-            *history, query = self._transcript.asked
-            with suppress(NotFoundError):  # erased while the LLM wrote, or from the external tier
-                self._memory.feedback(query, user=self._user, relevant=used, history=history or None, origin="used")
+        log_notices(store(self._memory, self._transcript, reply, user=self._user, session=self._session))
+        if self._recall and self._finished:
+            self._recall.log_used(self._marks)
 
     def _read(self, choice: dict[str, Any]) -> None:
         if choice.get("error"):
@@ -95,7 +84,7 @@ class Exchange:
         name = "message" if "message" in choice and "delta" not in choice else "delta"
         message = choice[name] if isinstance(choice.get(name), dict) else {}
         given = text = message["content"] if isinstance(message.get("content"), str) else ""
-        if self._marks:
+        if self._recall and self._recall.marks:
             text = self._marks.feed(text) + (self._marks.finish() if self._finished else "")
         if text != given:
             choice[name] = message | {"content": text}
@@ -111,8 +100,3 @@ def _with_system(messages: list[dict[str, Any]], text: str) -> list[dict[str, An
         if isinstance(content, list):
             return [first | {"content": [*content, {"type": "text", "text": text}]}, *rest]
     return [{"role": "system", "content": text}, *messages]
-
-
-def _report(notices: tuple[str, ...] | list[str]) -> None:
-    for notice in dict.fromkeys(notices):
-        logger.warning(printable(notice))

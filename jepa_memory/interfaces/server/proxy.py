@@ -30,7 +30,7 @@ router = APIRouter(tags=["proxy"])
 class ProxySettings:
     user: str
     max_tokens: int
-    marked: bool
+    marks: bool
     threads: anyio.CapacityLimiter  # its own, so that slow replies leave threads for the other routes
 
 
@@ -57,7 +57,7 @@ async def chat_as(request: Request, memory: Served, user: User, body: Chat, sess
     exchange = await asyncio.to_thread(
         Exchange, memory.sync, _sendable(await request.json()), user=user, session=session
     )
-    await asyncio.to_thread(exchange.recall, settings.max_tokens, marked=settings.marked)
+    await asyncio.to_thread(exchange.recall, settings.max_tokens, marks=settings.marks)
     parts = exchange.answer(llm)
     storing: list[asyncio.Task[None]] = []
 

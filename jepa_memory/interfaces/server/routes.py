@@ -9,10 +9,10 @@ from jepa_memory.interfaces.server.bodies import Items, Page
 from jepa_memory.interfaces.server.dependencies import UNLIMITED, Name, Served, User
 from jepa_memory.interfaces.server.failures import json_response
 from jepa_memory.pipeline.erase import Erased
-from jepa_memory.pipeline.learn import LearnReport
 from jepa_memory.pipeline.observe import Observed
 from jepa_memory.pipeline.summaries import Archived
 from jepa_memory.records import Hit, Record
+from jepa_memory.training.gate import LearnReport
 
 Paging = Annotated[bodies.Paging, Query()]
 Listing = Annotated[bodies.Listing, Query()]
