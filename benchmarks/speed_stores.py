@@ -64,9 +64,9 @@ def many_users(folder: Path) -> list[Figure]:
         alone.search(WARM_UP, user=_USER)
         asked = list(zip(Random(0).sample(users, len(texts)), texts, strict=True))
         for times in (first, again):
-            for user, text in asked:
-                lone.append(milliseconds(alone.search, text, user=_USER))
-                times.append(milliseconds(crowded.search, text, user=user))
+            # Not in turns: the threads that a load leaves spinning would slow the lone user, and flatter the ratio.
+            lone += [milliseconds(alone.search, text, user=_USER) for text in texts]
+            times += [milliseconds(crowded.search, text, user=user) for user, text in asked]
     return [
         Figure("A lone user of 100 facts: warm search", spread(lone)),
         _within_twice("10,000 such users: a warm one", again, lone),

@@ -177,3 +177,35 @@ def test_keywords_match_stems_and_unspaced_scripts(query, row):
 def test_dates_in_a_query(text, expected):
     found = periods(text, datetime(2024, 5, 7, tzinfo=UTC), range(2024, 2025))
     assert [date.fromordinal(day).isoformat() for period in found for day in period] == expected
+
+
+def test_a_fact_is_linked_to_a_source_that_loads_after_it(encoder):
+    fact = Record(id="f", text="I play the oboe", sources=("m",))
+    message = Record(id="m", text="same as before", kind="message")
+    index = indexed(encoder, [fact])
+    index.add([message], embed(encoder, [message]))
+    for _ in range(2):
+        index.replace(fact)
+        assert index.links.tolist() == [[0, 0]]
+
+
+def test_a_shortlisted_record_scores_as_its_best_passage():
+    stored, index = vectors(300), Index()
+    groups = np.split(stored, [1, 4, 5, *range(9, 300)])
+    index.add([Record(id=str(n), text="") for n in range(len(groups))], groups)
+    shelf, rows = index.shelves["fact"], np.array([3, len(groups) - 1, 0, 1])
+    space = shelf.space(Whitening())
+    probes = space.refine(stored[[2, 7]])
+    whole = shelf.by_record(space.cosines(stored, stored[6], probes))
+    np.testing.assert_allclose(shelf.cosines(space, stored[6], probes, rows), whole[:, rows], atol=1e-5)
+    np.testing.assert_allclose(shelf.by_record(space.scan(stored, probes[0])), whole[1], atol=1e-5)
+
+
+def test_a_change_of_date_or_category_is_seen_by_the_next_search(encoder):
+    march, july = datetime(2024, 3, 9, tzinfo=UTC), datetime(2024, 7, 2, tzinfo=UTC)
+    records = [Record(id=text, text=text, category="food", at=march) for text in ("I baked bread", "I baked a pie")]
+    changed, query = replace(records[1], category="misc", at=july), Query.encode(encoder, "What did I bake in July?")
+    index = indexed(encoder, records)
+    search(index, query, SHIPPED)
+    index.replace(changed)
+    assert search(index, query, SHIPPED) == search(indexed(encoder, [records[0], changed]), query, SHIPPED)

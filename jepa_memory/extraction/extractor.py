@@ -11,7 +11,6 @@ from jepa_memory.extraction.candidates import Candidate, Extraction, ExtractionS
 from jepa_memory.extraction.categories import Categorizer
 from jepa_memory.extraction.dates import resolve_dates
 from jepa_memory.extraction.importance import weigh
-from jepa_memory.extraction.prompted import llm_facts
 from jepa_memory.extraction.rules import rule_facts
 from jepa_memory.records import Record
 
@@ -51,6 +50,8 @@ class Extractor:
     def _find(self, text: str) -> Extraction:
         notices: tuple[str, ...] = ()
         if self._llm is not None:
+            from jepa_memory.extraction.prompted import llm_facts  # pydantic, a seventh of a cold search
+
             try:
                 return llm_facts(self._llm, text, self.categorizer.names)
             except LLMError as error:

@@ -18,6 +18,7 @@ SESSION, DAY = "session", "daily"  # the roles of summaries
 
 Scope = tuple[str, str | None]  # what a summary is of: its role, with the session's name or the day
 
+_LARGE_LOAD = 10_000  # writes to catch up with; from here on it pays to count first, and make room once
 _LINK_BYTES = 300  # about what an entry of the mappings below takes
 
 
@@ -47,6 +48,9 @@ class View:
         self._profile: tuple[list[str], dict[str, Any]] = ([], {})
 
     def catch_up(self, tables: Tables, state: State) -> None:
+        if state.revision - self.state.revision > _LARGE_LOAD:
+            for kind, count in tables.vector_counts().items():
+                self.index.shelves[kind].expect(count)
         changed = []
         for rows, vectors in self._written(tables):
             known = [self.index.get(row.record.id) is not None for row in rows]

@@ -83,8 +83,8 @@ class Keywords:
         frequency = np.array([len(posting) // 2 for posting in postings], np.intp)
         rarity = np.log1p((size - frequency + 0.5) / (frequency + 0.5))
         weights = rarity / max(rarity.sum() + min(unseen, _MOST_TERMS) * np.log1p(size), 1e-9)
-        rows, counts = np.frombuffer(b"".join(postings), np.int32).reshape(-1, 2).T
-        rows = rows.astype(np.intp)  # or each lookup by them would convert them again
+        found = np.frombuffer(b"".join(postings), np.int32)
+        rows, counts = found[::2].astype(np.intp), found[1::2]  # or each lookup by row would convert them again
         term = np.repeat(np.arange(len(postings)), frequency)
         length = np.frombuffer(self._lengths, np.float32)[rows] * size / max(self._total, 1)
         saturated = counts * (_SATURATION + 1) / (counts + _SATURATION * (1 + _LENGTH_PENALTY * (length - 1)))

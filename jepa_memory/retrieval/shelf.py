@@ -86,6 +86,9 @@ class Shelf:
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self._columns[column].values
 
+    def expect(self, vectors: int) -> None:
+        self._vectors.expected = vectors
+
     def extend(self, records: Sequence[Record], vectors: Sequence[Array]) -> None:
         first, start, rows = len(self), len(self.vectors), []
         for row, (record, passages) in enumerate(zip(records, vectors, strict=True), first):

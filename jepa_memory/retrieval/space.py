@@ -65,7 +65,8 @@ class Space:
         self.damping = 1 - (cushion / (values + cushion)) ** (self.strength / 2)
 
     def _damp(self, vectors: Array) -> Array:
-        return vectors - ((vectors @ self.directions) * self.damping) @ self.directions.T
+        removed: Array = ((vectors @ self.directions) * self.damping) @ self.directions.T
+        return vectors - removed
 
     def refine(self, vectors: Array) -> Array:
         """Unit vectors in the refined space."""
@@ -74,8 +75,10 @@ class Space:
     def lengths(self, vectors: Array) -> Array:
         """[N] how far each stored vector lies from the centre. Only new rows are computed."""
         while (start := len(self._lengths.values)) < len(vectors):
-            moved = self._damp(vectors[start : start + _CHUNK] - self.centre)
-            self._lengths.extend(np.maximum(np.linalg.norm(moved, axis=1), 1e-6))
+            centred = vectors[start : start + _CHUNK] - self.centre
+            # The directions are orthonormal, so damping one takes a known share off the squared length.
+            lost = np.square(centred @ self.directions) @ (self.damping * (2 - self.damping))
+            self._lengths.extend(np.sqrt(np.maximum(np.vecdot(centred, centred) - lost, 1e-12)))
         return self._lengths.values
 
     def scan(self, vectors: Array, refined: Array) -> Array:

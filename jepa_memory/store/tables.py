@@ -95,6 +95,11 @@ class Tables:
         while chunk := list(islice(rows, _CHUNK)):
             yield [from_columns(row) for row in chunk], [self._database.unpack(row[-1], row[-2]) for row in chunk]
 
+    def vector_counts(self) -> dict[str, int]:
+        """By kind."""
+        rows = self._run("SELECT kind, SUM(passages) FROM records WHERE owner = ? GROUP BY kind")
+        return {kind: int(count) for kind, count in rows}
+
     def of_kind(self, kind: str) -> Iterator[Stored]:
         """In the order first stored, without their vectors."""
         sql = f"SELECT {RECORD_COLUMNS} FROM records WHERE owner = ? AND kind = ? ORDER BY created"
