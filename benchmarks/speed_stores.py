@@ -19,7 +19,7 @@ _STARTS = 9
 
 def after_write(folder: Path) -> list[Figure]:
     fill(path := folder / "write.db", [_USER], 10_000)
-    warm, own, foreign = [], [], []
+    warm, own, foreign = (list[float]() for _ in range(3))
     # A second Memory shares only the file with the first, as another process would.
     with Memory(path, llm=None) as memory, Memory(path, llm=None) as other:
         memory.search(WARM_UP, user=_USER)
@@ -40,26 +40,32 @@ def large_user(folder: Path) -> list[Figure]:
     figures = []
     for kind in ("fact", "message"):
         apart(fill, path := folder / f"{kind}s.db", [_USER], 100_000, kind)
-        first, times, peak = apart(_search_large, path, kind, questions(200))
+        first, times, filtered, peak = apart(_search_large, path, kind, questions(200))
         figures += [
-            Figure(f"100,000 {kind}s: search", spread(times), "p95 at most 25 ms", np.percentile(times, 95) <= 25),
+            Figure(
+                f"100,000 {kind}s: search", spread(times), "p95 at most 25 ms", bool(np.percentile(times, 95) <= 25)
+            ),
             Figure(f"100,000 {kind}s: peak resident", f"{peak:.0f} MB", "under 600 MB", peak < 600),
+            Figure(f"100,000 {kind}s: search with `since=`", spread(filtered)),
             Figure(f"100,000 {kind}s: first search, which loads them", f"{first / 1000:.1f} s"),
         ]
     return figures
 
 
-def _search_large(path: Path, kind: str, texts: Sequence[str]) -> tuple[float, list[float], float]:
+def _search_large(path: Path, kind: str, texts: Sequence[str]) -> tuple[float, list[float], list[float], float]:
     with Memory(path, llm=None) as memory:
         first = milliseconds(memory.search, WARM_UP, user=_USER, kind=kind)
-        return first, [milliseconds(memory.search, text, user=_USER, kind=kind) for text in texts], peak_megabytes()
+        times = [milliseconds(memory.search, text, user=_USER, kind=kind) for text in texts]
+        filtered = [milliseconds(memory.search, text, user=_USER, kind=kind, since="2024-06-01") for text in texts[:30]]
+    return first, times, filtered, peak_megabytes()
 
 
 def many_users(folder: Path) -> list[Figure]:
     users = [f"user-{number}" for number in range(10_000)]
     fill(folder / "many.db", users, 100)
     fill(folder / "lone.db", [_USER], 100)
-    texts, lone, first, again = questions(500), [], [], []
+    texts = questions(500)
+    lone, first, again = (list[float]() for _ in range(3))
     with Memory(folder / "many.db", llm=None) as crowded, Memory(folder / "lone.db", llm=None) as alone:
         alone.search(WARM_UP, user=_USER)
         asked = list(zip(Random(0).sample(users, len(texts)), texts, strict=True))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
@@ -14,9 +14,10 @@ from jepa_memory.files import bundled
 from jepa_memory.training.corpus import prepare
 from jepa_memory.training.data.bundled import bundled_users
 from jepa_memory.training.data.dataset import User
-from jepa_memory.training.data.splits import split_users
+from jepa_memory.training.data.splits import Split, split_users
 
 _USERS = 15
+_ABOUT_TENFOLD = 11
 _EPOCHS = 5  # fixed, since stopping early would decide the time
 
 
@@ -25,26 +26,30 @@ class Cost:
     pairs: int
     training: float  # seconds
     evaluation: float
-    megabytes: float  # over what the libraries and the encoder take
+    megabytes: float
 
 
 def growth(_: Path) -> list[Figure]:
     users = bundled_users("personas")
     Random(0).shuffle(users)
-    prepare(users[: 10 * _USERS], cached(load_encoder(EncoderSpec())))  # encoding is linear, and would hide the rest
+    prepare(users, cached(load_encoder(EncoderSpec())))  # encoding is linear, and would hide the rest
+    pooled = [replace(user, pool="everyone") for user in users]
+    return _compare("More users", users) + _compare("One store, larger too", pooled)
+
+
+def _compare(shape: str, users: Sequence[User]) -> list[Figure]:
     small, large = (apart(_cost, users[:count], users[-5:]) for count in (_USERS, 10 * _USERS))
-    scale = large.pairs / small.pairs
     return [
         Figure(
-            f"{name}, {small.pairs:,} and {large.pairs:,} pairs",
-            f"{few:.1f} and {many:.1f} {unit}: {many / few:.1f} times",
-            "about tenfold at most",
-            many <= 1.1 * scale * few,
+            f"{shape}, {small.pairs:,} to {large.pairs:,} pairs: {name}",
+            f"{few:.{digits}f} to {many:.{digits}f} {unit}: {many / few:.1f} times",
+            "about 10 at most",
+            many <= _ABOUT_TENFOLD * few,
         )
-        for name, few, many, unit in (
-            ("Training", small.training, large.training, "s"),
-            ("Evaluation", small.evaluation, large.evaluation, "s"),
-            ("Memory of both", max(small.megabytes, 1), large.megabytes, "MB"),
+        for name, few, many, unit, digits in (
+            ("training", small.training, large.training, "s", 2),
+            ("evaluation", small.evaluation, large.evaluation, "s", 2),
+            ("peak resident", small.megabytes, large.megabytes, "MB", 0),
         )
     ]
 
@@ -60,10 +65,13 @@ def _cost(users: Sequence[User], warm_up: Sequence[User]) -> Cost:
     with initialize_config_dir(str(bundled("configs").absolute()), version_base="1.3"):
         config = compose("train", [f"trainer.epochs={_EPOCHS}", f"trainer.patience={_EPOCHS}"])
     recipe, encoder = Recipe.model_validate(OmegaConf.to_container(config)), cached(load_encoder(EncoderSpec()))
-    fit(split_users(warm_up), encoder, recipe)  # torch loads much of itself on first use
-    split, before, start = split_users(users), peak_megabytes(), time.perf_counter()
-    checkpoint = fit(split, encoder, recipe)
-    trained = time.perf_counter()
-    build_report(compare(checkpoint, prepare(split.test, encoder)))
-    pairs = sum(len(user.labelled) for user in users)
-    return Cost(pairs, trained - start, time.perf_counter() - trained, peak_megabytes() - before)
+
+    def run(split: Split) -> tuple[float, float]:
+        start = time.perf_counter()
+        checkpoint = fit(split, encoder, recipe)
+        trained = time.perf_counter()
+        build_report(compare(checkpoint, prepare(split.test, encoder, among=[*split.train, *split.validation])))
+        return trained - start, time.perf_counter() - trained
+
+    run(split_users(warm_up))  # libraries load much of themselves on first use, which would flatter the ratio
+    return Cost(sum(len(user.labelled) for user in users), *run(split_users(users)), peak_megabytes())
