@@ -5,9 +5,9 @@ pip install ".[chroma]" && python examples/chroma_tier.py
 
 import chromadb
 from chromadb.config import Settings
+from sentence_transformers import SentenceTransformer
 
 from jepa_memory import JepaMemoryError, Memory
-from jepa_memory.encoders import EncoderSpec, load_encoder
 from jepa_memory.interfaces.chroma import ChromaTier
 
 ENCODER = "all-MiniLM-L6-v2"
@@ -21,7 +21,7 @@ def main() -> None:
         "notes", configuration={"hnsw": {"space": "cosine"}}, embedding_function=None
     )
     note = "The night train to Porto has no dining car"
-    vectors = load_encoder(EncoderSpec(ENCODER)).documents([note])
+    vectors = SentenceTransformer(ENCODER).encode([note])
     collection.upsert(ids=["train"], documents=[note], embeddings=vectors, metadatas=[{"user": "ana"}])
 
     with Memory(":memory:", external=ChromaTier(collection, encoder=ENCODER, mirror=True)) as memory:

@@ -1,5 +1,6 @@
 """What the tests of `Memory` share."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 from jepa_memory import Hit, Memory
@@ -40,6 +41,14 @@ class Outside:
 
     def delete_user(self, user):
         self._of(user).clear()
+
+
+def condenser(body):
+    """An LLM that keeps every word."""
+    groups = re.split(r"Group (\d+):\n", body["messages"][-1]["content"])[1:]
+    return {
+        name: "; ".join(re.findall(r'"(.*)"', facts)) for name, facts in zip(groups[::2], groups[1::2], strict=True)
+    }
 
 
 def opened(folder, **options):

@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from llm_server import LLMServer, completion, delta, status, stream
+from memories import condenser
 
 from jepa_memory import Memory
 from jepa_memory.assistant import Assistant, ChatLLM
@@ -207,15 +208,23 @@ def test_on_a_terminal_the_up_key_reaches_an_earlier_sessions_message(talk, db):
 
 def test_two_hundred_turns_with_an_llm_that_fails_at_random(db):
     draw, now = random.Random(0), [datetime(2025, 1, 1, tzinfo=UTC)]
-    faults = [status(429), status(500), status(402, retry_after=None), completion(""), stream(delta("Well"))]
+    faults = [status(429), status(500), status(402, retry_after=None), completion(""), stream(delta("Well")), "{"]
     topics = ["tides", "sonnets", "compilers", "volcanoes", "inflation", "origami", "glaciers"]
     lines = [f"Tell me thing number {n} about {topics[n % 7]}" for n in range(200)]
-    lines[10::3] = [f"I own {n} books about {topics[n % 7]}" for n in range(10, 200, 3)]
+    lines[1::2] = [f"I own stamp number {n}" for n in range(1, 200, 2)]
     lines[2], lines[-1] = "I'm allergic to cashews", QUESTION
 
     def reply(body):
-        working = "Here is a thought. " * draw.choices([1, 4, 60], [20, 5, 1])[0] if body.get("stream") else status(400)
-        return draw.choice(faults) if draw.random() < 0.3 else working
+        request = body["messages"][-1]["content"]
+        if draw.random() < 0.3:
+            return draw.choice(faults)
+        if body.get("stream"):
+            return "Here is a thought. " * draw.choices([1, 4, 30], [20, 5, 1])[0]
+        if request.startswith("Group"):
+            return condenser(body)
+        if "response_format" in body:
+            return {"facts": [{"text": request.strip('"')}] if request.startswith('"I') else []}
+        return "They talked about many things."
 
     with LLMServer(reply) as server:
         llm = ChatLLM(base_url=server.url, model="scripted")
@@ -233,6 +242,7 @@ def test_two_hundred_turns_with_an_llm_that_fails_at_random(db):
     assert "I'm allergic to cashews" in [hit.text for hit in turn.context.hits]
     with Memory(db, llm=None) as memory:
         assert [message.text for message in memory.list(kind="message") if message.role == "user"] == lines
+        assert any(fact.role == "condensed" for fact in memory.list())
 
 
 def test_a_japanese_chat_recalls_a_nickname_and_a_favourite_later(talk):

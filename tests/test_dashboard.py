@@ -1,13 +1,13 @@
 import html
 import re
 import socket
-import subprocess
 import sys
 from collections import Counter
 from contextlib import closing
 
 import numpy as np
 import pytest
+from commands import command
 from llm_server import LLMServer, status
 from streamlit.testing.v1 import AppTest
 
@@ -228,17 +228,18 @@ def test_stored_text_reaches_no_element_that_reads_markup(visit, memory):
                 assert not [name for name in ("body", "label", "help", "text") if "ZZ" in str(getattr(proto, name, ""))]
 
 
-def refusal(*arguments, prelude=""):
-    code = f"import sys; {prelude}from jepa_memory.interfaces.cli import main; main()"
-    command = [sys.executable, "-c", code, "dashboard", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+def refusal(*arguments):
+    done = command("dashboard", *arguments)
     assert done.returncode == 1
     (line,) = done.stderr.splitlines()
     return line
 
 
-def test_the_command_refuses_in_one_line():
-    assert 'pip install ".[dashboard]"' in refusal(prelude="sys.modules['streamlit'] = None; ")
+def test_the_command_refuses_in_one_line(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delitem(sys.modules, "jepa_memory.interfaces.dashboard.server", raising=False)
+        patch.setitem(sys.modules, "streamlit", None)
+        assert 'pip install ".[dashboard]"' in refusal()
     assert "holds no checkpoint.json" in refusal("--checkpoint", "nowhere", "--port", "0")
     with closing(socket.create_server(("127.0.0.1", 0))) as taken:
         assert "--port" in refusal("--port", str(taken.getsockname()[1]))

@@ -1,6 +1,7 @@
+import re
 import runpy
-import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -41,7 +42,11 @@ def test_an_example_uses_the_configured_llm(name, capsys, monkeypatch):
 @pytest.mark.parametrize(
     "module, library", [("langchain", "langchain_core"), ("llamaindex", "llama_index"), ("chroma", "chromadb")]
 )
-def test_a_missing_extra_names_its_install_command(module, library):
-    script = f"import sys; sys.modules[{library!r}] = None; import jepa_memory.interfaces.{module}"
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert result.stderr.strip().endswith(f'pip install ".[{module}]"')
+def test_a_missing_extra_names_its_install_command(module, library, monkeypatch):
+    adapter = f"jepa_memory.interfaces.{module}"
+    for name in [name for name in sys.modules if name.startswith(adapter)]:
+        monkeypatch.delitem(sys.modules, name)
+    for name in [library, *(name for name in sys.modules if name.startswith(f"{library}."))]:
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(ImportError, match=re.escape(f'pip install ".[{module}]"')):
+        import_module(adapter)

@@ -1,9 +1,8 @@
 import csv
 import json
-import subprocess
-import sys
 
 import pytest
+from commands import command
 from exports import BRANCHED, saved
 from memories import Clock, opened, said, texts
 
@@ -140,9 +139,6 @@ def test_a_failed_export_leaves_files_alone(source, tmp_path):
 
 
 def test_the_commands(tmp_path):
-    def command(*arguments):
-        return subprocess.run([sys.executable, "-m", "jepa_memory", *arguments], capture_output=True, text=True)
-
     result = command("import", saved(tmp_path / "c.json", [BRANCHED]), "--user", "ana")
     assert result.stdout.startswith("Added 2 messages, 1 fact for the user ana (format: ChatGPT).\nSkipped 2: tool")
     result = command("export", "--user", "ana", "--json")

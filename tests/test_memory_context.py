@@ -1,23 +1,12 @@
-import random
-import re
 import threading
 
 import pytest
 from llm_server import LLMServer, status
-from memories import Clock, Outside, opened, said, texts
+from memories import Clock, Outside, condenser, opened, said, texts
 
 from jepa_memory import ContextPolicy, InputError
-from jepa_memory.conversation import count_tokens
 
 LOCKERS = [f"Locker {number} holds parcel {number + 500}" for number in range(100, 155)]
-
-
-def condenser(body):
-    """An LLM that keeps every word."""
-    groups = re.split(r"Group (\d+):\n", body["messages"][-1]["content"])[1:]
-    return {
-        name: "; ".join(re.findall(r'"(.*)"', facts)) for name, facts in zip(groups[::2], groups[1::2], strict=True)
-    }
 
 
 def test_recalled_context_fed_back_adds_nothing(tmp_path):
@@ -54,6 +43,16 @@ def test_the_buffer_marks_what_was_corrected_elsewhere(tmp_path):
         seen = memory.observe([said("I work at Acme"), said("I now work at Birch")], session="a")
         memory.update(seen.facts[1].id, text="I work at Cedar")
         assert texts(memory.context("work", session="a").turns) == ["I work at Acme", "[outdated]"]
+
+
+@pytest.mark.parametrize("query", ["Where do I work?", "Explain tides"])
+@pytest.mark.parametrize("corrected_in", ["a", "b"])
+def test_the_current_fact_stands_beside_a_buffer_that_holds_an_outdated_one(tmp_path, query, corrected_in):
+    with opened(tmp_path, checkpoint="default") as memory:
+        memory.observe([said("I work at Acme")], session="a")
+        memory.observe([said("I now work at Birch")], session=corrected_in)
+        remembered = memory.context(query, session="a").text.partition("Memories:")[2]
+        assert remembered.count("Birch") == 1 and "Acme" not in remembered
 
 
 def test_the_buffer_expires_and_days_enter_from_the_second_turn(tmp_path):
@@ -131,37 +130,3 @@ def test_the_external_tier_is_mirrored_searched_and_can_be_down(tmp_path):
         context = memory.context("work")
         assert "Birch" in context.text and "external" in context.notices[0] and "hunter2" not in context.notices[0]
         assert "external" in memory.observe([said("I love sushi")]).notices[0]
-
-
-def test_two_hundred_turns_with_an_llm_that_fails_at_random(tmp_path):
-    chance, clock, sent = random.Random(0), Clock(), []
-    topics = ["glaciers", "the Roman senate", "compilers", "sourdough", "tides", "jazz chords", "volcanoes"]
-
-    def flaky(body):
-        if chance.random() < 0.4:
-            return chance.choice([status(429), status(500), status(402), "", "not JSON {"])
-        request = body["messages"][-1]["content"]
-        if request.startswith("Group"):
-            return condenser(body)
-        if "response_format" in body:
-            return {"facts": [{"text": request.strip('"')}] if request.startswith('"I') else []}
-        return "They talked about many things."
-
-    with LLMServer(flaky) as server:
-        for session in range(5):
-            clock.advance(days=2)
-            with opened(tmp_path, llm=server.llm(), clock=clock) as memory:
-                memory.archive()
-                for turn in range(40 * session + 1, 40 * session + 41):
-                    clock.advance(minutes=1)
-                    text = (
-                        f"I own stamp number {turn}" if turn % 2 else f"Explain {chance.choice(topics)}, part {turn}?"
-                    )
-                    text = "I'm allergic to cashews" if turn == 3 else text
-                    assert count_tokens(memory.context(text, session=f"s{session}", max_tokens=300).text) <= 300
-                    sent += [text, f"Here is answer {turn}."]
-                    memory.observe([said(sent[-2]), said(sent[-1], "assistant")], session=f"s{session}")
-    with opened(tmp_path, clock=clock) as memory:
-        assert texts(memory.list(kind="message")) == sent
-        assert "I'm allergic to cashews" in texts(memory.context("Which nuts must I avoid?", max_tokens=300).hits)
-        assert any(fact.role == "condensed" for fact in memory.list())

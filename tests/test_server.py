@@ -3,10 +3,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
+import commands
 import pytest
 from memories import opened, said
 from prometheus_client.parser import text_string_to_metric_families
-from served import COMMAND, commanded, served
+from served import commanded, served
 from stores import new_database
 
 from jepa_memory import InputError, Memory
@@ -198,7 +199,7 @@ def test_the_command_keeps_concurrent_writes_and_stops_cleanly(tmp_path):
 def test_a_port_in_use_is_one_line():
     with listen("127.0.0.1", 0) as taken:
         port = str(taken.getsockname()[1])
-        result = subprocess.run([*COMMAND, "serve", "--port", port], capture_output=True, text=True)
+        result = commands.command("serve", "--port", port)
     assert result.returncode == 1 and result.stderr.count("\n") == 1 and "--port" in result.stderr
 
 

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import commands
 import pytest
 
 from jepa_memory import Memory
@@ -17,9 +18,8 @@ def db(tmp_path):
     return path
 
 
-def command(db, *arguments, user="ana", stdin="", python=()):
-    line = [sys.executable, *python, "-m", "jepa_memory", *arguments, "--db", str(db), "--user", user]
-    return subprocess.run(line, input=stdin, capture_output=True, text=True, timeout=120)
+def command(db, *arguments, user="ana", stdin=""):
+    return commands.command(*arguments, "--db", db, "--user", user, stdin=stdin)
 
 
 def texts(result):
@@ -36,7 +36,8 @@ def test_add_takes_words_or_a_pipe_and_text_stays_text(db):
 
 
 def test_search_ranks_and_loads_nothing_heavy(db):
-    result = command(db, "search", "which nuts must I avoid?", "--json", python=["-X", "importtime"])
+    line = [sys.executable, "-X", "importtime", "-m", "jepa_memory", "search", "which nuts must I avoid?", "--json"]
+    result = subprocess.run([*line, "--db", db, "--user", "ana"], capture_output=True, text=True)
     assert texts(result) == ["I'm allergic to peanuts", "I cycle to work"]
     assert json.loads(result.stdout)[0]["signals"]["raw"] > 0.3
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
@@ -61,3 +62,11 @@ def test_forget_erases_all_that_was_named_or_nothing(db):
         assert [fact.text for fact in memory.list(user="ana")] == ["I cycle to work"]
         assert command(db, "forget", "--all", "--yes").returncode == 0
         assert memory.users() == ["rui"]
+
+
+def test_learn_says_what_it_lacks_and_rollback_undoes_a_promotion(db):
+    assert command(db, "learn").stdout.startswith("Not promoted. It takes 20")
+    with Memory(db, llm=None) as memory:
+        memory._workspace.checkpoints.promote(memory.checkpoint(), "ana", memory._workspace.now())
+    assert "no promotion" in command(db, "rollback", user="rui").stdout
+    assert [json.loads(command(db, "rollback", "--json").stdout)["rolled_back"] for _ in range(2)] == [True, False]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from jepa_memory.conversation.layers import Layers
+from jepa_memory.conversation.layers import CORRECTS, Layers
 from jepa_memory.conversation.text import quote, sentences, words
 from jepa_memory.extraction import mask, profile_fields
 from jepa_memory.records import Hit, Record, in_utc
@@ -77,6 +77,8 @@ class Entry:
         mine, theirs = self.record, other.record
         if other.layer == "profile" or self.layer == "buffer":
             return False
+        if other.layer == "buffer" and any(CORRECTS in hit.signals for hit in self.hits):
+            return False  # the dialogue says both the old and the new, and this line says which holds
         if self.layer == "profile":
             said = other._voice == "user" and self.folded in other.folded
             return said and (mine.category, self.folded) in other._fields

@@ -11,6 +11,7 @@ from jepa_memory.records import Hit, Record
 
 # In the prompt's order: short-term, long-term, external.
 WEIGHTS = {"buffer": 3.0, "session_summary": 1.0, "recalled": 5.0, "profile": 1.0, "daily": 0.5, "external": 1.0}
+CORRECTS = "corrects"  # the signal of a hit that replaced what a message in the buffer states
 
 
 @dataclass(frozen=True, kw_only=True)

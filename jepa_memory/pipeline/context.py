@@ -1,14 +1,15 @@
 """Gathering the layers of a prompt, with what is no longer true taken out."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
 from jepa_memory.conversation import Context, ContextPolicy, Layers, pack
+from jepa_memory.conversation.layers import CORRECTS
 from jepa_memory.pipeline import checks
-from jepa_memory.pipeline.browse import Filter
+from jepa_memory.pipeline.browse import Filter, latest
 from jepa_memory.pipeline.external import attempt, comparable
 from jepa_memory.pipeline.messages import Message, read_history, spoken
 from jepa_memory.pipeline.search import LOGGED_TEXT, log, rank, read_query
@@ -50,13 +51,13 @@ def context(
         view, state = reading.view, reading.view.state
         hits = rank(reading, query, _RECALLABLE, k, retriever, floor(reading.checkpoint, retriever))
         rejected = {id for id, relevant in reading.corrections.items() if not relevant and retriever != "raw"}
-        summary = view.summaries.get((SESSION, session))
+        summary, buffer = view.summaries.get((SESSION, session)), _buffer(view, session, policy, now)
         layers = Layers(
-            buffer=[_corrected(view, message) for message in _buffer(view, session, policy, now)],
+            buffer=[_corrected(view, message) for message in buffer],
             session_summary=_as_of_now(view, summary).text if summary else "",
             daily=[_as_of_now(view, day) for day in _recent_days(view, policy, now)],
             profile=_newest(view.profile()),
-            recalled=list(_still_true(view, hits, rejected)),
+            recalled=_with_corrections(view, buffer, list(_still_true(view, hits, rejected)), rejected),
         )
     outside, notices = _external(workspace, user, query, reading.checkpoint)
     packed = pack(replace(layers, external=outside), max_tokens=max_tokens, policy=policy)
@@ -80,6 +81,17 @@ def _corrected(view: View, message: Record) -> Record:
         and not any(view[source].session == message.session for source in view.spans.get(view.successors[id], ()))
     ]
     return replace(message, text=cut(message.text, spans, _OUTDATED)) if spans else message
+
+
+def _with_corrections(view: View, buffer: Sequence[Record], hits: list[Hit], rejected: set[str]) -> list[Hit]:
+    """Where the buffer states what no longer holds, what does is recalled: last, unless it was ranked."""
+    stale = (id for message in buffer for id in view.stated.get(message.id, ()) if id in view.successors)
+    found, least = {hit.id: hit for hit in hits}, min((hit.score for hit in hits), default=0.0)
+    for fact in (view[latest(view, id)] for id in stale):
+        if fact.until is None and fact.id not in rejected:
+            hit = found.get(fact.id) or Hit(**asdict(fact), score=least)
+            found[fact.id] = replace(hit, signals={**hit.signals, CORRECTS: 1.0})
+    return list(found.values())
 
 
 def _newest(profile: dict[str, Any]) -> dict[str, Any]:
