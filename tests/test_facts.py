@@ -1,5 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from jepa_memory import Memory
 
 
@@ -20,3 +22,11 @@ def test_facts_in_one_batch_bear_on_each_other(tmp_path, encoder):
         records = memory.add_many(texts, user="ana")
         assert records[1].id == records[2].id
         assert records[0].until is not None
+
+
+@pytest.mark.parametrize(
+    "texts", [("Ticket 1 is filed", "Ticket 11 is filed"), ("I live at 1 2 Elm Road", "I live at 12 Elm Road")]
+)
+def test_digits_are_not_joined_into_another_number(texts):
+    with Memory(":memory:", llm=None) as memory:
+        assert [fact.text for fact in memory.add_many(texts)] == list(texts)

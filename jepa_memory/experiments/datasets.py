@@ -9,7 +9,7 @@ from jepa_memory.errors import InputError
 from jepa_memory.experiments.settings import DataSettings
 from jepa_memory.pipeline.pairs import logged_users
 from jepa_memory.retrieval import Checkpoint
-from jepa_memory.store import open_store
+from jepa_memory.store import existing_store
 from jepa_memory.training.data import public
 from jepa_memory.training.data.bundled import NAMES, bundled_users
 from jepa_memory.training.data.dataset import User, unseen
@@ -39,9 +39,7 @@ def _load(name: str, path: str | None) -> list[User]:
 
 
 def _logged(path: str) -> list[User]:
-    if "://" not in path and not Path(path).expanduser().is_file():
-        raise InputError(f"There is no store at {path}. Check data.path.")
-    with closing(open_store(path)) as store:
+    with closing(existing_store(path)) as store:
         if not (users := logged_users(store)):
             raise InputError("The store has logged no pairs yet. Chat for a while, or give feedback, and try again.")
         return users

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, field_validator
 
 from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
 from jepa_memory.encoders.cache import cached
@@ -33,6 +33,12 @@ class Job(Recipe):
     out: Path
     overrides: list[str]
     sweep: bool
+
+    @field_validator("encoder")
+    @classmethod
+    def _with_usual_prefixes(cls, spec: EncoderSpec) -> EncoderSpec:
+        """A bare name means here what it means to `Memory`."""
+        return spec if spec.query_prefix or spec.document_prefix else EncoderSpec.named(spec.name)
 
     def load_encoder(self, spec: EncoderSpec | None = None) -> Encoder:
         """Through the disk cache, except for a store's texts, which erasure could not reach there."""

@@ -7,14 +7,16 @@ from typing import Any
 
 from jepa_memory.errors import InputError, first_line
 from jepa_memory.experiments.settings import Job
+from jepa_memory.store import is_address
 
 Log = Callable[[Mapping[str, Any]], None]
 
 
 def public_settings(job: Job) -> dict[str, Any]:
-    """Settings fit to log or ship: a path can name a person, and a database URL can hold a password."""
+    """Settings fit to log or ship: a database URL can hold a password."""
     values = job.model_dump(mode="json", exclude={"out": ..., "sweep": ..., "data": {"path", "distractors"}})
-    return values | {"overrides": [each for each in job.overrides if "://" not in each and "out=" not in each[:4]]}
+    shown = [each for each in job.overrides if not (is_address(each) or each.startswith(("out=", "hydra")))]
+    return values | {"overrides": shown}
 
 
 @contextmanager

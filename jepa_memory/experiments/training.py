@@ -10,6 +10,7 @@ from jepa_memory.experiments.reports import build_report, compare
 from jepa_memory.experiments.settings import Job
 from jepa_memory.experiments.terminal import progress, say, show_comparison
 from jepa_memory.experiments.tracking import public_settings, tracked
+from jepa_memory.store import is_address
 from jepa_memory.training.corpus import prepare
 from jepa_memory.training.data.splits import split_users
 from jepa_memory.training.fit import fit
@@ -47,5 +48,5 @@ def run(job: Settings) -> None:
         f"Effective rank {first['effective_rank']:.0f} → {kept['effective_rank']:.0f}."
     )
     show_comparison("Validation", validation)
-    data = [each for each in job.overrides if each.startswith("data") and "://" not in each]
+    data = [each for each in job.overrides if each.startswith("data") and not is_address(each)]
     say(f"\nSaved. Test it with: jepa-memory evaluate {shlex.join([f'checkpoint={job.out}', *data])}")

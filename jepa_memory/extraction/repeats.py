@@ -1,7 +1,7 @@
 """Whether two facts say the same. In doubt they do not: a twin costs a line, a wrong merge costs a fact."""
 
 from functools import cache
-from itertools import groupby, pairwise, product
+from itertools import groupby, pairwise, permutations
 
 from jepa_memory.extraction.meaning import Meaning, stems
 
@@ -53,8 +53,9 @@ def difference(old: Meaning, new: Meaning) -> tuple[frozenset[str], frozenset[st
     gone, come = old.topic - new.topic, new.topic - old.topic
     for parts, wholes in ((gone, come), (come, gone)):
         if len(parts) <= 4:
-            starts = [part for part in parts if any(whole.startswith(part) for whole in wholes)]
-            for first, second in product(starts, parts):
+            for first, second in permutations(sorted(filter(str.isalpha, parts)), 2):  # 1 and 2 do not make 12
+                if not any(whole.startswith(first) for whole in wholes):
+                    continue
                 if joined := wholes & {*stems([first + second, f"{first}e{second}"]), first + second}:
                     gone, come = gone - joined - {first, second}, come - joined - {first, second}
     return gone, come

@@ -18,7 +18,7 @@ CUES = len(_CUES) + 1
 # The floor should turn on whether a memory is needed far more than on which, or it would cut the second-best.
 _RELEVANCE_POWER = 0.2
 
-# For a store without a checkpoint. Round numbers in the proportions that a linear ranker finds on the bundled data.
+# For a store without a checkpoint, and where training starts. They are round numbers, not fitted ones.
 _BUILT_IN = {
     "predictor_z": 1.0,
     "keywords": 1.5,
