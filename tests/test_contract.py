@@ -198,3 +198,13 @@ def test_what_returned_survives_kills(location):
     result = subprocess.run([sys.executable, script, "--kills", "5", "--db", location], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.count("| 1 |") >= 5
+
+
+def test_a_load_in_many_chunks_ranks_as_the_writer_does(memory, other, monkeypatch):
+    for session in ("monday", "friday"):  # the repeat makes a source that is stored after its fact
+        memory.observe(said("I play the oboe"), user="ana", session=session)
+    expected = memory.search("my instrument", user="ana", kind="message")
+    monkeypatch.setattr("jepa_memory.store.tables._CHUNK", 1)
+    monkeypatch.setattr("jepa_memory.pipeline.view._LARGE_LOAD", 0)
+    hits = other.search("my instrument", user="ana", kind="message")
+    assert [(hit.id, "fact" in hit.signals) for hit in hits] == [(hit.id, True) for hit in expected]
