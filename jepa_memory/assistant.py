@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from jepa_memory.conversation import Context
+from jepa_memory.conversation.layers import CORRECTS
 from jepa_memory.conversation.marks import INSTRUCTION, Marks
 from jepa_memory.errors import LLMError, NotFoundError
 from jepa_memory.llm import LLM
@@ -110,6 +111,11 @@ class Turn:
     @property
     def context(self) -> Context:
         return self.recall.context
+
+    @property
+    def found(self) -> list[Hit]:
+        """The hits that the message called for, without those that are there only to correct the buffer."""
+        return [hit for hit in self.context.hits if hit.signals.keys() != {CORRECTS}]
 
 
 @dataclass(kw_only=True)

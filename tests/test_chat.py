@@ -71,6 +71,18 @@ def test_without_an_llm_it_stores_and_answers_from_memory_in_a_later_session(tal
     assert stored(db, "summary")
 
 
+def test_a_correction_of_the_buffer_is_no_answer_to_another_question(db):
+    with Memory(db, llm=None) as memory:
+        assistant = Assistant(memory=memory, user="default", retriever="raw")
+        assistant.finish(assistant.begin("I work at Acme"))
+        current = memory.update(memory.list()[0].id, text="I work at Birch")
+        memory.add_many([f"Tide number {number} is a spring tide" for number in range(20)])
+        assistant.max_tokens = 320  # so that twenty hits are ranked
+        turn = assistant.begin("Explain tides")
+        assert current.id in [hit.id for hit in turn.context.hits]
+        assert current.id not in [hit.id for hit in turn.found]
+
+
 def test_the_prompt_has_the_system_text_quoted_memories_and_real_turns(talk):
     talk(FACTS)
     with LLMServer(replying("Peanuts.")) as server:

@@ -88,7 +88,7 @@ def _take_turn(chat: Chat, text: str) -> None:
 
 
 def _answer_from_memory(turn: Turn) -> None:
-    statements = [hit for hit in without_sources(turn.context.hits) if not hit.text.endswith(("?", "？"))]
+    statements = [hit for hit in without_sources(turn.found) if not hit.text.endswith(("?", "？"))]
     answers = statements[:_ANSWERS]
     say("From memory:" if answers else "Nothing recalled.")
     for hit in answers:

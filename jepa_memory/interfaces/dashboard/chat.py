@@ -69,7 +69,7 @@ def _take_turn(conversation: _Conversation, text: str) -> None:
         seen = assistant.finish(turn)
         changed = {"stored": seen.facts, "confirmed": seen.reinforced, "replaced": seen.superseded}
         conversation.traces[seen.messages[-1].id] = _Trace(
-            recalled=[hit.id for hit in without_sources(turn.context.hits)],
+            recalled=[hit.id for hit in without_sources(turn.found)],
             changes=[(fact.id, what) for what, facts in changed.items() for fact in facts],
             notices=[*turn.context.notices, *([str(turn.failure)] if turn.failure else []), *seen.notices],
             answered=bool(turn.reply) and not turn.failure,
