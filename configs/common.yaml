@@ -9,6 +9,8 @@ whitening:
   fade_to: 256    # a store this large is whitened in full
 
 hydra:
+  help:
+    app_name: jepa-memory
   output_subdir: null
   run:
     dir: .

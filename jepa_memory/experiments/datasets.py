@@ -18,8 +18,8 @@ from jepa_memory.training.data.splits import split_users
 
 
 def load_users(data: DataSettings) -> list[User]:
-    weights = {name: weight for name, weight in data.weights.items() if weight} or {data.name: 1.0}
-    if "mix" in weights:
+    weights = {name: each for name, each in data.weights.items() if each} if data.name == "mix" else {data.name: 1.0}
+    if not weights:
         raise InputError("Every weight of the mix is 0. Set one, such as data.weights.personas=1.")
     sets = {name: _load(name, data.path) for name in weights}
     sizes = {name: sum(len(user.labelled) for user in users) for name, users in sets.items()}

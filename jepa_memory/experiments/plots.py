@@ -86,7 +86,7 @@ def movement(checkpoint: Checkpoint, cases: Sequence[Case]) -> Figure:
     start, step = arrows[:, 0], arrows[:, 1] - arrows[:, 0]
     nearer = step[:, 0] >= step[:, 1]
     for rows, colour, label in [(nearer, "predictor", "toward its memory"), (~nearer, "full", "toward a rival")]:
-        axes.scatter(*start[rows].T, s=12, color=COLOURS[colour], label=f"{label} ({rows.sum()})")
+        axes.scatter(start[rows, 0], start[rows, 1], s=12, color=COLOURS[colour], label=f"{label} ({rows.sum()})")
         for tail, head in arrows[rows]:
             axes.annotate("", head, tail, arrowprops={"arrowstyle": "->", "color": COLOURS[colour], "shrinkB": 0})
     limits = arrows.min(initial=0) - 0.03, arrows.max(initial=0.1) + 0.03

@@ -83,7 +83,7 @@ def _replay(job: Settings, trial: Trial, user: User, llm: LLM | None) -> Iterato
 
 def store(memory: Memory, user: User, *, extract: bool) -> dict[str, Record]:
     """Observes the user's memories as messages, session by session. Returns what each became, by its own id."""
-    stored = {}
+    stored: dict[str, Record] = {}
     for session, group in groupby(user.memories, key=lambda record: record.session):
         records = list(group)
         messages = [{"role": r.role or "user", "content": r.text, "name": r.speaker, "at": r.at} for r in records]

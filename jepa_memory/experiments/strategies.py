@@ -41,7 +41,7 @@ def strategies(
     memory = stack.enter_context(open_memory(checkpoint=checkpoint, policy=ContextPolicy(buffer_expiry=timedelta.max)))
     messages = memory.list(user=user, kind="message")
     summaries = [each.text for each in memory.list(user=user, kind="summary") if each.role == "session"]
-    named = {
+    named: dict[str, Strategy] = {
         "whole buffer": fixed(Layers(buffer=messages)),
         "window": fixed(Layers(buffer=messages[-ContextPolicy().buffer_size :])),
         "summary": fixed(Layers(session_summary="\n".join(reversed(summaries)))),

@@ -14,7 +14,7 @@ Log = Callable[[Mapping[str, Any]], None]
 
 def public_settings(job: Job) -> dict[str, Any]:
     """Settings fit to log or ship: a database URL can hold a password."""
-    values = job.model_dump(mode="json", exclude={"out": ..., "sweep": ..., "data": {"path", "distractors"}})
+    values = job.model_dump(mode="json", exclude={"out": True, "sweep": True, "data": {"path", "distractors"}})
     shown = [each for each in job.overrides if not (is_address(each) or each.startswith(("out=", "hydra")))]
     return values | {"overrides": shown}
 

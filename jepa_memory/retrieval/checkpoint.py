@@ -123,7 +123,7 @@ class Checkpoint:
 
     def _try_out(self) -> None:
         """Weights of the wrong shape fail here, at loading, not in somebody's search."""
-        vector, signals = np.ones(self.width, np.float32) / self.width, np.zeros((2, len(NAMES)), np.float32)
+        vector, signals = np.full(self.width, 1 / self.width, np.float32), np.zeros((2, len(NAMES)), np.float32)
         try:
             outputs = [self.predictor(vector, np.tile(vector, (TURNS, 1)))]
             scores = [ranker.scores(vector, [signals])[0] for ranker in self.rankers.values()]

@@ -48,7 +48,8 @@ class Predictor:
         """[D] and [H, D] to a [D] unit vector."""
         weights, x = self.weights, query
         if "context.recency" in weights and len(earlier):
-            context = unit(np.exp(weights["context.recency"][-len(earlier) :]) @ earlier)
+            recency: Array = np.exp(weights["context.recency"][-len(earlier) :])
+            context = unit(recency @ earlier)
             gate = dense(weights, "context.gate", np.append(query, query @ context))
             x = unit(query + GATE * np.exp(gate) * context)
         moved = x

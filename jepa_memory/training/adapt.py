@@ -21,7 +21,7 @@ from jepa_memory.training.trainer import choose_device, fit_for
 
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 500  # queries; cross-validation stops once it has this many
-_SAMPLE = 100  # queries from each bundled file, to rehearse and again to check on
+_SAMPLE = 50  # queries from each bundled file, to rehearse and again to check on
 _EPOCHS = 4
 
 

@@ -120,7 +120,8 @@ def _nested(rows: list[Row], source: str) -> list[User]:
 
 
 def _record(form: _Memory) -> Record:
-    return Record(**form.model_dump() | {"kind": form.kind or ("message" if form.speaker or form.role else "fact")})
+    kind = form.kind or ("message" if form.speaker or form.role else "fact")
+    return Record(**form.model_dump(exclude={"kind"}), kind=kind)
 
 
 def _query(form: _Query) -> Query:
