@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from jepa_memory import Memory
 from jepa_memory.encoders import EncoderSpec
 from jepa_memory.errors import CheckpointError, InputError
 from jepa_memory.retrieval import Checkpoint
@@ -77,3 +78,14 @@ def test_weights_that_are_not_finite_are_refused():
 def test_another_encoder_of_the_same_width_is_refused():
     with pytest.raises(CheckpointError, match="Use that encoder"):
         SHIPPED.require(EncoderSpec("all-MiniLM-L12-v2"))
+
+
+def test_a_checkpoint_of_format_1_opens_whole(tmp_path):
+    """The fixture is never to be written again."""
+    old = Checkpoint.load(Path(__file__).parent / "fixtures" / "format-1" / "checkpoint")
+    assert (old.predictor.weights["hidden.weight"].shape, sorted(old.rankers)) == ((8, 384), ["full", "hybrid"])
+    with Memory(tmp_path / "db", checkpoint=old, llm=None) as memory:
+        memory.add_many(["I cycle to work", "I'm allergic to cashews"])
+        best = {name: memory.search("which nuts?", retriever=name)[0] for name in ("predictor", "hybrid", "full")}
+    assert {hit.text for hit in best.values()} == {"I'm allergic to cashews"}
+    assert [hit.score for hit in best.values()] == pytest.approx([0.3676, 0.3839, 0.3575], abs=1e-3)
