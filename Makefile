@@ -13,7 +13,7 @@ run: .venv/.installed
 	$(BIN)/python examples/recall.py checkpoints/personas
 
 test: .venv/.installed-dev lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """all-MiniLM-L6-v2 through ONNX Runtime: the same vectors as sentence-transformers, without torch."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -50,6 +51,8 @@ class OnnxEncoder(Encoder):
     def _session(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
+        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():  # as NumPy and torch do; ONNX Runtime won't
+            options.intra_op_num_threads = int(threads)
         options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to NumPy between runs
         return onnxruntime.InferenceSession(_fetch(self.weights), options, providers=["CPUExecutionProvider"])
 

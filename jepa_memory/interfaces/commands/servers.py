@@ -1,5 +1,6 @@
 """The commands that serve other programs."""
 
+import os
 import signal
 import sys
 from contextlib import redirect_stdout, suppress
@@ -35,6 +36,8 @@ def serve(
     log: Log = True,
 ) -> None:
     """Serve the REST API, and a proxy that gives any OpenAI client a memory. The key is JEPA_MEMORY_API_KEY."""
+    # Requests already run side by side. Thread pools inside each would spend the cores waiting for one another.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     from jepa_memory.interfaces.server.access import Access
     from jepa_memory.interfaces.server.app import create_app, listen, run
     from jepa_memory.memory import Memory
