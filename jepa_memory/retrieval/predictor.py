@@ -48,8 +48,7 @@ class Predictor:
         """[D] and [H, D] to a [D] unit vector."""
         weights, x = self.weights, query
         if "context.recency" in weights and len(earlier):
-            recency: Array = np.exp(weights["context.recency"][-len(earlier) :])
-            context = unit(recency @ earlier)
+            context = unit(np.dot(np.exp(weights["context.recency"][-len(earlier) :]), earlier))
             gate = dense(weights, "context.gate", np.append(query, query @ context))
             x = unit(query + GATE * np.exp(gate) * context)
         moved = x
