@@ -48,9 +48,9 @@ class Predictor:
         """[D] and [H, D] to a [D] unit vector."""
         weights, x = self.weights, query
         if "context.recency" in weights and len(earlier):
-            context = unit(np.dot(np.exp(weights["context.recency"][-len(earlier) :]), earlier))
+            context = unit(np.exp(weights["context.recency"][-len(earlier) :]) @ earlier)
             gate = dense(weights, "context.gate", np.append(query, query @ context))
-            x = unit(query + GATE * np.exp(gate) * context)
+            x = unit(query + np.float32(GATE) * np.exp(gate) * context)
         moved = x
         if "linear.weight" in weights:
             moved = moved + dense(weights, "linear", x)
