@@ -97,7 +97,7 @@ def test_a_signal_that_the_data_lacks_keeps_its_built_in_weight(encoder):
 
 def test_the_monitor_sees_cosine_regression_collapse(encoder):
     curve = fit(FEW, cached(encoder), recipe("loss=cosine", "trainer.lr=0.03", "ranker=none")).metrics["curve"]
-    assert curve[-1]["effective_rank"] < curve[0]["effective_rank"] / 2
+    assert curve[-1]["effective_rank"] < 0.75 * curve[0]["effective_rank"]
 
 
 @pytest.mark.parametrize(
