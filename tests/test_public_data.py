@@ -25,7 +25,9 @@ pytestmark = pytest.mark.skipif(not os.environ.get("JEPA_MEMORY_DATA"), reason="
         (public.ikat, 154, "recall@3", 0.622, 0.58),  # level with raw, within the noise of so few turns
     ],
 )
-def test_raw_gives_the_known_figure_and_the_shipped_checkpoint_holds_its_own(encoder, load, queries, metric, raw, least):
+def test_raw_gives_the_known_figure_and_the_shipped_checkpoint_holds_its_own(
+    encoder, load, queries, metric, raw, least
+):
     cases = prepare(load(), cached(encoder))
 
     def score(system):

@@ -18,10 +18,12 @@ class RankedTable(Callback):
 
         folder = Path(config.hydra.sweep.dir)
         groups: dict[str, list[tuple[Path, dict[str, Any]]]] = {}
+        fixed = set(config.hydra.overrides.task)  # a swept override stands there as a list, so it matches no job's
         for path in _written(folder, "checkpoint.json"):
             described = json.loads(path.read_bytes())
-            label = " ".join(each for each in described["config"]["overrides"] if not each.startswith("seed="))
-            groups.setdefault(label or "defaults", []).append((path.parent, described["metrics"]["validation"]))
+            varied = [each for each in described["config"]["overrides"] if each not in fixed]
+            label = " ".join(each for each in varied if not each.startswith("seed="))
+            groups.setdefault(label or "as given", []).append((path.parent, described["metrics"]["validation"]))
 
         def scores(label: str, retriever: str) -> list[float]:
             return [validation[retriever]["ndcg@10"] for _, validation in groups[label]]

@@ -55,9 +55,10 @@ def show_comparison(title: str, report: dict[str, Any]) -> None:
         [name, *(values[each] for each in _COLUMNS), signed(gains[name]["raw"][metric]) if name != "raw" else ""]
         for name, values in report["retrievers"].items()
     ]
+    users = "one user" if report["users"] == 1 else f"{report['users']} users"
     chance = ["chance", *(report["pool"]["chance"].get(each, "") for each in _COLUMNS), ""]
     show_table(
-        f"{title}: {report['queries']} queries, {report['users']} users, {report['pool']['size']:.0f} memories a pool",
+        f"{title}: {report['queries']} queries, {users}, {report['pool']['size']:.0f} memories a pool",
         ["", *_COLUMNS.values(), f"{_COLUMNS[metric]} over raw [95%]"],
         [chance, *rows],
     )
