@@ -12,9 +12,10 @@ from jepa_memory.experiments import plots
 from jepa_memory.experiments.datasets import held_out, load_users
 from jepa_memory.experiments.reports import build_report, compare, write_json, write_trec
 from jepa_memory.experiments.settings import Job
-from jepa_memory.experiments.terminal import progress, say, show_comparison, show_details
+from jepa_memory.experiments.terminal import progress, show_comparison, show_details
 from jepa_memory.experiments.tracking import tracked
 from jepa_memory.retrieval import Checkpoint
+from jepa_memory.terminal import say
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
 from jepa_memory.training.data.dataset import User
 from jepa_memory.training.data.splits import by_source, split_users

@@ -21,10 +21,11 @@ from jepa_memory.experiments.datasets import load_users
 from jepa_memory.experiments.evaluation import Trial, trials
 from jepa_memory.experiments.reports import write_json
 from jepa_memory.experiments.strategies import Strategy, reach, strategies
-from jepa_memory.experiments.terminal import progress, say, show_table, signed
+from jepa_memory.experiments.terminal import progress, show_table, signed
 from jepa_memory.llm import LLM
 from jepa_memory.memory import Memory
 from jepa_memory.records import Record
+from jepa_memory.terminal import say
 from jepa_memory.training.data.dataset import Query, User
 from jepa_memory.training.metrics import interval
 
@@ -141,4 +142,6 @@ def _show(job: Settings, summary: dict[str, Any]) -> None:
         say(f"  {name:<26}{signed(gain)}")
     if all(row["answers"] is None for row in summary["strategies"].values()):
         say("\nAnswers were not scored: that takes a configured LLM that answers, and data with reference answers.")
-    say(*(f"\n{notice}" for notice in summary["notices"]), f"\nReport: {job.report_path}")
+    for notice in summary["notices"]:
+        say(f"\n{notice}")
+    say(f"\nReport: {job.report_path}")

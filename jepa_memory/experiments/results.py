@@ -4,9 +4,9 @@ import re
 
 from jepa_memory.experiments import evaluation, plots
 from jepa_memory.experiments.studies import Studies, Table
-from jepa_memory.experiments.terminal import say
 from jepa_memory.files import write_atomically
 from jepa_memory.retrieval import Checkpoint
+from jepa_memory.terminal import say
 
 _PAGE = """# Results
 

@@ -14,7 +14,8 @@ FAILURE = "error.txt"
 
 class RankedTable(Callback):
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
-        from jepa_memory.experiments.terminal import say, show_table
+        from jepa_memory.experiments.terminal import show_table
+        from jepa_memory.terminal import say
 
         folder = Path(config.hydra.sweep.dir)
         groups: dict[str, list[tuple[Path, dict[str, Any]]]] = {}

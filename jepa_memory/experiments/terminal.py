@@ -9,30 +9,25 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from jepa_memory.terminal import one_line, printable, say
 from jepa_memory.training.fit import Report
 
 _COLUMNS = {"recall@1": "R@1", "recall@3": "R@3", "recall@10": "R@10", "mrr": "MRR", "ndcg@10": "nDCG@10"}
 
 
-def say(*parts: object) -> None:
-    """Paths and commands stay on one line, so that they can be copied."""
-    Console(markup=False, emoji=False, highlight=False).print(*parts, soft_wrap=True)
-
-
-def printable(text: str, width: int = 200) -> str:
-    line = " ".join("".join(each if each.isprintable() else " " for each in text).split())
-    return line if len(line) <= width else line[: width - 1] + "…"
+def _cell(value: object) -> str:
+    return f"{value:.3f}" if isinstance(value, float) else printable(one_line(str(value), 200))
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for position, name in enumerate(header):
-        table.add_column(printable(name), justify="right" if position else "left", overflow="fold")
+        table.add_column(_cell(name), justify="right" if position else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(f"{cell:.3f}" if isinstance(cell, float) else printable(str(cell)) for cell in row))
+        table.add_row(*map(_cell, row))
     console = Console(markup=False, emoji=False, highlight=False)
     console.width = console.width if console.is_terminal else 200
-    console.print(f"\n{printable(title)}", style="bold")
+    console.print(f"\n{_cell(title)}", style="bold")
     console.print(table)
 
 
@@ -87,5 +82,5 @@ def show_details(report: dict[str, Any]) -> None:
             say(f"\n{title} (rank with raw → with the predictor)")
         for each in report[key][:3]:
             before, after = (each[name] or ">50" for name in ("raw", "predictor"))
-            say(f"  {before:>3} → {after:<3} {printable(each['query'], 66)}")
-            say(f"            {printable(each['memory'], 66)}")
+            say(f"  {before:>3} → {after:<3} {one_line(each['query'], 66)}")
+            say(f"            {one_line(each['memory'], 66)}")

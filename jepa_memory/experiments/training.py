@@ -8,9 +8,10 @@ from jepa_memory.errors import InputError
 from jepa_memory.experiments.datasets import load_users
 from jepa_memory.experiments.reports import build_report, compare
 from jepa_memory.experiments.settings import Job
-from jepa_memory.experiments.terminal import progress, say, show_comparison
+from jepa_memory.experiments.terminal import progress, show_comparison
 from jepa_memory.experiments.tracking import public_settings, tracked
 from jepa_memory.store import is_address
+from jepa_memory.terminal import say
 from jepa_memory.training.corpus import prepare
 from jepa_memory.training.data.splits import split_users
 from jepa_memory.training.fit import fit

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from jepa_memory.errors import InputError
-from jepa_memory.interfaces.terminal import printable
 from jepa_memory.memory import Memory
 from jepa_memory.records import Hit
+from jepa_memory.terminal import printable
 
 logger = logging.getLogger("jepa_memory")
 

@@ -6,7 +6,7 @@ import typer
 
 from jepa_memory.errors import JepaMemoryError
 from jepa_memory.interfaces.commands import chat, dashboard, experiments, learn, maintenance, servers, store, transfer
-from jepa_memory.interfaces.terminal import printable
+from jepa_memory.terminal import printable
 
 app = typer.Typer(
     help="Long-term memory for chat assistants that learns what to recall.",

@@ -8,8 +8,9 @@ from jepa_memory.assistant import Turn
 from jepa_memory.errors import JepaMemoryError
 from jepa_memory.interfaces.chat.slash import COMMANDS, execute
 from jepa_memory.interfaces.chat.state import Chat
-from jepa_memory.interfaces.terminal import counted, day, labelled, say, without_sources
+from jepa_memory.interfaces.terminal import day, labelled, without_sources
 from jepa_memory.pipeline.observe import Observed
+from jepa_memory.terminal import counted, say
 
 _COMMAND = re.compile(r"(/[A-Za-z]+)(?:\s+(.*))?", re.DOTALL)  # "/etc/hosts is empty" is a message
 _QUIT = ("/quit", "/exit")

@@ -13,8 +13,9 @@ from rich.text import Text
 from jepa_memory.conversation.text import words
 from jepa_memory.errors import InputError, JepaMemoryError
 from jepa_memory.interfaces.chat.state import Chat
-from jepa_memory.interfaces.terminal import counted, day, labelled, printable, row, say, without_sources
+from jepa_memory.interfaces.terminal import day, labelled, row, without_sources
 from jepa_memory.records import Hit, Record
+from jepa_memory.terminal import counted, printable, say
 
 _SHOWN = 5
 _LINE = 200  # characters of a memory

@@ -8,7 +8,7 @@ import typer
 
 import jepa_memory
 from jepa_memory.interfaces.commands.options import Db
-from jepa_memory.interfaces.terminal import say
+from jepa_memory.terminal import say
 
 Scope = Annotated[str | None, typer.Option("--user", "-u", help="For this user alone. Default: for everyone.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the report as a JSON object.")]

@@ -10,8 +10,8 @@ import typer
 
 from jepa_memory.errors import InputError
 from jepa_memory.interfaces.commands.options import CheckpointName, Db, Json, checkpoint_named
-from jepa_memory.interfaces.terminal import counted, say
 from jepa_memory.settings import default_db
+from jepa_memory.terminal import counted, say
 
 if TYPE_CHECKING:
     from jepa_memory.pipeline.maintenance import Copied

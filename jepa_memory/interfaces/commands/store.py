@@ -20,9 +20,10 @@ from jepa_memory.interfaces.commands.options import (
     User,
     checkpoint_named,
 )
-from jepa_memory.interfaces.terminal import counted, labelled, print_json, row, say
+from jepa_memory.interfaces.terminal import labelled, print_json, row
 from jepa_memory.records import Record
 from jepa_memory.settings import default_db
+from jepa_memory.terminal import counted, say
 
 if TYPE_CHECKING:
     from jepa_memory.memory import Memory

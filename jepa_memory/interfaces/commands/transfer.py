@@ -12,7 +12,7 @@ import typer
 import jepa_memory
 from jepa_memory.errors import InputError
 from jepa_memory.interfaces.commands.options import DEFAULT_USER, Db, EncoderName, Json, User
-from jepa_memory.interfaces.terminal import counted, printable, say
+from jepa_memory.terminal import counted, printable, say
 
 if TYPE_CHECKING:
     from jepa_memory.interfaces.transfer import Imported

@@ -9,10 +9,10 @@ import streamlit as st
 from jepa_memory.errors import NotFoundError
 from jepa_memory.interfaces.dashboard import display
 from jepa_memory.interfaces.dashboard.state import Chosen
-from jepa_memory.interfaces.terminal import counted
 from jepa_memory.pipeline import insight
 from jepa_memory.pipeline.browse import Filter
 from jepa_memory.records import Record
+from jepa_memory.terminal import counted
 
 _PAGE = 8
 _MATCHES = 40

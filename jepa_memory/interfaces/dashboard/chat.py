@@ -9,7 +9,8 @@ from jepa_memory.assistant import Assistant
 from jepa_memory.errors import NotFoundError
 from jepa_memory.interfaces.dashboard import display
 from jepa_memory.interfaces.dashboard.state import Chosen
-from jepa_memory.interfaces.terminal import counted, without_sources
+from jepa_memory.interfaces.terminal import without_sources
+from jepa_memory.terminal import counted
 
 _ANSWERS = 5  # memories that stand in for a reply
 

@@ -4,8 +4,8 @@ import streamlit as st
 
 from jepa_memory.interfaces.dashboard import display
 from jepa_memory.interfaces.dashboard.state import Chosen
-from jepa_memory.interfaces.terminal import counted
 from jepa_memory.pipeline import insight
+from jepa_memory.terminal import counted
 from jepa_memory.training.gate import FEWEST_PAIRS, LearnReport
 
 

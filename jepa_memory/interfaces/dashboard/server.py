@@ -14,7 +14,7 @@ from streamlit.web.bootstrap import load_config_options
 from jepa_memory.errors import InputError
 from jepa_memory.interfaces.dashboard.app import draw
 from jepa_memory.interfaces.dashboard.state import Dashboard
-from jepa_memory.interfaces.terminal import say
+from jepa_memory.terminal import say
 
 _ADDRESS = "127.0.0.1"
 _HOSTS = (_ADDRESS, "localhost")
