@@ -11,13 +11,13 @@ import onnxruntime
 from huggingface_hub import constants
 from tokenizers import Tokenizer
 
-from jepa_memory.encoders.base import Array, Encoder, unit
+from jepa_memory.encoders.base import Array, Encoder, EncoderSpec, unit
+from jepa_memory.encoders.batches import MAX_TOKENS, Batches, Tokens
 from jepa_memory.errors import DownloadError, first_line
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _WIDTH = 384
 _WINDOW = 256  # tokens; sentence-transformers' own limit for this model
-_BATCH_TOKENS = 1024  # larger batches fall out of the CPU's cache and run slower
 
 
 def _fetch(filename: str) -> str:
@@ -40,6 +40,12 @@ def _fetch(filename: str) -> str:
 class OnnxEncoder(Encoder):
     weights = "onnx/model.onnx"
 
+    def __init__(self, spec: EncoderSpec) -> None:
+        super().__init__(spec)
+        threads = os.environ.get("OMP_NUM_THREADS", "")  # NumPy and torch heed it, and ONNX Runtime does not
+        self._threads = int(threads) if threads.isdecimal() else 0  # 0 takes every core
+        self._batches = Batches(self._run, lanes=max((os.cpu_count() or 1) // self._threads, 1) if self._threads else 1)
+
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         tokenizer = Tokenizer.from_file(_fetch("tokenizer.json"))
@@ -51,8 +57,7 @@ class OnnxEncoder(Encoder):
     def _session(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
-        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():  # as NumPy and torch do; ONNX Runtime won't
-            options.intra_op_num_threads = int(threads)
+        options.intra_op_num_threads = self._threads
         options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to NumPy between runs
         return onnxruntime.InferenceSession(_fetch(self.weights), options, providers=["CPUExecutionProvider"])
 
@@ -64,10 +69,13 @@ class OnnxEncoder(Encoder):
             by_length.setdefault(len(ids), []).append(row)
         vectors = np.empty((len(texts), _WIDTH), np.float32)
         for length, rows in by_length.items():
-            size = _BATCH_TOKENS // length
+            size = MAX_TOKENS // length
             for start in range(0, len(rows), size):
                 batch = rows[start : start + size]
-                ids_ = np.array([tokens[row] for row in batch], np.int64)  # [B, T]
-                feed = {"input_ids": ids_, "attention_mask": np.ones_like(ids_), "token_type_ids": np.zeros_like(ids_)}
-                vectors[batch] = self._session.run(None, feed)[0].mean(axis=1)
+                vectors[batch] = self._batches.encode([tokens[row] for row in batch])
         return unit(vectors)
+
+    def _run(self, texts: list[Tokens]) -> Array:
+        ids = np.array(texts, np.int64)  # [B, T]
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        return self._session.run(None, feed)[0].mean(axis=1)

@@ -1,0 +1,56 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from jepa_memory.encoders.batches import MAX_TOKENS, Batches
+
+
+def queued(requests, fail=False):
+    """Each request's future, and the runs, when all of them arrive while the one lane is taken."""
+    runs, taken, free = [], threading.Event(), threading.Event()
+
+    def run(texts):
+        if not taken.is_set():
+            taken.set()
+            free.wait(60)
+        elif fail:
+            raise MemoryError
+        else:
+            runs.append(texts)
+        return np.array(texts, np.float32)
+
+    batches = Batches(run, lanes=1)
+    with ThreadPoolExecutor(len(requests) + 1) as threads:
+        threads.submit(batches.encode, [[0]])
+        taken.wait(60)
+        futures = []
+        for texts in requests:
+            futures.append(threads.submit(batches.encode, texts))
+            while not any(texts[0] in batch.texts for batch in list(batches._waiting.values())):
+                time.sleep(0.001)
+        free.set()
+    return futures, runs
+
+
+def test_waiting_texts_of_one_length_share_a_run_up_to_the_limit():
+    long = [[[number] * (MAX_TOKENS // 2)] for number in range(3)]
+    requests = [[[1, 2]], [[3, 4, 5]], [[6, 7], [8, 9]], *long]
+    futures, runs = queued(requests)
+    assert [future.result().tolist() for future in futures] == requests
+    assert sorted(runs) == sorted([[[1, 2], [6, 7], [8, 9]], [[3, 4, 5]], long[0] + long[1], long[2]])
+
+
+def test_a_failed_run_fails_for_all_who_joined_it():
+    for future in queued([[[1, 2]], [[3, 4]]], fail=True)[0]:
+        with pytest.raises(MemoryError):
+            future.result()
+
+
+def test_a_vector_does_not_depend_on_other_threads(encoder):
+    texts = [f"Locker {number} is full" for number in range(16)]
+    with ThreadPoolExecutor(16) as threads:
+        together = list(threads.map(lambda text: encoder.encode([text]), texts))
+    np.testing.assert_allclose(together, [encoder.encode([text]) for text in texts], atol=1e-6)
