@@ -1,14 +1,16 @@
 import csv
 import json
+from pathlib import Path
 
 import pytest
 from commands import command
-from exports import BRANCHED, saved
+from exports import BRANCHED, CLAUDE, saved
 from memories import Clock, opened, said, texts
 
-from jepa_memory import InputError
+from jepa_memory import InputError, Memory
 from jepa_memory.interfaces.transfer import export_file, import_file
 
+FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 EVERYTHING = {"kind": ["fact", "message", "summary"], "retired": True}
 CHAT = [said("I work at Acme. I love quince", at="2024-01-05"), said("Noted\u2028é", "assistant", at="2024-01-05")]
 
@@ -135,7 +137,57 @@ def test_a_failed_export_leaves_files_alone(source, tmp_path):
         export_file(source, tmp_path / "source" / "m.db", user="ana", format="jsonl")
     with pytest.raises(InputError, match="must be one of jsonl, json, csv"):
         export_file(source, tmp_path / "out.xlsx", user="ana")
+    with pytest.raises(InputError, match="not an earlier export"):
+        export_file(source, path, user="ana")
     assert path.read_text() == "precious"
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "csv"])
+def test_an_export_replaces_an_earlier_one(source, tmp_path, suffix):
+    path = exported(source, saved(tmp_path / f"out.{suffix}", ""), "ana")
+    assert "oboe" in exported(source, path, "rui").read_text()
+
+
+def test_what_the_first_release_exported_is_restored_with_its_links_and_erasures(target, tmp_path):
+    """The files in `FORMAT_1` are never to be written again."""
+    report = import_file(target, FORMAT_1 / "export.jsonl")
+    assert (report.added, report.skipped) == ({"message": 5, "fact": 5, "summary": 5, "pair": 1, "value": 1}, {})
+    bees, home = fact(target, "bees"), fact(target, "Braga")
+    assert (bees.tags, bees.pinned, bees.importance, bees.at.year) == (("hobby",), True, 0.92, 2023)
+    assert texts(target.history(home.id, user="ana")) == ["I live in Porto", "I moved to Braga"]
+    assert target.get(home.sources[0], user="ana").session == "monday"
+    assert target.search("any plans?", user="ana")[0].id == bees.id
+    assert target.values(user="ana") == {"draft": {"to": "Rui"}}
+    assert texts(target.list(user="rui")) == ["週末は京都で陶芸を習っています"]
+    # Its hashes still hold: the originals add nothing, and the allergy that was erased stays so.
+    assert import_file(target, saved(tmp_path / "chats.json", [BRANCHED, CLAUDE]), user="ana").added == {}
+    assert import_file(target, saved(tmp_path / "f.csv", "text\nI'm allergic to peanuts"), user="ana").added == {}
+    target.forget(home.id, user="ana")
+    assert "Braga" not in str(target.list(user="ana", **EVERYTHING))
+
+
+def test_the_first_releases_table_is_read(target):
+    import_file(target, FORMAT_1 / "export.csv", extract=False)
+    assert texts(target.list(user="ana")) == ["I keep bees", "=1+1 is my favourite sum", "I moved to Braga"]
+    assert (fact(target, "bees").tags, fact(target, "bees").pinned) == (("hobby",), True)
+    assert len(target.list(user="ana", kind="message")) == 5
+
+
+def test_postgresql_imports_and_exports_as_sqlite_does(source, clock, tmp_path, postgres_url):
+    chats = saved(tmp_path / "chats.json", [BRANCHED, CLAUDE])
+    import_file(source, chats, user="ana")
+    source.forget(fact(source, "quince").id, user="ana")
+    path = exported(source, tmp_path / "sqlite.jsonl")
+    with Memory(postgres_url, llm=None, clock=clock) as server:
+        assert import_file(server, path).skipped == {}
+        again = exported(server, tmp_path / "postgres.jsonl")
+        assert sorted(again.read_text().splitlines()) == sorted(path.read_text().splitlines())
+        assert server.list(user="ana", **EVERYTHING) == source.list(user="ana", **EVERYTHING)
+        assert import_file(server, again).added == import_file(server, chats, user="ana").added == {}
+        assert import_file(server, chats, user="eve").added == {"message": 4, "fact": 2}
+        server.forget(fact(server, "Porto", "eve").id, user="eve")
+        assert import_file(server, chats, user="eve").added == {}
+        assert texts(server.list(user="eve")) == ["I'm allergic to peanuts"]
 
 
 def test_the_commands(tmp_path):

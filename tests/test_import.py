@@ -49,6 +49,22 @@ def test_chatgpt_follows_the_kept_branch_and_says_what_it_skipped(memory, tmp_pa
     }
 
 
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        ('Try \ue200entity\ue202["restaurant","Ao 26","Lisbon, PT"]\ue201 too.', ["Try Ao 26 too."]),
+        ('Buy \ue200product_entity\ue202["turn0product1", "a kettle"]\ue201.', ["Buy a kettle."]),
+        ("See \ue200url\ue202the timetable\ue202turn0search0\ue201.", ["See the timetable."]),
+        ("\ue203Take tram 28.\ue204 \ue200cite\ue202turn0search0\ue201 【4:1†source】", ["Take tram 28."]),
+        ("【重要】予約してください", ["【重要】予約してください"]),
+        ([{"content_type": "image_asset_pointer"}, ""], []),
+    ],
+)
+def test_chatgpts_widgets_leave_their_words_and_a_lone_image_nothing(memory, tmp_path, written, kept):
+    import_file(memory, saved(tmp_path / "c.json", [chatgpt("a", "Where?", written)]), extract=False)
+    assert texts(memory.list(kind="message")) == ["Where?", *kept]
+
+
 def test_claude_keeps_the_last_answer_without_its_reasoning(memory, tmp_path):
     report = import_file(memory, saved(tmp_path / "c.json", {"conversations": [CLAUDE]}), extract=False)
     assert [(m.role, m.text, m.at.minute) for m in memory.list(kind="message")] == [

@@ -45,9 +45,9 @@ class Entry:
 
     def mark(self, user: str) -> str:
         """Depends on the file alone, so it holds where the file has no times and the stored record has the import's."""
-        r = self.item.draft if isinstance(self.item, Given) else self.item
-        session = None if r.at else r.session
-        return digest(user, "import", r.kind, r.role, r.speaker, r.text, r.at, session, self.occurrence)
+        record = self.item.draft if isinstance(self.item, Given) else self.item
+        said = (record.kind, record.role, record.speaker, record.text)
+        return digest(user, "import", *said, record.at, None if record.at else record.session, self.occurrence)
 
 
 class _FactsView(View):

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from jepa_memory.errors import InputError
-from jepa_memory.interfaces.transfer.rows import SETUP, TOOLS, message, name_of, time_of
+from jepa_memory.interfaces.transfer.rows import EMPTY, SETUP, TOOLS, message, name_of, time_of
 from jepa_memory.records import Record
 from jepa_memory.store.rows import digest
 
@@ -19,7 +19,11 @@ Turn = Callable[[], Record | str] | str
 ABANDONED, REASONING = "on abandoned branches", "the assistant's reasoning"
 
 _UNSAID = {"thoughts": REASONING, "reasoning_recap": REASONING, "user_editable_context": SETUP}
-_CITATION = re.compile(" ?\ue200[^\ue200\ue201]*\ue201|[\ue200-\ue206]")
+_IMAGE = "[image]"
+# ChatGPT writes its widgets into the text, between private-use characters. Names and links are words of the sentence.
+_ENTITY = re.compile(r'\ue200\w*entity\ue202\["[^"\ue201]*", ?"((?:[^"\\\ue201]|\\.)*)"[^\ue200\ue201]*\ue201')
+_LINK = re.compile(r"\ue200(?:entity|url|link_title|video)\ue202([^\ue200-\ue202]*+)[^\ue200\ue201]*\ue201")
+_CITATION = re.compile(r" ?\ue200[^\ue200\ue201]*\ue201|[\ue200-\ue206]| ?【[\d:]+†[^【】]*】")
 
 
 def chatgpt(conversation: dict[str, Any]) -> Iterator[Turn]:
@@ -45,12 +49,15 @@ def _chatgpt_message(turn: dict[str, Any], at: Any, session: str) -> Record | st
     if kind not in ("text", "multimodal_text", "code"):
         return _UNSAID.get(kind, SETUP)
     parts = [_chatgpt_part(part) for part in _list(content.get("parts") or [content.get("text")])]
-    return message(role, _CITATION.sub("", "\n".join(filter(None, parts))), time_of(at), session)
+    if set(parts) <= {_IMAGE, ""}:
+        return EMPTY
+    text = _LINK.sub(r"\1", _ENTITY.sub(r"\1", "\n".join(filter(None, parts))))
+    return message(role, _CITATION.sub("", text), time_of(at), session)
 
 
 def _chatgpt_part(part: Any) -> str:
     if isinstance(part, dict):  # a spoken message has its transcript under "text"
-        part = part.get("text") or ("[image]" if part.get("content_type") == "image_asset_pointer" else "")
+        part = part.get("text") or (_IMAGE if part.get("content_type") == "image_asset_pointer" else "")
     return part if isinstance(part, str) else ""
 
 

@@ -4,8 +4,10 @@ import csv
 import io
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
@@ -23,6 +25,7 @@ from jepa_memory.tables import as_cell
 _Items = Iterable[tuple[str, Item]]
 
 _COLUMNS = "id kind text category tags importance pinned at expires until session role speaker"
+_OUR_OPENING = re.compile(rb'(\[\s*)?\{"format": "jepa-memory"|\xef\xbb\xbfuser,id,kind,text,')
 
 
 def export_file(
@@ -34,9 +37,7 @@ def export_file(
 ) -> Counter[str]:
     """Returns how many of each kind were written. The user None is everyone; a path's suffix is its format."""
     suffix = Path(target).suffix.lower()[1:] if isinstance(target, str | os.PathLike) else ""
-    write = _WRITERS[
-        checks.choice(format or suffix or "jsonl", "The format (--format, or the file's suffix)", _WRITERS)
-    ]
+    write = _WRITERS[checks.choice(format or suffix or "jsonl", "format" if format else "The file's suffix", _WRITERS)]
     users = memory.users()
     if user is not None and checks.name(user, "user") not in users:
         raise InputError(f"Nothing is stored for the user {user!r}. Name another with --user, or give --all-users.")
@@ -53,13 +54,24 @@ def export_file(
         path = Path(target).expanduser().resolve()
         if str(path).removesuffix("-wal") == memory._workspace.store.database.name:
             raise InputError(f"{path} is the store itself. Export to another file.")
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is not a regular file. Give a file's name, or none to print the export.")
+        _require_replaceable(path)
         with replacing(path, mode=0o600) as file:
             file.writelines(text.encode() for text in write(items()))
     else:
         target.writelines(text.encode() for text in write(items()))
     return counts
+
+
+def _require_replaceable(path: Path) -> None:
+    """Typing `export` for `import` must not cost anyone their history."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a regular file. Give a file's name, or none to print the export.")
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            if (opening := file.read(100)) and not _OUR_OPENING.match(opening):
+                raise InputError(f"{path} exists, and is not an earlier export. Choose another name, or delete it.")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 
 
 def _dumps(fields: dict[str, Any]) -> str:
