@@ -145,6 +145,15 @@ def test_chat_shows_nothing_erased_and_nothing_of_another_user(visit, memory):
     assert "Zanzibar" not in shown(run(app.selectbox(key="user").select("ana")))
 
 
+def test_a_long_answer_is_shown_by_the_passage_that_was_asked_for(visit, memory):
+    plan = "Four days in Lisbon. " + "Walk slowly and look about you. " * 20 + "The best hotel is Casa Azul."
+    memory.observe({"role": "assistant", "content": plan}, user="ana")
+    for title, box in (("Recall", "Query"), ("Memories", "Search")):
+        app = fill(run(labelled(visit(title).selectbox, "Kind").select("Messages")), box, "Which hotel?")
+        assert "… The best hotel is Casa Azul." in shown(app)
+    assert "… The best hotel is Casa Azul." in shown(run(visit("Chat").chat_input[0].set_value("Which hotel?")))
+
+
 def test_a_fact_is_edited_with_its_history_and_erased_from_its_source(visit, memory):
     memory.observe({"role": "user", "content": "Hello there! I live in Leeds."}, user="ana")
     app = visit("Memories")

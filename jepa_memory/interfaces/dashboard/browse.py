@@ -21,10 +21,10 @@ _LINKED = 10  # sources or versions shown
 
 def draw(chosen: Chosen) -> None:
     display.heading("Memories", "Open one to see where it came from, correct it, or erase it.")
-    records = _find(chosen)
+    query, records = _find(chosen)
     listing, details = st.columns(2, gap="medium")
     with listing:
-        opened = _list(records)
+        opened = _list(records, query)
         _add(chosen)
         _erase_user(chosen)
     if opened:
@@ -32,10 +32,10 @@ def draw(chosen: Chosen) -> None:
             _details(chosen, opened)
 
 
-def _find(chosen: Chosen) -> Sequence[Record]:
+def _find(chosen: Chosen) -> tuple[str, Sequence[Record]]:
     with st.container(horizontal=True, vertical_alignment="center"):
         query = st.text_input("Search", placeholder="Search", icon=":material/search:", label_visibility="collapsed")
-        kind = display.KINDS[st.selectbox("Kind", list(display.KINDS), label_visibility="collapsed", width=140)]
+        kind = display.choose_kind()
         place = st.container(width=190)
         retired = st.toggle("Retired too", help="Facts that were replaced or have expired.")
     records = chosen.memory.list(user=chosen.user, kind=kind, retired=retired)
@@ -43,11 +43,11 @@ def _find(chosen: Chosen) -> Sequence[Record]:
     category = place.selectbox("Category", categories, None, placeholder="Any category", label_visibility="collapsed")
     if query.strip():
         wanted = Filter(kinds=(kind,), category=category, retired=retired)
-        return insight.preview(chosen.workspace, query, chosen.user, wanted, k=_MATCHES).hits["full"]
-    return [record for record in reversed(records) if category in (None, record.category)]
+        return query, insight.preview(chosen.workspace, query, chosen.user, wanted, k=_MATCHES).hits["full"]
+    return query, [record for record in reversed(records) if category in (None, record.category)]
 
 
-def _list(records: Sequence[Record]) -> Record | None:
+def _list(records: Sequence[Record], query: str) -> Record | None:
     if not records:
         display.notice("Nothing here.")
         return None
@@ -61,7 +61,7 @@ def _list(records: Sequence[Record]) -> Record | None:
     for record in shown:
         key = record.id
         with cards.container(border=True, horizontal=True, wrap=False, vertical_alignment="center", key=f"card-{key}"):
-            display.record(record, badges=["pinned"] * record.pinned, limit=display.BRIEF)
+            display.record(record, badges=["pinned"] * record.pinned, query=query)
             st.button(
                 "Open",
                 key=f"open-{key}",
@@ -80,19 +80,18 @@ def _details(chosen: Chosen, record: Record) -> None:
     if record.kind == "fact" and record.until is None:
         _edit(chosen, record)
     else:
-        display.record(record)
-    st.markdown("**Sources**")
-    if not record.sources:
-        st.caption("None: it was stored as given.")
+        display.record(record, whole=True)
+    if record.sources:
+        st.markdown("**Sources**")
     for id in record.sources[-_LINKED:]:
         with suppress(NotFoundError):
-            display.record(chosen.memory.get(id, user=chosen.user), limit=display.BRIEF)
+            display.record(chosen.memory.get(id, user=chosen.user), query=record.text)
     if len(record.sources) > _LINKED:
         st.caption(f"These are the latest {_LINKED} of {len(record.sources)}.")
     if len(versions := chosen.memory.history(record.id, user=chosen.user)) > 1:
         st.markdown("**History**")
         for version in versions[-_LINKED:]:
-            display.record(version, badges=[] if version.until else ["current"], limit=display.BRIEF)
+            display.record(version, badges=[] if version.until else ["current"])
     with st.popover("Erase", icon=":material/delete:", key=f"erasing-{record.id}"):
         st.markdown("This erases it from its sources too, with its history and what was derived from it.")
         if st.button("Erase for good", key=f"erase-{record.id}", type="primary"):

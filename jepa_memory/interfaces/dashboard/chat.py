@@ -7,12 +7,10 @@ import streamlit as st
 
 from jepa_memory.assistant import Assistant
 from jepa_memory.errors import NotFoundError
+from jepa_memory.interfaces.chat.common import answers, archive_chats, without_sources
 from jepa_memory.interfaces.dashboard import display
 from jepa_memory.interfaces.dashboard.state import Chosen
-from jepa_memory.interfaces.terminal import without_sources
 from jepa_memory.terminal import counted
-
-_ANSWERS = 5  # memories that stand in for a reply
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,16 +40,18 @@ def draw(chosen: Chosen) -> None:
     if chosen.memory.llm is None:
         display.notice("No LLM is set up, so answers come from memory. For one, set OPENROUTER_API_KEY and restart.")
     messages = chosen.memory.list(user=chosen.user, kind="message", session=conversation.assistant.session)
+    query = ""
     for message in messages:
+        query = message.text if message.role == "user" else query
         with st.chat_message("user" if message.role == "user" else "assistant", avatar=_avatar(message.role)):
             display.plain(message.text)
         if trace := conversation.traces.get(message.id):
-            _show_trace(chosen, trace)
+            _show_trace(chosen, trace, query)
     if text := (st.chat_input("Tell it something about yourself, or ask") or "").strip():
         _take_turn(conversation, text)
         st.rerun()
     if messages and st.button("Archive and start afresh", icon=":material/archive:", type="tertiary"):
-        archived = chosen.memory.archive(user=chosen.user)
+        archived = archive_chats(conversation.assistant)
         del st.session_state[key]
         display.announce("Archived. The summary is on the Profile page.", archived.notices)
 
@@ -69,32 +69,33 @@ def _take_turn(conversation: _Conversation, text: str) -> None:
     finally:  # a click elsewhere stops the script, and must not lose the message
         seen = assistant.finish(turn)
         changed = {"stored": seen.facts, "confirmed": seen.reinforced, "replaced": seen.superseded}
+        answered = bool(turn.reply) and not turn.failure
         conversation.traces[seen.messages[-1].id] = _Trace(
-            recalled=[hit.id for hit in without_sources(turn.found)],
+            recalled=[hit.id for hit in (without_sources(turn.found) if answered else answers(turn))],
             changes=[(fact.id, what) for what, facts in changed.items() for fact in facts],
             notices=[*turn.context.notices, *([str(turn.failure)] if turn.failure else []), *seen.notices],
-            answered=bool(turn.reply) and not turn.failure,
+            answered=answered,
         )
 
 
-def _show_trace(chosen: Chosen, trace: _Trace) -> None:
+def _show_trace(chosen: Chosen, trace: _Trace, query: str) -> None:
     for notice in trace.notices:
         display.notice(notice, "warning")
     if trace.answered:
         recalled = counted(len(trace.recalled), "memory", "memories")
         with st.expander(f"Recalled {recalled}, and noted {counted(len(trace.changes), 'change')}"):
-            _show_records(chosen, trace.changes + [(id, "recalled") for id in trace.recalled])
+            _show_records(chosen, trace, query)
     else:
         with st.chat_message("assistant", avatar=_avatar("assistant")):
             if not (trace.changes or trace.recalled):
                 display.plain("Nothing recalled.")
-            _show_records(chosen, trace.changes + [(id, "recalled") for id in trace.recalled[:_ANSWERS]])
+            _show_records(chosen, trace, query)
 
 
-def _show_records(chosen: Chosen, events: list[tuple[str, str]]) -> None:
-    for id, what in events:
+def _show_records(chosen: Chosen, trace: _Trace, query: str) -> None:
+    for id, what in trace.changes + [(id, "recalled") for id in trace.recalled]:
         with suppress(NotFoundError):  # erased since
-            display.record(chosen.memory.get(id, user=chosen.user), badges=[what], limit=display.BRIEF)
+            display.record(chosen.memory.get(id, user=chosen.user), badges=[what], query=query)
 
 
 def _avatar(role: str | None) -> str:

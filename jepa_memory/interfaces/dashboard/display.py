@@ -9,13 +9,14 @@ from typing import Literal
 
 import streamlit as st
 
+from jepa_memory.conversation.excerpt import excerpt
 from jepa_memory.interfaces.terminal import day
 from jepa_memory.records import Kind, Record
 
 Tone = Literal["info", "success", "warning", "error"]
 
 ACCENT = "#6366f1"
-KINDS: dict[str, Kind] = {"Facts": "fact", "Messages": "message", "Summaries": "summary"}
+_KINDS: dict[str, Kind] = {"Facts": "fact", "Messages": "message", "Summaries": "summary"}
 BRIEF = 300  # characters of a memory in a list
 _FULL = 20_000
 
@@ -47,6 +48,10 @@ def heading(title: str, purpose: str) -> None:
     st.caption(purpose)
 
 
+def choose_kind() -> Kind:
+    return _KINDS[st.selectbox("Kind", list(_KINDS), label_visibility="collapsed", width=140)]
+
+
 def plain(text: str) -> None:
     st.html(_tag("jm-text", shortened(text, _FULL)))
 
@@ -59,15 +64,19 @@ def notice(text: str, tone: Tone = "info") -> None:
     st.html(_tag(f"jm-notice jm-{tone}", shortened(text, _FULL)))
 
 
-def record(shown: Record, *, notes: Iterable[str] = (), badges: Iterable[str] = (), limit: int = _FULL) -> None:
-    label = shown.category if shown.kind == "fact" else shown.speaker or shown.role
+def record(
+    shown: Record, *, notes: Iterable[str] = (), badges: Iterable[str] = (), query: str = "", whole: bool = False
+) -> None:
+    """Of a long text it shows what bears on the query, unless it is wanted whole."""
+    label = (shown.category if shown.kind == "fact" else shown.speaker or shown.role) or shown.kind
     period = f"{day(shown)} until {shown.until:%Y-%m-%d}" if shown.until else day(shown)
     details = [
-        *(_tag("jm-chip", chip) for chip in (label or shown.kind, *(f"#{tag}" for tag in shown.tags))),
+        *(_tag("jm-chip", chip) for chip in (label, *(f"#{tag}" for tag in shown.tags if tag != label))),
         *(_tag("jm-muted", note) for note in (period, *notes)),
         *(_tag("jm-badge", badge) for badge in badges),
     ]
-    text = _tag("jm-text jm-retired" if shown.until else "jm-text", shortened(shown.text, limit))
+    words = shortened(shown.text, _FULL) if whole or len(shown.text) <= BRIEF else excerpt(shown.text, query, BRIEF)
+    text = _tag("jm-text jm-retired" if shown.until else "jm-text", words)
     st.html(f'{text}<div class="jm-details">{"".join(details)}</div>')
 
 

@@ -48,7 +48,7 @@ def draw(chosen: Chosen) -> None:
                 if marker:
                     st.markdown(f"**Nearest to the {name}**")
                     for fact, cosine in marker.nearest:
-                        display.record(fact, notes=[f"cosine {cosine:.2f}"], limit=display.BRIEF)
+                        display.record(fact, notes=[f"cosine {cosine:.2f}"])
             if found.query and not found.prediction:
                 display.notice("No predictor is in use, so there is no arrow.")
 

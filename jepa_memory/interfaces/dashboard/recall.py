@@ -25,11 +25,11 @@ def draw(chosen: Chosen) -> None:
     display.heading("Recall", "See what the predictor changes. Mark what was needed, and it has a pair to learn from.")
     with st.container(horizontal=True, vertical_alignment="center"):
         query = ask(chosen, "recall")
+        kind = display.choose_kind()
         comparison = st.segmented_control(
             "Rank by", list(_COMPARISONS), default="Every signal", required=True, label_visibility="collapsed"
         )
         with st.popover("Options"):
-            kind = display.KINDS[st.radio("Search in", list(display.KINDS), horizontal=True)]
             k = st.slider("Results", 1, 20, 5)
             earlier = st.text_area("Earlier turns", help="What the user said before, a turn a line, oldest first.")
     if not query:
@@ -76,7 +76,7 @@ def ask(chosen: Chosen, page: str) -> str:
 def _card(asked: _Asked, record: Record, side: str, notes: list[str], badges: list[str]) -> None:
     key, mark = f"{side}-{record.id}", asked.marks.get(record.id)
     with st.container(border=True, horizontal=True, wrap=False, vertical_alignment="center", key=f"card-{key}"):
-        display.record(record, notes=notes, badges=badges + ["marked as needed"] * bool(mark), limit=display.BRIEF)
+        display.record(record, notes=notes, badges=badges + ["marked as needed"] * bool(mark), query=asked.query)
         good = st.button(":material/thumb_up:", key=f"good-{key}", help="Needed", type="tertiary", disabled=bool(mark))
         bad = st.button(
             ":material/thumb_down:", key=f"bad-{key}", help="Not needed", type="tertiary", disabled=mark is False

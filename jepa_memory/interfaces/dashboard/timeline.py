@@ -41,6 +41,6 @@ def _timeline(chosen: Chosen) -> None:
             st.markdown(f"**{month}**")
             for record in group:
                 badges = ["summary"] * (record.kind == "summary") + ["retired"] * bool(record.until)
-                display.record(record, badges=badges, limit=display.BRIEF)
+                display.record(record, badges=badges)
     if len(records) > _SHOWN:
         st.caption(f"These are the latest {_SHOWN} of {len(records)}. The Memories page has the rest.")
