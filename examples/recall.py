@@ -1,8 +1,6 @@
 """One recall that the predictor changes: `python examples/recall.py [CHECKPOINT]`. The user is fictional."""
 
 import sys
-import tempfile
-from pathlib import Path
 
 from jepa_memory import Memory
 
@@ -29,7 +27,7 @@ REQUESTS = {
 }
 
 checkpoint = sys.argv[1] if len(sys.argv) > 1 else "default"
-with tempfile.TemporaryDirectory() as folder, Memory(Path(folder) / "db", checkpoint=checkpoint, llm=None) as memory:
+with Memory(":memory:", checkpoint=checkpoint, llm=None) as memory:
     memory.add_many(FACTS)
     found = {
         request: {

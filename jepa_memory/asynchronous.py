@@ -24,7 +24,10 @@ def _on_a_thread(
 
 
 class AsyncMemory:
-    """Cancelling a call stops the waiting, not the work: a write that has begun is completed."""
+    """`AsyncMemory(Memory(...))` has each method of the `Memory`, to await. `sync` is the one inside.
+
+    Cancelling a call stops the waiting, not the work: a write that has begun is completed.
+    """
 
     def __init__(self, memory: Memory) -> None:
         if not isinstance(memory, Memory):

@@ -28,11 +28,14 @@ from jepa_memory.training.gate import LearnReport
 
 
 class Memory:
-    """Long-term memory for many users. One object serves many threads, and one file many processes."""
+    """Long-term memory for many users. One object serves many threads, and one file many processes.
+
+    A bot calls `context` before each reply and `observe` after it. `feedback` and `learn` improve what is recalled.
+    """
 
     def __init__(
         self,
-        path: str | os.PathLike[str] | None = None,
+        db: str | os.PathLike[str] | None = None,
         *,
         checkpoint: CheckpointChoice = "default",
         encoder: EncoderChoice = None,
@@ -43,9 +46,13 @@ class Memory:
         log: bool = True,
         external: External | None = None,
     ) -> None:
-        """`llm` left out comes from the environment, and None means no LLM."""
+        """`db` is a SQLite file, ":memory:" or a postgresql:// URL; left out, $JEPA_MEMORY_DB or your data folder.
+
+        `checkpoint` is "default", a folder that training wrote, or None.
+        `llm` left out comes from the environment, and None means no LLM.
+        """
         self._workspace = Workspace(
-            path,
+            db,
             checkpoint=checkpoint,
             encoder=encoder,
             llm=LLM.from_environment() if llm is ... else llm,
@@ -58,6 +65,7 @@ class Memory:
 
     @property
     def llm(self) -> LLM | None:
+        """The one that extracts facts and writes summaries, if there is one."""
         return self._workspace.llm
 
     @property
@@ -127,7 +135,10 @@ class Memory:
         until: Moment | None = None,
         retired: bool = False,
     ) -> builtins.list[Hit]:
-        """The k best records, best first."""
+        """The k best records, best first. `history` holds the conversation's earlier turns.
+
+        `kind` is "fact", "message", "summary" or several. `retriever` is "raw", "predictor", "hybrid" or "full".
+        """
         wanted = browse.Filter.of(kind, category, tag, session, since, until, retired)
         return search.search(self._workspace, query, user, wanted, k, history, retriever, min_score)
 
@@ -154,7 +165,10 @@ class Memory:
         history: Iterable[Message | str] | None = None,
         origin: str = "feedback",
     ) -> None:
-        """Say which ids a query needed. It holds at once for this query, and teaches `learn` about others."""
+        """Say which ids a query needed. It holds at once for this query, and teaches `learn` about others.
+
+        A label that is not the user's own has the `origin` "used", "judged" or "generated", and only teaches.
+        """
         pairs.feedback(self._workspace, query, user, relevant, irrelevant, history, origin)
 
     def learn(self, *, user: str | None = None, label: bool = False) -> LearnReport:
@@ -173,6 +187,7 @@ class Memory:
         return self._workspace.checkpoints.active(user)
 
     def get(self, id: str, *, user: str = DEFAULT_USER) -> Record:
+        """A record of any kind, current or retired. Raises NotFoundError."""
         return browse.get(self._workspace, id, user)
 
     def list(
@@ -213,6 +228,7 @@ class Memory:
         return browse.history(self._workspace, id, user)
 
     def profile(self, *, user: str = DEFAULT_USER) -> dict[str, Any]:
+        """The name, preferences and habits that the current facts tell."""
         return browse.profile(self._workspace, user)
 
     def archive(self, *, user: str = DEFAULT_USER, session: str | None = None) -> Archived:
@@ -224,6 +240,7 @@ class Memory:
         return erase.forget(self._workspace, id, user)
 
     def forget_user(self, user: str) -> Erased:
+        """Erase all that is stored of a user, for good."""
         return erase.forget_user(self._workspace, user)
 
     def set_value(
@@ -233,16 +250,19 @@ class Memory:
         values.set_value(self._workspace, key, value, user, ttl)
 
     def get_value(self, key: str, *, user: str = DEFAULT_USER, default: Any = None) -> Any:
+        """What `set_value` kept, unless it has expired."""
         return values.get_value(self._workspace, key, user, default)
 
     def delete_value(self, key: str, *, user: str = DEFAULT_USER) -> bool:
-        """Whether there was one."""
+        """Remove a value. Whether there was one."""
         return values.delete_value(self._workspace, key, user)
 
     def values(self, *, user: str = DEFAULT_USER) -> dict[str, Any]:
+        """All of a user's values, by key."""
         return values.all_values(self._workspace, user)
 
     def users(self) -> builtins.list[str]:
+        """Everyone of whom something is stored."""
         return self._workspace.store.users()
 
     def close(self) -> None:

@@ -12,6 +12,8 @@ _HALF_LIFE_DAYS = 180
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Record:
+    """A fact, a message or a summary. Its times are in UTC."""
+
     id: str
     text: str
     kind: Kind = "fact"
@@ -36,6 +38,8 @@ class Record:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Hit(Record):
+    """A record that a query found. A higher `score` is better, and `signals` says what lay behind it."""
+
     score: float
     signals: Mapping[str, float] = field(default_factory=dict, hash=False)
 

@@ -32,6 +32,8 @@ _ONLY = {
         ("ChatMemory", "MemoryMiddleware", "MemoryRetriever", "MemoryStore", "PredictorEmbeddings"), ("__init__",)
     ),
 }
+_INTERNAL = {"document"}
+_BUILT_BY_USERS = {"ContextPolicy", "ExtractionSettings", "Layers", "Hit", "Record"}
 
 
 def surface():
@@ -66,10 +68,15 @@ def _class(path, cls):
     fields = {field.name: field for field in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else {}
     constructor = [] if fields or cls is jepa_memory.External else ["__init__"]
     members = {*constructor, *fields, *(name for name in dir(cls) if name[0] != "_")} if only is None else only
-    for name in members:
+    for name in set(members) - _INTERNAL:
         if name in fields:
             yield f"{path}.{name}", "field"
-        elif isinstance(member := getattr(cls, name), property):
+            if cls.__name__ in _BUILT_BY_USERS:
+                argument = inspect.signature(cls).parameters[name]
+                yield f"{path} {name}", REQUIRED if argument.default is argument.empty else "optional"
+        elif (member := getattr(cls, name, None)) is None:
+            continue  # reported as removed
+        elif isinstance(member, property):
             yield f"{path}.{name}", "property"
         else:
             yield from _function(f"{path}.{name}", member)
@@ -132,6 +139,11 @@ def _routes():
     def body(part):
         return resolved(part.get("content", {}).get("application/json", {}).get("schema", {}))
 
+    def returned(prefix, schema):
+        for name, field in resolved(schema.get("items", schema)).get("properties", {}).items():
+            yield f"{prefix}.{name}", "field"
+            yield from returned(f"{prefix}.{name}", resolved(field))
+
     for path, methods in api["paths"].items():
         for method, operation in methods.items():
             yield (route := f"route {method.upper()} {path}"), "route"
@@ -139,8 +151,7 @@ def _routes():
                 if each["in"] != "path":
                     yield f"{route} {each['in']}.{each['name']}", REQUIRED if each["required"] else "optional"
             yield from _fields(f"{route} body.", body(operation.get("requestBody", {})))
-            for name in body(operation["responses"]["200"]).get("properties", ()):
-                yield f"{route} response.{name}", "field"
+            yield from returned(f"{route} response", body(operation["responses"]["200"]))
 
 
 def _tools():

@@ -115,10 +115,29 @@ def test_daily_summaries_wait_for_the_second_turn_unless_the_rules_are_replaced(
     assert "Ana" not in text
 
 
-@pytest.mark.parametrize("options", [{"weights": {"bufer": 1}}, {"weights": {"buffer": -1}}, {"buffer_expiry": 60}])
+def test_a_recalled_reply_stands_under_its_question():
+    later = DAY + timedelta(minutes=1)
+    said = [("Lima", "assistant", later), ("51", "assistant", DAY), ("Peru?", "user", later), ("17 x 3?", "user", DAY)]
+    recalled = [Hit(id=text, text=text, kind="message", role=role, at=at, score=0.5) for text, role, at in said]
+    context = pack(Layers(recalled=recalled), max_tokens=800)
+    assert [hits[0].text for hits in context.numbered.values()] == ["17 x 3?", "51", "Peru?", "Lima"]
+    assert context.hits == recalled and f"{context}" == context.text
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weights": {"bufer": 1}},
+        {"weights": {"buffer": -1}},
+        {"weights": ["buffer"]},
+        {"buffer_expiry": 60},
+        {"rules": replace},
+        {"rules": [lambda layers: None]},
+    ],
+)
 def test_a_bad_policy(options):
     with pytest.raises(InputError):
-        ContextPolicy(**options)
+        pack(FULL, max_tokens=800, policy=ContextPolicy(**options))
 
 
 TEXTS = st.lists(st.text(st.sampled_from("ab Z9.\"\\\n'陶あ🥜\x00"), max_size=150), max_size=14)

@@ -112,6 +112,17 @@ def test_json_is_found_in_its_wrapping(shared, text):
         llm.json(ASK, {"type": "object"})
 
 
+def test_a_key_has_no_default_address_to_go_to():
+    with pytest.raises(TypeError, match="base_url"):
+        LLM(model="m", api_key=KEY)
+
+
+@pytest.mark.parametrize("wrong", [{"base_url": None}, {"model": None}, {"api_key": 7}, {"timeout": "30"}])
+def test_wrong_types(wrong):
+    with LLMServer() as server, pytest.raises(InputError):
+        server.llm(**wrong)
+
+
 @pytest.fixture
 def environment(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)

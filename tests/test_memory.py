@@ -3,6 +3,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from memories import Clock, opened, said, texts
+from openai.types.chat import ChatCompletionMessage
 
 import jepa_memory
 from jepa_memory import CheckpointError, InputError, NotFoundError, StoreError
@@ -288,6 +289,7 @@ LOOP.append(LOOP)
         lambda m: m.context("x", session=1),
         lambda m: m.feedback("x", relevant=["a"], irrelevant=["a"]),
         lambda m: m.feedback("x", origin="guess"),
+        lambda m: m.feedback("x", origin="source"),
         lambda m: m.list(offset=-1),
         lambda m: m.get(None),
         lambda m: m.forget_user(None),
@@ -300,6 +302,20 @@ def test_bad_input_is_one_line_and_stores_nothing(memory, call):
     with pytest.raises(InputError) as caught:
         call(memory)
     assert "\n" not in str(caught.value) and memory.users() == []
+
+
+def test_a_record_in_place_of_its_id_names_the_remedy(memory):
+    fact = memory.add("I swim")
+    for call in (memory.forget, lambda given: memory.feedback("sport", relevant=given)):
+        with pytest.raises(InputError, match=r"not Record\. Give its \.id"):
+            call(fact)
+
+
+def test_the_sdks_objects_are_taken_alone_in_lists_and_inside_dicts(memory):
+    call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
+    reply = ChatCompletionMessage(role="assistant", content="Checking", tool_calls=[call])
+    for given in (reply, [reply], said(reply.content, "assistant", tool_calls=reply.tool_calls)):
+        assert texts(memory.observe(given).messages) == ["Checking\n[calls weather({})]"]
 
 
 def test_a_store_keeps_to_its_encoder(tmp_path):

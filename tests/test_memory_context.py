@@ -5,6 +5,8 @@ from llm_server import LLMServer, status
 from memories import Clock, Outside, condenser, opened, said, texts
 
 from jepa_memory import ContextPolicy, InputError
+from jepa_memory.encoders import Encoder, EncoderSpec
+from jepa_memory.retrieval import Query, search
 
 LOCKERS = [f"Locker {number} holds parcel {number + 500}" for number in range(100, 155)]
 
@@ -71,6 +73,67 @@ def test_the_buffer_expires_and_days_enter_from_the_second_turn(tmp_path):
         clock.advance(days=6)
         memory.observe([said("hello")], session="b")
         assert "glacier" not in memory.context("and?", session="b").text
+
+
+EXCHANGES = {
+    "I'm allergic to shellfish. My daughter is obsessed with dinosaurs": "Dinosaurs are a great phase!",
+    "what is 17 times 3": "51.",
+    "explain how tides work": "Tides come from the moon's gravity pulling on the oceans.",
+    "any ideas for a quick dinner?": "How about a vegetable stir fry with noodles?",
+    "thanks": "You're welcome!",
+}
+
+
+@pytest.fixture
+def chatted(tmp_path, encoder):
+    with opened(tmp_path, checkpoint="default", encoder=encoder) as memory:
+        for question, answer in EXCHANGES.items():
+            memory.observe([said(question), said(answer, "assistant")], session="monday")
+        yield memory
+
+
+@pytest.mark.parametrize("query", ["what is 17 times 3", "Explain how tides work.", "thanks"])
+def test_a_repeated_question_does_not_defeat_the_floor(chatted, query):
+    assert chatted.context(query).hits == []
+    chatted.observe(said(query), session="tuesday")
+    assert chatted.context(query, session="tuesday").hits == []
+
+
+def test_a_repeated_question_still_recalls_what_it_needs(chatted):
+    query = "any ideas for a quick dinner?"
+    recalled = texts(chatted.context(query).hits)
+    assert "I'm allergic to shellfish" in recalled and query not in recalled
+    assert chatted.search(query, kind="message", retriever="raw")[0].text == query
+    [answer] = [message for message in chatted.list(kind="message") if "stir fry" in message.text]
+    chatted.feedback(query, relevant=[answer.id])
+    assert chatted.context(query).hits[0].id == answer.id
+
+
+def test_messages_far_behind_the_best_stay_out_of_the_prompt(chatted):
+    prompt = chatted.context("what was that stir fry you suggested?").text
+    assert "with noodles" in prompt and "51." not in prompt
+
+
+@pytest.mark.parametrize("spec", [EncoderSpec(), EncoderSpec(query_prefix="q: ", document_prefix="d: ")])
+def test_a_turn_encodes_no_text_twice_and_ranks_as_if_it_had(tmp_path, encoder, spec):
+    encoded = []
+
+    class Watched(Encoder):
+        def encode(self, texts):
+            encoded.extend(texts)
+            return encoder.encode(texts)
+
+    with opened(tmp_path, encoder=Watched(spec), clock=Clock()) as memory:
+        memory.observe(said(first := "I keep bees and I live in Tromso"), session="s")
+        assert spec.document_prefix + "I keep bees" in encoded and len(encoded) == len(set(encoded))
+        encoded.clear()
+        memory.context("and honey?", session="s")
+        assert encoded == (["q: and honey?", f"q: {first}"] if spec.query_prefix else ["and honey?"])
+        hits = memory.search("and honey?", history=[first])
+        with memory._workspace.read("default") as reading:
+            query = Query.encode(Watched(spec), "and honey?", [first], Clock()())
+            afresh = search(reading.view.index, query, None)
+        assert [hit.signals for hit in hits] == [pytest.approx(hit.signals, abs=1e-5) for hit in afresh]
 
 
 def test_rules_extract_when_the_llm_is_rate_limited(tmp_path):

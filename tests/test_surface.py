@@ -1,3 +1,4 @@
+import dataclasses
 import inspect
 import json
 import subprocess
@@ -5,10 +6,12 @@ import sys
 import typing
 
 import pytest
+from llm_server import LLMServer
+from openai import OpenAI
 from surface import RECORD, ROOT, broken, python, surface
 
 import jepa_memory
-from jepa_memory import AsyncMemory, Memory
+from jepa_memory import LLM, AsyncMemory, Memory
 
 HELP = """
 import sys
@@ -57,6 +60,41 @@ def test_a_changed_signature_is_caught(monkeypatch, changed, problem):
     monkeypatch.setattr(Memory, "get", changed)
     [found] = broken(before, dict(python()))
     assert problem in found
+
+
+@pytest.mark.parametrize("owner, name", [(Memory, "forget"), (AsyncMemory, "forget"), (LLM, "complete")])
+def test_a_removed_method_is_caught(monkeypatch, owner, name):
+    before = dict(python())
+    monkeypatch.delattr(owner, name)
+    assert f"python jepa_memory.{owner.__name__}.{name}" in {
+        line.split(":")[0] for line in broken(before, dict(python()))
+    }
+
+
+def test_a_removed_name_or_field_and_a_new_required_field_are_caught(monkeypatch):
+    before = dict(python())
+    monkeypatch.setattr(jepa_memory, "__all__", [name for name in jepa_memory.__all__ if name != "Erased"])
+    monkeypatch.setitem(vars(jepa_memory), "Layers", dataclasses.make_dataclass("Layers", ["mood"]))
+    assert {
+        "python jepa_memory.Erased: class() -> removed",
+        "python jepa_memory.Layers.buffer: field -> removed",
+        "python jepa_memory.Layers mood: new, and required",
+    } <= set(broken(before, dict(python())))
+
+
+def test_every_method_has_help():
+    assert [name for name, method in public(Memory).items() if not method.__doc__] == []
+
+
+def test_the_bot_that_opens_the_library_page_remembers():
+    page = (ROOT / "docs" / "library.md").read_text(encoding="utf-8")
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    with LLMServer("Noted", "Try an apple") as server, names["memory"]:
+        client = OpenAI(base_url=server.url, api_key="unused")
+        assert names["chat"](client, "I'm allergic to peanuts", "ana", "monday") == "Noted"
+        assert names["chat"](client, "suggest a snack", "ana", "friday") == "Try an apple"
+        names["chat"](client, "suggest a snack", "ben", "friday")
+    assert ["peanuts" in request["messages"][0]["content"] for request in server.requests] == [False, True, False]
 
 
 def test_async_memory_has_every_method():

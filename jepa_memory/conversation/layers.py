@@ -16,6 +16,8 @@ CORRECTS = "corrects"  # the signal of a hit that replaced what a message in the
 
 @dataclass(frozen=True, kw_only=True)
 class Layers:
+    """All that may enter a prompt, before the budget is applied. A rule of `ContextPolicy` rewrites it."""
+
     buffer: Sequence[Record] = ()  # the session's last messages, oldest first
     session_summary: str = ""
     daily: Sequence[Record] = ()  # summaries of recent days
@@ -43,6 +45,10 @@ class ContextPolicy:
     days: int = 5
 
     def __post_init__(self) -> None:
+        if not isinstance(self.weights, Mapping):
+            raise InputError('weights must be a dict, such as {"daily": 0}.')
+        if not (isinstance(self.rules, Sequence) and all(map(callable, self.rules))):
+            raise InputError("rules must be a list of functions, each from Layers to Layers.")
         for layer, weight in self.weights.items():
             if layer not in WEIGHTS:
                 raise InputError(f"There is no layer called {layer!r}. Choose from {', '.join(WEIGHTS)}.")

@@ -29,16 +29,14 @@ _LONGEST_WAIT = 3.0  # somebody is waiting for the reply, and every caller has a
 
 
 class LLM:
-    """`timeout` is the longest wait, in seconds, for a whole answer or for the next piece of a stream."""
+    """A chat model on any OpenAI-compatible server. The address has no default, so a key goes only where it is sent.
 
-    def __init__(
-        self,
-        *,
-        base_url: str = OPENROUTER,
-        model: str = DEFAULT_MODEL,
-        api_key: str | None = None,
-        timeout: float = _TIMEOUT,
-    ) -> None:
+    `timeout` is the longest wait, in seconds, for a whole answer or for the next piece of a stream.
+    """
+
+    def __init__(self, *, base_url: str, model: str, api_key: str | None = None, timeout: float = _TIMEOUT) -> None:
+        if not (isinstance(base_url, str) and isinstance(model, str) and isinstance(api_key, str | None)):
+            raise InputError("The LLM's base_url, model and api_key must be strings.")
         self.base_url = base_url.strip().rstrip("/")
         self.host = _host(self.base_url)
         self.model = model
@@ -46,7 +44,7 @@ class LLM:
         self._key = (api_key or "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("The LLM's API key holds a character that no key has. Copy it again.")
-        if not 0 < timeout <= 86400:
+        if not (isinstance(timeout, int | float) and 0 < timeout <= 86400):
             raise InputError("The LLM's timeout must be a positive number of seconds, at most a day.")
 
     @classmethod
@@ -72,6 +70,7 @@ class LLM:
         return f"LLM({self.model} at {self.host})"
 
     def complete(self, messages: Messages) -> str:
+        """The text of the reply to messages in OpenAI's form."""
         return "".join(self._ask(messages, {})).strip()
 
     def stream(self, messages: Messages) -> Iterator[str]:

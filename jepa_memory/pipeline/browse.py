@@ -23,6 +23,7 @@ class Filter:
     since: datetime | None = None
     until: datetime | None = None
     retired: bool = False  # whether retired records pass too
+    without: frozenset[str] = frozenset()  # ids
 
     @classmethod
     def of(
@@ -50,6 +51,7 @@ class Filter:
     def passes(self, record: Record) -> bool:
         return (
             (self.retired or record.until is None)
+            and record.id not in self.without
             and self.category in (None, record.category)
             and self.session in (None, record.session)
             and (self.tag is None or self.tag in record.tags)
@@ -60,8 +62,9 @@ class Filter:
     @property
     def keep(self) -> Callable[[Record], bool] | None:
         """None when only retired records are left out, which retrieval does without a call for each record."""
-        narrowed = self.retired or self.category or self.tag or self.session or self.since or self.until
-        return self.passes if narrowed else None
+        if self.retired or self.category or self.tag or self.session or self.since or self.until:
+            return self.passes
+        return (lambda record: record.until is None and record.id not in self.without) if self.without else None
 
 
 def get(workspace: Workspace, id: str, user: str) -> Record:

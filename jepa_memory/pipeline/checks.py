@@ -10,7 +10,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from jepa_memory.errors import InputError
-from jepa_memory.records import in_utc
+from jepa_memory.records import Record, in_utc
 from jepa_memory.settings import MAX_BATCH, MAX_NAME, MAX_TAGS, MAX_TEXT
 
 Moment = datetime | date | str
@@ -33,7 +33,10 @@ def statement(value: object, what: str) -> str:
 
 
 def name(value: object, what: str) -> str:
-    if not isinstance(value, str) or not value.strip() or len(value) > MAX_NAME or _UNSTORABLE.search(value):
+    if not isinstance(value, str):
+        remedy = " Give its .id." if isinstance(value, Record) else ""
+        raise InputError(f"{what} must be a string, not {type(value).__name__}.{remedy}")
+    if not value.strip() or len(value) > MAX_NAME or _UNSTORABLE.search(value):
         raise InputError(f"{what} must be a string of 1 to {MAX_NAME} valid characters.")
     return value
 
@@ -52,7 +55,7 @@ def items(value: object, what: str, limit: int = MAX_BATCH) -> list[Any]:
 
 def names(value: object, what: str, limit: int = MAX_BATCH) -> tuple[str, ...]:
     """A lone string counts as a list of one, never as its letters."""
-    if isinstance(value, str):
+    if isinstance(value, str | Record):
         return (name(value, what),)
     given = items(() if value is None else value, what, limit)
     return tuple(dict.fromkeys(name(item, f"Each of {what}") for item in given))

@@ -8,7 +8,7 @@ import numpy as np
 
 from jepa_memory.encoders import Array
 from jepa_memory.pipeline.browse import Filter
-from jepa_memory.pipeline.search import LOGGED_TEXT, rank, read_query
+from jepa_memory.pipeline.search import LOGGED_TEXT, encode_query, rank, read_query
 from jepa_memory.pipeline.workspace import Workspace
 from jepa_memory.records import Hit, Record
 from jepa_memory.retrieval import Query, predicted
@@ -60,7 +60,7 @@ def preview(
     history: Sequence[str] = (),
 ) -> Preview:
     """What `search` returns. A page asks again at every click, which would crowd real retrievals out of the log."""
-    query = Query.encode(workspace.encoder, read_query(text), [*map(read_query, history)], workspace.now())
+    query = encode_query(workspace, user, read_query(text), [*map(read_query, history)])
     with workspace.read(user, query.text[:LOGGED_TEXT]) as reading:
         hits = {retriever: rank(reading, query, wanted, k, retriever, None) for retriever in retrievers}
         return Preview(hits=hits, marks=reading.corrections)

@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from jepa_memory.encoders import Array, Encoder
 from jepa_memory.errors import CheckpointError
 from jepa_memory.pipeline import checks, labelling
 from jepa_memory.pipeline.background import logger
@@ -51,20 +48,5 @@ def _cases(workspace: Workspace, user: User) -> tuple[str, list[Case]]:
     with workspace.read(user.name) as reading:
         index, epoch = reading.view.index, reading.view.state.epoch
         stored = {record.document: index.vector(record.id) for record in user.memories if index.get(record.id)}
-    return epoch, prepare([user], _Stored(workspace.encoder, stored))
-
-
-class _Stored(Encoder):
-    """Spares encoding again what the store already holds."""
-
-    def __init__(self, inner: Encoder, documents: dict[str, Array]) -> None:
-        super().__init__(inner.spec)
-        self._inner, self._documents = inner, documents
-
-    def encode(self, texts: Sequence[str]) -> Array:
-        return self._inner.encode(texts)
-
-    def documents(self, texts: Sequence[str]) -> Array:
-        new = [text for text in texts if text not in self._documents]
-        vectors = self._documents | dict(zip(new, self._inner.documents(new), strict=True))
-        return np.stack([vectors[text] for text in texts])
+    with workspace.encoder.reusing(stored):
+        return epoch, prepare([user], workspace.encoder)

@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from jepa_memory.conversation.packing import PREFACE
 from jepa_memory.errors import InputError
@@ -12,7 +12,14 @@ from jepa_memory.pipeline import checks
 from jepa_memory.records import Record
 from jepa_memory.store.rows import digest
 
-Message = Mapping[str, Any]
+
+class Model(Protocol):
+    """An object of the openai SDK."""
+
+    def model_dump(self) -> dict[str, Any]: ...
+
+
+Message = Mapping[str, Any] | Model
 
 _ROLES = {"developer": "system", "function": "tool"} | {role: role for role in ("user", "assistant", "system", "tool")}
 _ATTACHMENTS = {"image_url": "[image]", "input_image": "[image]", "input_audio": "[audio]", "file": "[file]"}
@@ -37,7 +44,9 @@ def without_recall(text: str) -> str:
 
 def read_messages(messages: Message | Iterable[Message], session: str | None) -> list[Record]:
     """`at` is None where the caller gave no time, and `text` is empty where there is nothing to store."""
-    given = [messages] if isinstance(messages, Mapping) else checks.items(messages, "messages")
+    if isinstance(messages, str):
+        raise InputError('messages must be like [{"role": "user", "content": "Hello"}]. To store a fact, use add.')
+    given = [messages] if isinstance(_plain(messages), Mapping) else checks.items(messages, "messages")
     return [read_message(message, f"messages[{position}]", session) for position, message in enumerate(given)]
 
 
@@ -81,9 +90,7 @@ def stored_digest(user: str, record: Record) -> str:
 
 
 def read_message(message: Any, what: str, session: str | None) -> Record:
-    if hasattr(message, "model_dump"):  # a reply from the openai SDK, as it is
-        message = message.model_dump()
-    if not isinstance(message, Mapping):
+    if not isinstance(message := _plain(message), Mapping):
         raise InputError(f'{what} must be a message such as {{"role": "user", "content": "Hello"}}.')
     if not {"content", "tool_calls", "function_call", "refusal"} & message.keys():
         raise InputError(f'{what} has no "content". Put its text under that key.')
@@ -100,6 +107,11 @@ def read_message(message: Any, what: str, session: str | None) -> Record:
     )
 
 
+def _plain(value: Any) -> Any:
+    """The SDK's objects come as whole messages, and inside dicts as parts and tool calls."""
+    return value.model_dump() if hasattr(value, "model_dump") else value
+
+
 def _content(content: object, what: str) -> list[str]:
     if content is None or isinstance(content, str):
         return [content or ""]
@@ -109,15 +121,15 @@ def _content(content: object, what: str) -> list[str]:
 
 
 def _part(part: object, what: str) -> str:
-    if isinstance(part, Mapping):
+    if isinstance(part := _plain(part), Mapping):
         part = part.get("text") or part.get("refusal") or _ATTACHMENTS.get(str(part.get("type")), "")
     return checks.text(part, what)
 
 
-def _calls(message: Message, what: str) -> list[str]:
+def _calls(message: Mapping[str, Any], what: str) -> list[str]:
     calls = checks.items(message.get("tool_calls") or (), f"The tool calls of {what}")
     lines = []
-    for call in filter(None, [*calls, message.get("function_call")]):
+    for call in map(_plain, filter(None, [*calls, message.get("function_call")])):
         function = (call.get("function") or call.get("custom") or call) if isinstance(call, Mapping) else None
         if not isinstance(function, Mapping):
             raise InputError(

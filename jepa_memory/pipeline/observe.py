@@ -19,10 +19,12 @@ from jepa_memory.store import Stored, Tables
 
 @dataclass(frozen=True, kw_only=True)
 class Observed:
+    """What `observe` stored, and how the facts changed."""
+
     messages: list[Record]  # one for each message given, in order
     facts: list[Record] = field(default_factory=list)  # the new ones
-    reinforced: list[Record] = field(default_factory=list)
-    superseded: list[Record] = field(default_factory=list)
+    reinforced: list[Record] = field(default_factory=list)  # known facts that were said again
+    superseded: list[Record] = field(default_factory=list)  # those that no longer hold
     notices: tuple[str, ...] = ()
     added: int = 0  # how many of the messages were new
 
@@ -40,8 +42,9 @@ def observe(
 
 def extract_later(workspace: Workspace, message: Record, user: str) -> Observed:
     """The rest of `observe`, for a message that was stored without extraction."""
-    drafts, notices = _extract(workspace, [message])
-    vectors = _embedded(workspace, [draft.record for draft in drafts])
+    with workspace.encoder.reusing({}):
+        drafts, notices = _extract(workspace, [message])
+        vectors = _embedded(workspace, [draft.record for draft in drafts])
     with workspace.edit(user) as edit:
         # Meanwhile it may have been erased, or another process may have been quicker.
         due = edit.view.index.get(message.id) == message and message.id not in edit.view.stated
@@ -67,8 +70,9 @@ def keep_messages(
         known = _known(tables, given, now, marks)
     # The slow steps come before the transaction, so that they keep no other writer waiting.
     fresh = [replace(message, at=message.at or now) for message in given if message.id not in known]
-    drafts, notices = _extract(workspace, fresh) if extract else ([], [])
-    vectors = _embedded(workspace, fresh + [draft.record for draft in drafts])
+    with workspace.encoder.reusing({}):  # extraction encodes a fact too, to find its category
+        drafts, notices = _extract(workspace, fresh) if extract else ([], [])
+        vectors = _embedded(workspace, fresh + [draft.record for draft in drafts])
     with workspace.edit(user) as edit:
         known |= _known(edit.tables, given, now, marks)  # another writer may have had the same messages
         fresh = [message for message in fresh if message.id not in known]

@@ -17,6 +17,7 @@ from jepa_memory.training.data.dataset import Query, User
 # How far each origin is trusted, the user's own word most.
 WEIGHTS = {"feedback": 1.0, "used": 0.5, "judged": 0.5, "generated": 0.3, "source": 0.2}
 
+_GIVEN = ("feedback", "used", "judged", "generated")  # those that a caller may name; links are the store's own
 _CONFIRMING = ("feedback", "used")  # origins that show a fact to have been useful
 
 
@@ -33,7 +34,7 @@ def feedback(
     good, bad = checks.names(relevant, "relevant"), checks.names(irrelevant, "irrelevant")
     if not set(good).isdisjoint(bad):
         raise InputError("An id is both relevant and irrelevant. Give it once.")
-    weight, now = WEIGHTS[checks.choice(origin, "origin", WEIGHTS)], workspace.now()
+    weight, now = WEIGHTS[checks.choice(origin, "origin", _GIVEN)], workspace.now()
     turns = None if history is None else tuple(turn[:LOGGED_TEXT] for turn in read_history(history))
     with workspace.read(user) as reading:
         for id in good + bad:
@@ -85,7 +86,6 @@ def _labelled(pairs: Sequence[Pair]) -> list[Query]:
                 Query(
                     text=best.query,
                     relevant=tuple(pair.id for pair in good),
-                    irrelevant=tuple(pair.id for pair in verdicts.values() if not pair.relevant),
                     history=best.history,
                     at=best.at,
                     weight=best.weight,

@@ -16,6 +16,7 @@ from jepa_memory.store import Retrieval, State
 
 LOGGED_TEXT = 2000  # characters of a query or an earlier turn; more than an encoder reads
 _LOGGED_HITS = 50
+_RECENT = 200  # the last messages, among which a query's earlier turns are looked for
 
 
 def search(
@@ -31,7 +32,7 @@ def search(
     checks.name(user, "user")
     k, retriever = checks.count(k, "k", MAX_K), checks.choice(retriever, "retriever", RETRIEVERS)
     min_score = None if min_score is None else checks.number(min_score, "min_score")
-    query = Query.encode(workspace.encoder, read_query(text), read_history(history), workspace.now())
+    query = encode_query(workspace, user, read_query(text), read_history(history))
     with workspace.read(user, query.text[:LOGGED_TEXT]) as reading:
         hits, state = rank(reading, query, wanted, k, retriever, min_score), reading.view.state
     log(workspace, user, state, query, hits)
@@ -40,6 +41,17 @@ def search(
 
 def read_query(text: object) -> str:
     return mask(checks.text(text, "query"))
+
+
+def encode_query(workspace: Workspace, user: str, text: str, history: Sequence[str]) -> Query:
+    """Earlier turns were stored a moment ago as a rule, and their vectors with them."""
+    if not history:
+        return Query.encode(workspace.encoder, text, now=workspace.now())
+    with workspace.read(user) as reading:
+        index = reading.view.index
+        stored = {m.document: index.vector(m.id) for m in index.records("message")[-_RECENT:] if m.document in history}
+    with workspace.encoder.reusing(stored):
+        return Query.encode(workspace.encoder, text, history, workspace.now())
 
 
 def rank(reading: Reading, query: Query, wanted: Filter, k: int, retriever: str, floor: float | None) -> list[Hit]:

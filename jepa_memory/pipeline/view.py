@@ -11,7 +11,7 @@ from jepa_memory.extraction import profile_fields
 from jepa_memory.records import Record
 from jepa_memory.retrieval import Index
 from jepa_memory.store import State, Stored, Tables
-from jepa_memory.store.rows import Span
+from jepa_memory.store.rows import Span, query_digest
 
 CONDENSED = "condensed"  # the role of a fact that stands for several others
 SESSION, DAY = "session", "daily"  # the roles of summaries
@@ -20,6 +20,7 @@ Scope = tuple[str, str | None]  # what a summary is of: its role, with the sessi
 
 _LARGE_LOAD = 10_000  # writes to catch up with; from here on it pays to count first, and make room once
 _LINK_BYTES = 300  # about what an entry of the mappings below takes
+_LEEWAY = 4  # characters by which two spellings of one message may differ in length
 
 
 def day_of(record: Record) -> str:
@@ -113,6 +114,19 @@ class View:
     def folded(self) -> set[str]:
         """Facts that a condensed one stands for. They stay current and searchable, but are not listed."""
         return {source for fact in self.condensed.values() for source in fact.sources}
+
+    def exchanges(self, text: str) -> Iterator[str]:
+        """The user's messages that say this, but for case and the closing mark, and the replies that followed them."""
+        wanted, lengths = query_digest(text), range(len(text) - _LEEWAY, len(text) + _LEEWAY + 1)
+        near = (message for message in self.index.records("message") if len(message.text) in lengths)
+        copies = [message for message in near if message.role == "user" and query_digest(message.text) == wanted]
+        ids = {message.id for message in copies}
+        for session in {message.session for message in copies}:
+            inside = False
+            for id in self.sessions[session]:
+                inside = id in ids or (inside and self[id].role != "user")
+                if inside:
+                    yield id
 
     def profile(self) -> dict[str, Any]:
         """Reading a fact is slow, so the profile is built again only when the facts that it draws on have changed."""

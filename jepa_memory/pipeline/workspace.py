@@ -1,15 +1,16 @@
 """The parts that every step of the pipeline works with, and the two ways to reach a user's records."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
 
 from jepa_memory.conversation import ContextPolicy
 from jepa_memory.encoders import Array, Encoder
+from jepa_memory.encoders.reuse import ReusingEncoder
 from jepa_memory.errors import InputError
 from jepa_memory.extraction import ExtractionSettings, Extractor
 from jepa_memory.llm import LLM
@@ -78,7 +79,7 @@ class Edit:
 class Workspace:
     def __init__(
         self,
-        path: Any,
+        db: str | os.PathLike[str] | None,
         *,
         checkpoint: CheckpointChoice,
         encoder: EncoderChoice,
@@ -89,7 +90,7 @@ class Workspace:
         log: bool,
         external: External | None,
     ) -> None:
-        _require(llm is None or hasattr(llm, "json"), "llm must be an LLM or None.")
+        _require(isinstance(llm, LLM | None), "llm must be None, or jepa_memory.LLM(base_url=..., model=...).")
         _require(clock is None or callable(clock), "clock must be a function that returns a datetime.")
         _require(isinstance(extraction, ExtractionSettings | None), "extraction must be an ExtractionSettings.")
         _require(isinstance(policy, ContextPolicy | None), "policy must be a ContextPolicy.")
@@ -101,10 +102,10 @@ class Workspace:
         self.background = Background()
         self.cache = Cache(cache_bytes())
         self._clock = clock
-        self.store = open_store(default_db() if path is None else path)
+        self.store = open_store(default_db() if db is None else db)
         try:
             self.checkpoints = Checkpoints(self.store, checkpoint, encoder)
-            self.encoder = self.checkpoints.encoder
+            self.encoder = ReusingEncoder(self.checkpoints.encoder)
             self.extractor = Extractor(self.encoder, extraction or ExtractionSettings(), llm)
         except BaseException:
             self.store.close()

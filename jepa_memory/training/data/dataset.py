@@ -19,7 +19,6 @@ class Query:
     answer: str | None = None  # the reference, where answers are marked
     weight: float = 1.0
     origin: str | None = None  # of a logged query: feedback, used, judged, generated or source
-    irrelevant: tuple[str, ...] = ()  # memories that were marked as not needed
 
 
 @dataclass(frozen=True, kw_only=True)
