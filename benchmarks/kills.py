@@ -31,6 +31,7 @@ from jepa_memory.encoders.cache import cached
 from jepa_memory.pipeline import compression, doctor
 from jepa_memory.pipeline.checkpoints import shipped
 from jepa_memory.store import EVERYONE, is_address, migrations, open_store
+from jepa_memory.store.database import Database
 from jepa_memory.store.store import connect
 
 Operation = Callable[[], list[str]]  # returns the ids of the records that it wrote
@@ -38,6 +39,9 @@ Operation = Callable[[], list[str]]  # returns the ids of the records that it wr
 
 class Condenser(LLM):
     """Stands in for an LLM, and keeps every word."""
+
+    def __init__(self) -> None:
+        """It has no server to name."""
 
     def json(self, messages: Any, schema: Any) -> dict[str, str]:
         parts = re.split(r"Group (\d+):\n", messages[-1]["content"])[1:]
@@ -122,10 +126,12 @@ class Migration(Scenario):
     """Each operation applies a made-up migration that adds a table and rewrites every record."""
 
     def prepare(self, number: int) -> Operation:
+        def rewrite(_database: Database, connection: Any) -> None:
+            connection.execute(f"CREATE TABLE {self.user}_{number} (id TEXT)")
+            connection.execute("UPDATE records SET category = ?", (f"{self.user}_{number}",))
+
         def migrate() -> list[str]:
-            migrations.MIGRATIONS.append(
-                f"CREATE TABLE {self.user}_{number} (id TEXT); UPDATE records SET category = '{self.user}_{number}'"
-            )
+            migrations.MIGRATIONS.append(rewrite)
             migrations.migrate(self.workspace.store.database)
             return []
 
@@ -145,16 +151,20 @@ SCENARIOS = (Add, Observe, Promotion, Migration, Compression)
 RELEASED = len(migrations.MIGRATIONS)
 
 
+def know(format: int) -> None:
+    migrations.MIGRATIONS[RELEASED:] = [lambda *_: None] * (format - RELEASED)
+
+
 def opened(location: str) -> Memory:
     """Once the killed writer's commit has settled, and as a release would that knows the store's migrations."""
     with closing(connect(location)) as database, database.migrating() as connection:
         ((format,),) = connection.execute("SELECT value FROM jepa_memory WHERE name = 'format'")
-    migrations.MIGRATIONS[RELEASED:] = [""] * (int(format) - RELEASED)
+    know(int(format))
     return Memory(location, llm=None)
 
 
-def write(kind: type[Scenario], location: str, user: str, known: list[str], pipe: Connection) -> None:
-    migrations.MIGRATIONS[:] = known
+def write(kind: type[Scenario], location: str, user: str, format: int, pipe: Connection) -> None:
+    know(format)
     # With the vectors cached, the time goes to the store, and so do the kills.
     scenario = kind(Memory(location, llm=None, encoder=cached(load_encoder(EncoderSpec()))), user)
     database = scenario.workspace.store.database
@@ -185,7 +195,7 @@ def kill(kind: type[Scenario], location: str, user: str, chance: random.Random) 
         ["jepa_memory.memory", "typer"] + ["jepa_memory.store.postgres"] * is_address(location)
     )
     ours, theirs = processes.Pipe(duplex=False)
-    writer = processes.Process(target=write, args=(kind, location, user, migrations.MIGRATIONS, theirs))
+    writer = processes.Process(target=write, args=(kind, location, user, len(migrations.MIGRATIONS), theirs))
     writer.start()
     theirs.close()
     events = []

@@ -3,6 +3,7 @@
 import os
 import secrets
 from contextlib import closing, contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -12,6 +13,7 @@ from jepa_memory.store import open_store
 from jepa_memory.store.tables import TABLES
 
 SERVER = os.environ.get("JEPA_MEMORY_TEST_POSTGRES", "")
+FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1" / "store.db"  # `fill` wrote it; never write it again
 
 
 def sql(url, statement, *parameters):

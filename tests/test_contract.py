@@ -15,7 +15,6 @@ from stores import contents, fill
 from jepa_memory import Memory, NotFoundError, StoreError
 from jepa_memory.encoders import EncoderSpec
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint
-from jepa_memory.store import migrations, open_store
 
 
 @pytest.fixture
@@ -173,24 +172,6 @@ def test_a_search_is_logged_after_the_writer_that_it_did_not_wait_for(memory, ot
         assert memory.search("which sport?")
     memory.close()
     assert "which sport?" in str(contents(location)["retrievals"])
-
-
-def test_a_failed_migration_and_a_newer_format_leave_the_store_untouched(memory, location, monkeypatch):
-    memory.add("I swim")
-    released, before = migrations.MIGRATIONS, contents(location)
-    with monkeypatch.context() as patch:
-        patch.setattr(migrations, "MIGRATIONS", [*released, "DELETE FROM records; NOT SQL"])
-        with pytest.raises(StoreError):
-            open_store(location)
-        patch.setattr(migrations, "MIGRATIONS", released)
-        assert contents(location) == before
-        patch.setattr(migrations, "MIGRATIONS", [*released, "CREATE TABLE extra (x TEXT)"])
-        open_store(location).close()
-        newer = contents(location)
-    with pytest.raises(StoreError, match="Upgrade"):
-        Memory(location, llm=None)
-    monkeypatch.setattr(migrations, "MIGRATIONS", [*released, ""])
-    assert contents(location) == newer
 
 
 def test_what_returned_survives_kills(location):

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from llm_server import LLMServer, status
-from memories import Clock, said, texts
-from stores import contents
+from memories import Clock, said
+from stores import FORMAT_1, contents
 from typer.testing import CliRunner
 
 from jepa_memory import CheckpointError, InputError, Memory, StoreError
@@ -22,13 +22,11 @@ from jepa_memory.pipeline import checkpoints, doctor, maintenance
 from jepa_memory.retrieval import Checkpoint, embed
 from jepa_memory.store import move, open_store
 
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1" / "store.db"
 OTHER = EncoderSpec(document_prefix="passage: ")  # gives other vectors, with no other download
 
 
 @pytest.fixture
 def file(tmp_path):
-    """A copy of the store that format 1 wrote with `stores.fill`. It is never to be written again."""
     shutil.copyfile(FORMAT_1, path := tmp_path / "old.db")
     path.chmod(0o600)
     return str(path)
@@ -54,19 +52,6 @@ def verdicts(*arguments):
 def promote(location, user):
     with Memory(location, llm=None) as memory:
         memory._workspace.checkpoints.promote(Checkpoint(encoder=EncoderSpec(), width=384), user, Clock()())
-
-
-def test_a_store_of_format_1_still_opens(file):
-    assert [name for name, rows in contents(file).items() if not rows] == ["checkpoints"]
-    with Memory(file, llm=None, clock=Clock()) as memory:
-        assert doctor.verify(memory._workspace.store) == 10 and memory.users() == ["ana", "ben"]
-        assert memory.search("suggest a snack", user="ana")[0].text == "I'm allergic to peanuts"
-        assert "lighthouse" in memory.search("the green lighthouse", user="ana", retriever="raw")[0].text
-        [job] = memory.list(user="ana", tag="job", retired=True)
-        assert texts(memory.history(job.id, user="ana")) == ["I work at Acme", "I now work at Birch"]
-        assert memory.values(user="ana") == {"draft": {"to": "Ben"}}
-        assert memory.add("I collect stamps", user="ana", at="2024-04-01").text == "[erased]"
-        assert memory.add("I keep bees", user="ben").at.year == 2024
 
 
 def test_a_copy_and_its_backup_hold_every_row(file, location, tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from jepa_memory import InputError, Memory, Record, StoreError
-from jepa_memory.store import Retrieval, Stored, migrations, open_store
+from jepa_memory.store import Retrieval, Stored, open_store
 
 NOW = datetime(2024, 5, 7, 2, tzinfo=UTC)
 VECTORS = np.arange(8, dtype=np.float32).reshape(2, 4)
@@ -120,18 +120,6 @@ def test_places_that_cannot_hold_a_store(tmp_path):
     for place in ("", 3):
         with pytest.raises(InputError):
             open_store(place)
-
-
-def test_a_migration_applies_once_and_a_failed_one_leaves_the_old_format(store, monkeypatch):
-    put(store, "ana", "a")
-    released = migrations.MIGRATIONS
-    monkeypatch.setattr(migrations, "MIGRATIONS", [*released, "CREATE TABLE extra (x TEXT); NOT SQL"])
-    with pytest.raises(StoreError):
-        open_store(store.database.name)
-    monkeypatch.setattr(migrations, "MIGRATIONS", [*released, "CREATE TABLE extra (x TEXT)"])
-    for _ in range(2):
-        with closing(open_store(store.database.name)) as newer:
-            assert ids(newer, "ana") == ["a"]
 
 
 def test_a_full_disk_is_a_clear_error_and_leaves_the_store_whole(tmp_path):

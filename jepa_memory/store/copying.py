@@ -5,6 +5,7 @@ from typing import Any
 
 from jepa_memory.errors import StoreError
 from jepa_memory.store.database import Connection, Database
+from jepa_memory.store.migrations import require_known
 from jepa_memory.store.tables import EVERYONE, TABLES, Tables
 
 _VECTORS = [("vectors", "passages"), ("next_vectors", "next_passages")]  # each column with the one that counts its rows
@@ -13,6 +14,8 @@ _VECTORS = [("vectors", "passages"), ("next_vectors", "next_passages")]  # each 
 def copy(source: Database, target: Database) -> tuple[int, int]:
     """Both must have the latest format. Returns the numbers of users and records."""
     with source.reading() as old, target.migrating() as new:
+        require_known(source, old)
+        require_known(target, new)
         if Tables(target, new, EVERYONE).users() or list(new.execute("SELECT 1 FROM checkpoints LIMIT 1")):
             raise StoreError(f"{target.name} already holds memories or checkpoints. Copy into an empty store.")
         for table in ("users", "jepa_memory"):  # opening a store fills these

@@ -11,7 +11,7 @@ PATIENCE = 120.0  # seconds that a write waits for others
 
 
 class Connection(Protocol):
-    """Runs SQL with `?` placeholders. A result is iterated over, as tuples."""
+    """Runs SQL with `?` placeholders. A result is a DB-API cursor."""
 
     def execute(self, sql: str, parameters: Sequence[Any] = ..., /) -> Any: ...
 

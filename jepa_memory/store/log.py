@@ -7,6 +7,7 @@ from collections import deque
 
 from jepa_memory.errors import StoreError
 from jepa_memory.store.database import Database
+from jepa_memory.store.migrations import require_known
 from jepa_memory.store.rows import Retrieval
 from jepa_memory.store.tables import Tables
 
@@ -38,6 +39,7 @@ class Log:
             entries = [self._waiting.popleft() for _ in range(len(self._waiting))]
             try:
                 with self._database.writing(_WAIT) as connection:
+                    require_known(self._database, connection)
                     # In order of user, so that two processes cannot each hold a row that the other wants.
                     for user, retrieval, epoch in sorted(entries, key=lambda entry: entry[0]):
                         Tables(self._database, connection, user).log(retrieval, epoch)

@@ -1,11 +1,17 @@
-"""Numbered migrations. A store's format is the number that it has had; a released one is never edited."""
+"""Numbered migrations. A store's format is the number that it has had; a released one is never edited.
+
+A migration is a function, so it can rewrite rows in Python. It must do its own SQL, since `Tables` speaks only the
+latest format. A new table needs an `owner` column and a place in `TABLES`, or erasing a user would miss it.
+"""
+
+from collections.abc import Callable
 
 from jepa_memory.errors import StoreError
 from jepa_memory.store.database import Connection, Database
 
 # Times are ISO 8601 in UTC with microseconds, so they sort as text. Lists and mappings are JSON.
 # A record's `next_vectors` are those of the encoder that the store is being moved to.
-_FIRST = """
+_FIRST_TABLES = """
 CREATE TABLE jepa_memory (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE users (owner TEXT PRIMARY KEY, epoch TEXT NOT NULL, revision BIGINT NOT NULL, logged BIGINT NOT NULL);
 CREATE TABLE records (
@@ -38,7 +44,13 @@ CREATE TABLE checkpoints (
 )
 """
 
-MIGRATIONS = [_FIRST]
+
+def _first(database: Database, connection: Connection) -> None:
+    for statement in _FIRST_TABLES.format(**database.types).split(";"):
+        connection.execute(statement)
+
+
+MIGRATIONS: list[Callable[[Database, Connection], object]] = [_first]
 
 
 def migrate(database: Database) -> None:
@@ -47,24 +59,33 @@ def migrate(database: Database) -> None:
             return
     with database.migrating() as connection:
         for migration in MIGRATIONS[_format(database, connection) :]:  # another process may have been quicker
-            for statement in migration.format(**database.types).split(";"):
-                connection.execute(statement)
+            migration(database, connection)
         connection.execute(
             "INSERT INTO jepa_memory VALUES ('format', ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
             (str(len(MIGRATIONS)),),
         )
 
 
-def _format(database: Database, connection: Connection) -> int:
-    if not (tables := database.table_names(connection)):
-        return 0
-    query = "SELECT value FROM jepa_memory WHERE name = 'format'"
-    found = [value for (value,) in connection.execute(query)] if "jepa_memory" in tables else []
+def require_known(database: Database, connection: Connection) -> int:
+    """The store's format. Ask in each transaction: a newer release may migrate a store that this one has open."""
+    found = [value for (value,) in connection.execute("SELECT value FROM jepa_memory WHERE name = 'format'")]
     if not found or not found[0].isdecimal():
-        raise StoreError(f"{database.name} is not a jepa-memory store. Choose another path.")
+        raise _foreign(database)
     if int(found[0]) > len(MIGRATIONS):
         raise StoreError(
             f"{database.name} has format {found[0]}, and this version reads up to {len(MIGRATIONS)}. "
             "Upgrade jepa-memory."
         )
     return int(found[0])
+
+
+def _format(database: Database, connection: Connection) -> int:
+    if not (tables := database.table_names(connection)):
+        return 0
+    if "jepa_memory" not in tables:
+        raise _foreign(database)
+    return require_known(database, connection)
+
+
+def _foreign(database: Database) -> StoreError:
+    return StoreError(f"{database.name} is not a jepa-memory store. Choose another path.")

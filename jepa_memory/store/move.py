@@ -8,6 +8,7 @@ from jepa_memory.encoders import Array, EncoderSpec
 from jepa_memory.errors import StoreError
 from jepa_memory.records import Record
 from jepa_memory.store.database import PATIENCE, Connection, Database
+from jepa_memory.store.migrations import require_known
 from jepa_memory.store.rows import RECORD_COLUMNS, from_columns
 from jepa_memory.store.tables import EVERYONE, Tables
 
@@ -65,7 +66,7 @@ class Move:
             )
             connection.execute("DELETE FROM jepa_memory WHERE name IN ('encoder', ?)", (NEXT_ENCODER,))
             connection.execute("INSERT INTO jepa_memory VALUES ('encoder', ?)", (self._target,))
-            return len(list(connection.execute("DELETE FROM checkpoints RETURNING id")))
+            return int(connection.execute("DELETE FROM checkpoints").rowcount)
 
     def _stage(self, connection: Connection, user: str, records: list[Record], vectors: list[Array]) -> None:
         """A record whose text has been redacted since it was read stays waiting."""
@@ -78,6 +79,7 @@ class Move:
         )
 
     def _is_current(self, connection: Connection) -> bool:
+        require_known(self._database, connection)
         return Tables(self._database, connection, EVERYONE).setting(NEXT_ENCODER) == self._target
 
     def _require_current(self, connection: Connection) -> None:

@@ -47,11 +47,15 @@ class _Connection:
         self._raw = raw
 
     def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Any:
-        return self._raw.execute(sql.replace("?", "%s"), parameters, binary=True)
+        return self._raw.execute(_in_dialect(sql), parameters, binary=True)
 
     def executemany(self, sql: str, parameters: Iterable[Sequence[Any]], /) -> None:
         if rows := list(parameters):
-            self._raw.cursor().executemany(sql.replace("?", "%s"), rows)
+            self._raw.cursor().executemany(_in_dialect(sql), rows)
+
+
+def _in_dialect(sql: str) -> str:
+    return sql.replace("%", "%%").replace("?", "%s")
 
 
 class Postgres(Database):

@@ -11,7 +11,7 @@ from jepa_memory.encoders import EncoderSpec
 from jepa_memory.errors import InputError, StoreError
 from jepa_memory.store.database import PATIENCE, Database
 from jepa_memory.store.log import Log
-from jepa_memory.store.migrations import migrate
+from jepa_memory.store.migrations import migrate, require_known
 from jepa_memory.store.sqlite import SQLite
 from jepa_memory.store.tables import EVERYONE, Tables
 
@@ -36,12 +36,14 @@ class Store:
     @contextmanager
     def reading(self, user: str) -> Iterator[Tables]:
         with self.database.reading() as connection:
+            require_known(self.database, connection)
             yield Tables(self.database, connection, user)
 
     @contextmanager
     def writing(self, user: str) -> Iterator[Tables]:
         """All of it is stored or none, and the user's writers take turns."""
         with self.database.writing(PATIENCE) as connection:
+            require_known(self.database, connection)
             tables = Tables(self.database, connection, user)
             tables.claim()
             yield tables

@@ -1,4 +1,7 @@
-"""Every statement about one user, inside one transaction. Each names the owner, so nothing crosses users."""
+"""Every statement about one user, inside one transaction. Each names the owner, so nothing crosses users.
+
+The SQL must run on PostgreSQL and on SQLite 3.24. RETURNING came in 3.35, which Red Hat's version 9 still lacks.
+"""
 
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
@@ -61,7 +64,8 @@ class Tables:
     def claim(self) -> None:
         """Create the user if need be, and keep their other writers out until the transaction ends."""
         self._run(
-            "INSERT INTO users VALUES (?, ?, 0, 0) ON CONFLICT (owner) DO UPDATE SET revision = users.revision",
+            "INSERT INTO users (owner, epoch, revision, logged) VALUES (?, ?, 0, 0) "
+            "ON CONFLICT (owner) DO UPDATE SET revision = users.revision",
             secrets.token_hex(8),
         )
 
@@ -77,8 +81,8 @@ class Tables:
             self._run(f"DELETE FROM {table} WHERE owner = ?")
 
     def _revisions(self, count: int) -> range:
-        sql = "UPDATE users SET revision = revision + ? WHERE owner = ? RETURNING revision"
-        ((last,),) = self._connection.execute(sql, (count, self.owner))
+        self._connection.execute("UPDATE users SET revision = revision + ? WHERE owner = ?", (count, self.owner))
+        (last,) = self._one("SELECT revision FROM users WHERE owner = ?")
         return range(last - count + 1, last + 1)
 
     # Records
@@ -145,8 +149,11 @@ class Tables:
 
     def bury(self, tombstones: Iterable[tuple[str, str]]) -> None:
         """Each tombstone is a digest and the id of the record that had it."""
-        sql = "INSERT INTO tombstones VALUES (?, ?, ?) ON CONFLICT (owner, digest) DO UPDATE SET id = excluded.id"
-        self._each(sql, tombstones)
+        self._each(
+            "INSERT INTO tombstones (owner, digest, id) VALUES (?, ?, ?) "
+            "ON CONFLICT (owner, digest) DO UPDATE SET id = excluded.id",
+            tombstones,
+        )
 
     def tombstones(self) -> Iterator[tuple[str, str]]:
         return iter(self._run("SELECT digest, id FROM tombstones WHERE owner = ? ORDER BY digest"))
@@ -169,7 +176,8 @@ class Tables:
 
     def set_value(self, key: str, value: str, expires: datetime | None) -> None:
         self._revisions(1)
-        self._run("INSERT INTO key_values VALUES (?, ?, ?, ?)", key, time_column(expires), value)
+        sql = "INSERT INTO key_values (owner, name, expires, value) VALUES (?, ?, ?, ?)"
+        self._run(sql, key, time_column(expires), value)
 
     def delete_value(self, key: str, now: datetime) -> None:
         """Expired values go with it."""
@@ -179,14 +187,15 @@ class Tables:
 
     def log(self, retrieval: Retrieval, epoch: str) -> None:
         """Into a ring, and only if nothing was erased since the retrieval. It claims the user itself."""
-        claim = "UPDATE users SET logged = logged + 1 WHERE owner = ? AND epoch = ? RETURNING logged"
-        if (row := self._one(claim, epoch)) is not None:
+        if self._run("UPDATE users SET logged = logged + 1 WHERE owner = ? AND epoch = ?", epoch).rowcount:
+            (number,) = self._one("SELECT logged FROM users WHERE owner = ?")
             self._run(
-                "INSERT INTO retrievals VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (owner, slot) DO UPDATE SET number = "
-                "excluded.number, at = excluded.at, query = excluded.query, history = excluded.history, "
+                "INSERT INTO retrievals (owner, slot, number, at, query, history, candidates) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (owner, slot) DO UPDATE SET number = excluded.number, "
+                "at = excluded.at, query = excluded.query, history = excluded.history, "
                 "candidates = excluded.candidates",
-                row[0] % _LOG_LENGTH,
-                row[0],
+                number % _LOG_LENGTH,
+                number,
                 time_column(retrieval.at),
                 retrieval.query,
                 json_column(retrieval.history),
@@ -214,7 +223,8 @@ class Tables:
         """A later verdict on the same query and record replaces the earlier one of its origin."""
         last = self._last("pairs")
         self._each(
-            "INSERT INTO pairs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (owner, digest, origin, id) DO UPDATE "
+            "INSERT INTO pairs (owner, digest, id, origin, number, at, query, history, weight, relevant) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (owner, digest, origin, id) DO UPDATE "
             "SET number = excluded.number, at = excluded.at, history = excluded.history, weight = excluded.weight, "
             "relevant = excluded.relevant",
             (
@@ -251,7 +261,8 @@ class Tables:
 
     def promote(self, data: bytes, at: datetime) -> str:
         id, number = secrets.token_hex(8), self._last("checkpoints") + 1
-        self._run("INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?)", number, id, time_column(at), data)
+        sql = "INSERT INTO checkpoints (owner, number, id, at, data) VALUES (?, ?, ?, ?, ?)"
+        self._run(sql, number, id, time_column(at), data)
         self._run("DELETE FROM checkpoints WHERE owner = ? AND number <= ?", number - _CHECKPOINTS_KEPT)
         return id
 
