@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from llm_server import LLMServer
 from memories import Outside, opened, said, texts
 
-from jepa_memory import NotFoundError
+from jepa_memory import NotFoundError, StoreError
 from jepa_memory.pipeline.traces import cut, moved
 
 KINDS = ["fact", "message", "summary"]
@@ -97,6 +97,28 @@ def test_history_closes_over_an_erased_period(memory):
     assert texts(memory.history(first.id)) == [first.text, third.text]
     with pytest.raises(NotFoundError):
         memory.forget(second.id)
+
+
+def test_an_earlier_period_in_the_same_place_goes_too(memory, tmp_path):
+    for year, text in enumerate(["I live in Quorvax", "I moved to Oslo", "I moved back to Quorvax"], 2020):
+        [fact] = memory.observe([said(text, at=f"{year}-01-01")]).facts
+    memory.forget(fact.id)
+    assert texts(memory.list(retired=True)) == ["I moved to Oslo"] and not on_disk(tmp_path, "quorvax")
+
+
+def test_a_retry_finishes_an_erasure_that_was_cut_short(memory, tmp_path, monkeypatch):
+    def full():
+        raise StoreError("the disk is full.")
+
+    fact = memory.add("I love zyxberry")
+    with monkeypatch.context() as patch:
+        patch.setattr(memory._workspace.store.database, "scrub", full)
+        with pytest.raises(StoreError, match="until it is repeated"):
+            memory.forget(fact.id)
+    assert on_disk(tmp_path, "zyxberry")
+    with pytest.raises(NotFoundError):
+        memory.forget(fact.id)
+    assert not on_disk(tmp_path, "zyxberry")
 
 
 def test_a_message_takes_only_the_facts_that_rest_on_it_alone(memory):

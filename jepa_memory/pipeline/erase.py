@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from jepa_memory.errors import StoreError
 from jepa_memory.pipeline import checks, summaries
-from jepa_memory.pipeline.browse import latest
+from jepa_memory.pipeline.browse import get, latest
 from jepa_memory.pipeline.external import attempt
 from jepa_memory.pipeline.messages import session_digest, stored_digest, text_digest, timed_digest
 from jepa_memory.pipeline.traces import ERASED, Traces, cut, id_digest, moved, topic_words
@@ -25,8 +25,9 @@ class Erased:
 
 
 def forget(workspace: Workspace, id: str, user: str) -> Erased:
-    with workspace.read(user) as reading:
-        reading.view[checks.name(id, "id")]  # a wrong id is refused without taking the write lock
+    if _erased_before(workspace, checks.name(id, "id"), checks.name(user, "user")):
+        _scrub(workspace)  # a retry finishes an erasure that was cut short, and is then told that the id is gone
+    get(workspace, id, user)  # a wrong id is refused without taking the write lock
     with workspace.edit(user) as edit:
         view = edit.view
         target = view[id]
@@ -65,12 +66,17 @@ def forget_user(workspace: Workspace, user: str) -> Erased:
     return Erased(notices=tuple(notices))
 
 
+def _erased_before(workspace: Workspace, id: str, user: str) -> bool:
+    with workspace.store.reading(user) as tables:
+        return tables.buried(id_digest(id)) is not None
+
+
 def _scrub(workspace: Workspace) -> None:
     workspace.store.log.flush()  # which drops the entries that were waiting from before the erasure
     try:
         workspace.store.database.scrub()
     except StoreError as error:
-        raise StoreError(f"Erased, but traces may stay in the file until the next erasure, because {error}") from error
+        raise StoreError(f"Erased, but traces may stay in the file until it is repeated, because {error}") from error
 
 
 def _facts_that_go(view: View, target: Record) -> set[str]:
@@ -80,9 +86,10 @@ def _facts_that_go(view: View, target: Record) -> set[str]:
     if target.kind == "summary":
         return set()
     subject, last = topic_words(target.text), latest(view, target.id)
-    waiting = [target.id] + [
-        id for id in view.successors if subject and subject <= topic_words(view[id].text) and latest(view, id) == last
-    ]
+    versions = {id: topic_words(view[id].text) for id in view.successors if latest(view, id) == last}
+    # "I moved back to Oslo" takes "I live in Oslo", and leaves the years in Rome.
+    alike = [id for id, words in versions.items() if words and subject and (subject <= words or words <= subject)]
+    waiting = [target.id, *alike]
     facts: set[str] = set()
     while waiting:
         if (id := waiting.pop()) not in facts and view[id].kind == "fact":
