@@ -93,7 +93,7 @@ def client(
         connection, user = connections[number % len(ports)], chance.choice(users)
         try:
             if chance.randrange(WRITE_EVERY):
-                if len(connection.ask("POST", user, "/search", {"query": chance.choice(queries)})["items"]) != 5:
+                if len(connection.ask("POST", user, "/search", {"query": chance.choice(queries)})["hits"]) != 5:
                     raise HTTPException("A search returned too few hits")
                 tally.searches.append(time.monotonic() - started)
             elif chance.randrange(2):

@@ -56,11 +56,11 @@ def test_an_mcp_client_over_stdio(tmp_path, memory):
             allergy = await call("remember", text="I'm allergic to peanuts", tags=["health"], importance=0.9)
             pottery = await call("remember", text="週末は京都で陶芸を習っています")
             assert (allergy["tags"], allergy["importance"]) == (["health"], 0.9)
-            assert {hit["id"] for hit in (await call("recall", query="snack"))["memories"]} == {
+            assert {hit["id"] for hit in (await call("recall", query="snack"))["hits"]} == {
                 allergy["id"],
                 pottery["id"],
             }
-            assert len((await call("recall", query="snack", tag="health"))["memories"]) == 1
+            assert len((await call("recall", query="snack", tag="health"))["hits"]) == 1
             await call("feedback", query="snack", relevant=[allergy["id"]])
             for name, given in [("forget", {"id": bens.id}), ("recall", {"query": "a", "user": "ben"}), ("other", {})]:
                 assert (await client.call_tool(name, given)).is_error

@@ -1,3 +1,4 @@
+import inspect
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -36,7 +37,7 @@ def ok(response):
 
 
 def texts(response):
-    return [item["text"] for item in ok(response)["items"]]
+    return [each["text"] for each in ok(response)["hits" if response.url.path.endswith("/search") else "items"]]
 
 
 def refusal(response):
@@ -54,7 +55,7 @@ def test_a_fact_from_adding_to_erasing(api, memory):
     fact = ok(api.post(f"{ANA}/memories", json={"text": "I'm allergic to peanuts", "tags": ["health"], "at": None}))
     ok(api.post(f"{ANA}/memories/batch", json={"texts": ["I live in Porto", "I cycle to work"]}))
     assert texts(api.get(f"{ANA}/memories", params={"tag": "health"})) == ["I'm allergic to peanuts"]
-    hits = ok(api.post(f"{ANA}/search", json={"query": "my home town", "k": 2}))["items"]
+    hits = ok(api.post(f"{ANA}/search", json={"query": "my home town", "k": 2}))["hits"]
     assert [hit["id"] for hit in hits] == [hit.id for hit in memory.search("my home town", user="ana", k=2)]
     assert "peanuts" in ok(api.post(f"{ANA}/context", json={"query": "am I allergic to peanuts?"}))["text"]
     assert "peanuts" in str(ok(api.get(f"{ANA}/profile")))
@@ -129,7 +130,36 @@ def test_errors_share_one_form_and_store_nothing(api, memory):
     memory.profile = lambda user: 1 / 0
     assert refusal(api.get(f"{ANA}/profile")) == 500
     memory.close()
-    assert refusal(api.get("/health")) == 503
+    assert refusal(api.get("/health")) == 503 and "m.db" not in api.get("/health").text
+
+
+def test_no_argument_is_ignored(api, memory):
+    fact = memory.add("I love tea", user="ana")
+    for template, methods in ok(api.get("/openapi.json"))["paths"].items():
+        if template.startswith("/v1") and not template.endswith(("/completions", "/models")):
+            for method in methods:
+                path = template.format(user="ana", id=fact.id, key="x")
+                for extra in ({"params": {"dry_run": "true"}}, {"json": {"dry_run": True}}):
+                    assert refusal(api.request(method, path, **extra)) == 400, (method, template, extra)
+    assert memory.list(user="ana") == [fact]
+    answer = api.post(f"{ANA}/search", json={"query": "tea", "top_k": 1})
+    assert answer.json()["error"]["message"] == "top_k: There is no such argument. See /docs."
+
+
+def test_a_route_has_the_name_and_the_arguments_of_its_method(api):
+    schema = ok(api.get("/openapi.json"))
+    operations = {each["operationId"]: each for methods in schema["paths"].values() for each in methods.values()}
+    others = {"list_messages", "list_summaries", "learn_for_all", "rollback_for_all"}
+    for name, operation in operations.items():
+        if name in others or operation["tags"] in (["proxy"], ["operations"]):
+            continue
+        taken = {parameter["name"] for parameter in operation.get("parameters", ())}
+        if "requestBody" in operation:
+            body = operation["requestBody"]["content"]["application/json"]["schema"]
+            model = body.get("anyOf", [body])[0]["$ref"].rpartition("/")[2]
+            taken |= schema["components"]["schemas"][model]["properties"].keys()
+        own = inspect.signature(getattr(Memory, name)).parameters.keys() - {"self", "default"}
+        assert taken - {"limit", "offset"} == own - {"limit", "offset"}, name
 
 
 def test_without_a_key_only_this_machine_is_served(api):
@@ -143,7 +173,7 @@ def test_without_a_key_only_this_machine_is_served(api):
 def test_every_route_checks_its_key(memory):
     with served(memory, KEYS) as api:
         paths = ok(api.get("/openapi.json"))["paths"]
-        assert api.get("/docs").status_code == 200
+        assert api.get("/", follow_redirects=True).url.path == "/docs" and api.get("/docs").status_code == 200
         for template in paths.keys() - {"/health"}:
             for method in paths[template]:
                 path, body = template.format(user="ben", id="x", key="x"), {"messages": [said("Hi")], "user": "ben"}

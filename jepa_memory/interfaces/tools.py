@@ -65,7 +65,7 @@ class Recall(Tool):
 
     def run(self, memory: Memory, user: str) -> dict[str, Any]:
         hits = memory.search(self.query, user=user, k=self.k, tag=self.tag or None)
-        return {"memories": [_shown(hit) | {"score": round(hit.score, 3)} for hit in hits]}
+        return {"hits": [_shown(hit) | {"score": round(hit.score, 3)} for hit in hits]}
 
 
 class Feedback(Tool):

@@ -13,17 +13,18 @@ import anyio
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 from starlette.exceptions import HTTPException
 
 from jepa_memory.asynchronous import AsyncMemory
-from jepa_memory.errors import InputError, first_line
+from jepa_memory.errors import InputError, StoreError, first_line
 from jepa_memory.interfaces.server import proxy, routes
 from jepa_memory.interfaces.server.access import Access
 from jepa_memory.interfaces.server.backlog import Backlog
 from jepa_memory.interfaces.server.bodies import Failure
 from jepa_memory.interfaces.server.dependencies import UNLIMITED
-from jepa_memory.interfaces.server.failures import error_response
+from jepa_memory.interfaces.server.failures import error_response, logger
 from jepa_memory.interfaces.server.gate import Gate
 from jepa_memory.memory import Memory
 from jepa_memory.pipeline import checks
@@ -50,6 +51,7 @@ def create_app(
         lifespan=_lifespan,
         redirect_slashes=False,
         redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,  # a generated client gets the library's method names
         responses={status: {"model": Failure, "description": "An error"} for status in ("4XX", "5XX")},
         exception_handlers=dict.fromkeys((HTTPException, RequestValidationError), _refuse),
     )
@@ -65,10 +67,18 @@ def create_app(
     app.include_router(routes.router)
     app.include_router(proxy.router)
 
+    @app.get("/", include_in_schema=False)
+    async def home() -> Response:
+        return RedirectResponse("docs")
+
     @app.get("/health", tags=["operations"], openapi_extra={"security": []})
     async def health() -> dict[str, str]:
         """200 while the store can be read."""
-        await app.state.memory.get_value("health")
+        try:
+            await app.state.memory.get_value("health")
+        except StoreError as error:  # it names the store, and this route needs no key
+            logger.error("%s", error)
+            raise HTTPException(503, "The store cannot be used. The server's log has the cause.") from error
         return {"status": "ok"}
 
     @app.get("/metrics", tags=["operations"], dependencies=[UNLIMITED], response_class=Response)
@@ -96,8 +106,15 @@ def run(app: FastAPI, listener: socket.socket) -> None:
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     print(f"Serving on {url} with its documentation at /docs. Ctrl+C stops it.", file=sys.stderr, flush=True)
-    # No access log: paths name users. /metrics has the counts.
-    config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none", timeout_keep_alive=_KEEP_ALIVE)
+    config = uvicorn.Config(
+        app,
+        log_level="warning",
+        access_log=False,  # paths name users, and /metrics has the counts
+        proxy_headers=False,  # nothing here asks for the client's address
+        server_header=False,
+        ws="none",
+        timeout_keep_alive=_KEEP_ALIVE,
+    )
     uvicorn.Server(config).run([listener])
 
 

@@ -84,7 +84,7 @@ class KindListing(Listing):
     kind: list[Kind] = Field(["fact"])
 
 
-class Recall(Arguments):
+class ContextQuery(Arguments):
     model_config = ConfigDict(json_schema_extra={"examples": [{"query": "suggest a snack", "max_tokens": 800}]})
     query: str
     session: str | None = None
@@ -129,7 +129,11 @@ class Items(BaseModel, Generic[T]):
     items: list[T]
 
 
-class Prompt(BaseModel):
+class Found(BaseModel):
+    hits: list[Hit]
+
+
+class Context(BaseModel):
     text: str
     hits: list[Hit]
     tokens: int

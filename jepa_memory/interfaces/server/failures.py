@@ -40,9 +40,10 @@ def _explained(error: Exception) -> tuple[int, str]:
         return error.status_code, _ROUTING.get(error.status_code, error.detail) if by_router else error.detail
     if isinstance(error, RequestValidationError):
         problem = error.errors()[0]  # without its value, which may be private
-        if problem["type"] == "json_invalid" or tuple(problem["loc"]) == ("body",):
+        if problem["type"] == "json_invalid" or len(problem["loc"]) < 2:
             return 400, "The body must be a JSON object, sent with Content-Type: application/json."
-        return 400, f"{'.'.join(map(str, problem['loc'][1:]))[:100]}: {problem['msg']}. See /docs."
+        why = "There is no such argument" if problem["type"] == "extra_forbidden" else problem["msg"]
+        return 400, f"{str(problem['loc'][1])[:100]}: {why}. See /docs."
     if isinstance(error, LLMError) and error.status in _CLIENTS_OWN:
         return 429 if error.status == 429 else 400, str(error)
     if isinstance(error, JepaMemoryError):

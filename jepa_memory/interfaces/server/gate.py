@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from jepa_memory.interfaces.server.access import Access
 from jepa_memory.interfaces.server.failures import error_response
 
-_KEYLESS = ("/health", "/docs", "/openapi.json")
+_KEYLESS = ("/", "/health", "/docs", "/openapi.json")
 
 
 class Gate:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.types import Receive, Scope, Send
 
 from jepa_memory.errors import InputError, LLMError
-from jepa_memory.interfaces.server.dependencies import Served, User, admitted
+from jepa_memory.interfaces.server.dependencies import ProxyUser, Served, admitted
 from jepa_memory.interfaces.server.exchange import Exchange
 from jepa_memory.interfaces.server.failures import error_body, json_response
 from jepa_memory.llm import LLM
@@ -50,7 +50,7 @@ async def chat(request: Request, memory: Served, body: Chat, session: Session = 
 
 
 @router.post("/v1/users/{user}/chat/completions")
-async def chat_as(request: Request, memory: Served, user: User, body: Chat, session: Session = None) -> Response:
+async def chat_as(request: Request, memory: Served, user: ProxyUser, body: Chat, session: Session = None) -> Response:
     """For a client that can set nothing but its base URL."""
     llm, settings = _llm(memory.sync.llm), request.app.state.proxy
     checks.optional_name(session, "X-Session")
@@ -88,7 +88,7 @@ async def models(memory: Served) -> dict[str, Any]:
 
 
 @router.get("/v1/users/{user}/models")
-async def models_as(memory: Served, user: User) -> dict[str, Any]:
+async def models_as(memory: Served, user: ProxyUser) -> dict[str, Any]:
     return await models(memory)
 
 

@@ -11,7 +11,7 @@ from jepa_memory.interfaces.server.failures import json_response
 from jepa_memory.pipeline.erase import Erased
 from jepa_memory.pipeline.observe import Observed
 from jepa_memory.pipeline.summaries import Archived
-from jepa_memory.records import Hit, Record
+from jepa_memory.records import Record
 from jepa_memory.training.gate import LearnReport
 
 Paging = Annotated[bodies.Paging, Query()]
@@ -24,15 +24,16 @@ router = APIRouter()
 
 
 @router.post(_USER + "/search", tags=["recall"])
-async def search(memory: Served, user: User, body: bodies.Search) -> Items[Hit]:
-    return Items[Hit](items=await memory.search(user=user, **body.given()))
+async def search(memory: Served, user: User, body: bodies.Search) -> bodies.Found:
+    """The k best records, best first."""
+    return bodies.Found(hits=await memory.search(user=user, **body.given()))
 
 
 @router.post(_USER + "/context", tags=["recall"])
-async def context(memory: Served, user: User, body: bodies.Recall) -> bodies.Prompt:
+async def context(memory: Served, user: User, body: bodies.ContextQuery) -> bodies.Context:
     """Text for a prompt, within a budget of tokens."""
     packed = await memory.context(user=user, **body.given())
-    return bodies.Prompt(text=packed.text, hits=packed.hits, tokens=packed.tokens, notices=packed.notices)
+    return bodies.Context(text=packed.text, hits=packed.hits, tokens=packed.tokens, notices=packed.notices)
 
 
 @router.post(_USER + "/feedback", tags=["recall"])
@@ -58,7 +59,7 @@ async def add_many(memory: Served, user: User, body: bodies.Facts) -> Items[Reco
     return Items[Record](items=await memory.add_many(user=user, **body.given()))
 
 
-@router.get(_USER + "/memories", tags=["memories"])
+@router.get(_USER + "/memories", tags=["memories"], name="list")
 async def list_memories(memory: Served, user: User, query: Annotated[bodies.KindListing, Query()]) -> Page[Record]:
     return Page[Record].of(await memory.list(user=user, **_filters(query)), query)
 
@@ -108,9 +109,9 @@ async def archive(memory: Served, user: User, body: bodies.Archive | None = None
 
 
 @router.get(_USER + "/values", tags=["values"])
-async def list_values(memory: Served, user: User, query: Paging) -> Response:
-    values = [{"key": key, "value": value} for key, value in (await memory.values(user=user)).items()]
-    return json_response(dict(Page[Any].of(values, query)))
+async def values(memory: Served, user: User, query: Paging) -> Response:
+    items = [{"key": key, "value": value} for key, value in (await memory.values(user=user)).items()]
+    return json_response(dict(Page[Any].of(items, query)))
 
 
 @router.put(_USER + "/values/{key}", tags=["values"])
@@ -135,7 +136,7 @@ async def delete_value(memory: Served, user: User, key: Name) -> dict[str, bool]
 @router.post(_USER + "/learn", tags=["learning"])
 async def learn(request: Request, memory: Served, user: User, body: bodies.Learn | None = None) -> LearnReport:
     """Train on the user's pairs, and serve the result if it passes the gate. It answers when that is decided."""
-    async with request.app.state.learning:  # one at a time, as each takes every core
+    async with request.app.state.learning:  # one at a time, as each holds its training data in RAM
         return await memory.learn(user=user, **(body.given() if body else {}))
 
 
@@ -156,7 +157,7 @@ async def rollback_for_all(memory: Served) -> dict[str, bool]:
 
 
 @router.get("/v1/users", tags=["users"], dependencies=[UNLIMITED])
-async def list_users(memory: Served, query: Paging) -> Page[str]:
+async def users(memory: Served, query: Paging) -> Page[str]:
     return Page[str].of(await memory.users(), query)
 
 
