@@ -55,6 +55,10 @@ def test_the_retriever_ranks_as_search_does_for_its_user_alone(memory):
     history = [HumanMessage("Tell me about the oboe"), AIMessage("Bees, bees and honey")]
     [followed] = asyncio.run(retriever.ainvoke("and what about it?", k=1, history=history))
     assert followed.page_content == "I play the oboe"
+    with pytest.raises(InputError, match="no search option search_kwargs"):
+        MemoryRetriever(memory, user="ana", search_kwargs={"k": 1})
+    with pytest.raises(InputError, match="no search option user"):
+        retriever.invoke("Where do I live?", user="ben")
 
 
 @pytest.mark.parametrize("run", [ask, lambda agent, text: asyncio.run(ask_async(agent, text))])

@@ -111,3 +111,5 @@ def test_bad_arguments_are_refused_at_once(memory):
         ChatMemory("memories.db", user="ana")
     with pytest.raises(InputError, match="user"):
         MemoryRetriever(memory, user="")
+    with pytest.raises(InputError, match=r"similarity_top_k\. Choose among k, "):
+        MemoryRetriever(memory, user="ana", similarity_top_k=3)

@@ -7,7 +7,7 @@ from typing import Any, Self
 from jepa_memory.assistant import Recall
 from jepa_memory.errors import InputError
 from jepa_memory.extras import needs
-from jepa_memory.interfaces.adapters import metadata, require_memory, store_turns
+from jepa_memory.interfaces.adapters import metadata, require_memory, search_options, store_turns
 from jepa_memory.memory import Memory
 from jepa_memory.pipeline import checks
 
@@ -25,7 +25,8 @@ class MemoryRetriever(BaseRetriever):
 
     def __init__(self, memory: Memory, *, user: str, **options: Any) -> None:
         super().__init__()
-        self._memory, self._user, self._options = require_memory(memory), checks.name(user, "user"), options
+        self._memory, self._user = require_memory(memory), checks.name(user, "user")
+        self._options = search_options(options)
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return [

@@ -7,7 +7,7 @@ from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage
 from langchain_core.retrievers import BaseRetriever
 
-from jepa_memory.interfaces.adapters import metadata, require_memory
+from jepa_memory.interfaces.adapters import metadata, require_memory, search_options
 from jepa_memory.memory import Memory
 from jepa_memory.pipeline import checks
 
@@ -21,11 +21,12 @@ class MemoryRetriever(BaseRetriever):
 
     def __init__(self, memory: Memory, *, user: str, **options: Any) -> None:
         super().__init__()
-        self._memory, self._user, self._options = require_memory(memory), checks.name(user, "user"), options
+        self._memory, self._user = require_memory(memory), checks.name(user, "user")
+        self._options = search_options(options)
 
     def _get_relevant_documents(self, query: str, *, run_manager: Any, **options: Any) -> list[Document]:
-        options = self._options | options
         options.pop("verbose", None)  # LangChain's own
+        options = self._options | search_options(options)
         if (history := options.get("history")) is not None:
             options["history"] = [
                 turn.text if isinstance(turn, BaseMessage) else turn
