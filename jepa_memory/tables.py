@@ -21,6 +21,7 @@ Row = tuple[str, dict[str, Any]]  # where it is, for errors, and its fields unde
 Reject = Callable[[str, str], None]  # takes where a row is, and what is wrong with it
 
 _LINES_ABOVE_HEADER = 20
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _LONGEST_FIELD = 2**24
 _FENCE = re.compile(r"\s*```\w*\s*")  # around a table that was copied from a chat
 _NUMERIC_DATE = re.compile(r"(?<![\d/-])(\d\d?)([/-])(\d\d?)\2\d\d")
@@ -31,6 +32,8 @@ _FORMULA = r"""(?=(?:['"]|[^\S\t\r\n])*+[=+\-@＝＋－＠])"""
 
 def read_rows(path: Path, required: Collection[str]) -> Iterator[Row]:
     """Stops at the first bad row. `required` are the columns by which a CSV file's header is recognised."""
+    if path.suffix.lower() in _WORKBOOKS:
+        raise InputError(f"{path} is a workbook. Save its sheet as CSV, and give that.")
     text = tidy(read_text(path))
     if not text.strip():
         raise InputError(f"{path} is empty. Give a file with at least one row.")

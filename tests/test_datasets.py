@@ -43,6 +43,8 @@ def test_history_keeps_the_users_own_turns(tmp_path):
         ("a.csv", "question,memory\nx,y\n", "a.csv has no column 'query'"),
         ("a.csv", "query,memory\nx,y\nx,\n", "a.csv, line 3: memory"),
         ("a.csv", "query,memory,user\nx,y,u\nx,y,\n", "line 3: no user"),
+        ("a.csv", "query,memory,User ID\nx,y,u\n", "line 2: users are read from the column 'user', not 'user_id'"),
+        ("a.xlsx", "PK", "Save its sheet as CSV"),
         ("a.csv", "query,memory\n", "holds no query"),
         ("a.jsonl", "", "is empty"),
         ("a.jsonl", json.dumps(USER) + "\n{", "a.jsonl, line 2: not valid JSON"),
@@ -78,7 +80,7 @@ def test_every_query_is_in_exactly_one_part(tmp_path, users):
     parts = [[q.text for user in part for q in user.queries] for part in (split.train, split.validation, split.test)]
     assert all(parts)
     assert len({text for part in parts for text in part}) == sum(map(len, parts)) == 10 * users
-    assert any("split by query" in notice for notice in split.notices) == (users == 1)
+    assert any("split by query" in notice for notice in split.notices) == (users <= 2)
 
 
 @pytest.mark.parametrize("change", [{"name": "renamed"}, {"source": "other", "queries": ()}])

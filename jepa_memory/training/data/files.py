@@ -17,6 +17,7 @@ from jepa_memory.training.data.dataset import Query, User
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Time = Annotated[datetime, BeforeValidator(lambda value: read_time(str(value)))]
 _ONLY_USER = "user"
+_MEANT_AS_USER = {"user_id", "userid", "user_name", "username", "users"}
 
 
 class _Form(BaseModel):
@@ -80,7 +81,7 @@ def with_distractors(users: Sequence[User], path: Path) -> list[User]:
     """Add unlabelled memories: each to the user that its row names, or else to everybody."""
     names, texts = {user.name for user in users}, []
     for where, row in read_rows(path, ["memory"]):
-        form = _checked(_Unlabelled, where, {"memory": row.get("text")} | row)
+        form = _checked(_Unlabelled, where, row)
         if form.user is not None and form.user not in names:
             raise InputError(f"{where}: the data has no user {form.user!r}. Correct the name, or leave it empty.")
         texts.append((form.user, form.memory))
@@ -133,6 +134,9 @@ def _query(form: _Query) -> Query:
 
 def _flat(rows: list[Row], source: str) -> list[User]:
     """Rows that share a query give it several relevant memories."""
+    for where, row in rows:
+        if "user" not in row and (columns := row.keys() & _MEANT_AS_USER):  # unread, it would merge everybody into one
+            raise InputError(f"{where}: users are read from the column 'user', not {min(columns)!r}. Rename it.")
     pairs = [(where, _checked(_Pair, where, row)) for where, row in rows]
     if any(pair.user for _, pair in pairs) and (unnamed := [where for where, pair in pairs if not pair.user]):
         raise InputError(f"{unnamed[0]}: no user, though other rows have one. Fill it in.")

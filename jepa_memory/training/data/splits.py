@@ -37,6 +37,8 @@ def split_users(users: Sequence[User], fold: int = 0, folds: int = PARTS) -> Spl
             train = [user for user in rest if not any(user is other for other in validation)]
             if not train or not validation:  # too few users to spare one
                 train, validation = hold_out(rest, 0, PARTS)
+                if len(rest) == 1:
+                    split.notices.append(f"{source} has two users: one is for testing, and one is split by query.")
             _extend(split, train, validation, test)
     _refuse_leaks(split)
     return split
