@@ -9,12 +9,14 @@ whitening:
   fade_to: 256    # a store this large is whitened in full
 
 hydra:
-  help:
-    app_name: jepa-memory
+  callbacks:
+    table:
+      _target_: jepa_memory.experiments.sweeps.SweepTable
   output_subdir: null
   run:
     dir: .
   sweep:
     dir: ${out}
   job:
+    name: jepa-memory
     chdir: false

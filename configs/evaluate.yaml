@@ -12,10 +12,9 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-job: retrieval
 checkpoint: default  # a folder that training wrote, or the shipped one
 folds: null          # train and test this many folds, in place of loading a checkpoint
-repeats: 1           # with folds: average over this many seeds, counting up from `seed`
+seeds: 1             # with folds: average over this many seeds, counting up from `seed`
 fact_keys: false     # extract facts from messages, as a chat does, and use them as keys
 out: outputs/${now:%Y-%m-%d_%H-%M-%S}  # plots and TREC files
 report: null         # the JSON report; by default report.json in `out`

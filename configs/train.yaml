@@ -14,8 +14,3 @@ defaults:
 
 out: checkpoints/${now:%Y-%m-%d_%H-%M-%S}  # a sweep puts a numbered folder for each job inside it
 select: predictor  # the retriever whose validation nDCG@10 ranks a sweep
-
-hydra:
-  callbacks:
-    table:
-      _target_: jepa_memory.experiments.sweeps.RankedTable

@@ -1,16 +1,20 @@
 """Training, evaluation and sweeps, through the real commands."""
 
 import json
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import pytrec_eval
+from commands import command as in_process
 from llm_server import LLMServer
 from recipes import settings
 
 from jepa_memory.experiments import evaluation, replay
+from jepa_memory.experiments.reports import with_interval
 from jepa_memory.files import bundled
 from jepa_memory.retrieval import Checkpoint
 
@@ -46,6 +50,11 @@ def test_evaluation_writes_the_report_plots_and_trec_files(data, trained):
     done = command("evaluate.py", *data, f"checkpoint={trained}", "report=r.json", "out=out")
     assert done.returncode == 0, done.stderr
     report = json.loads(Path("r.json").read_text())
+    assert report.keys() == {  # these names are public
+        *("retrievers", "queries", "users", "headline", "pool", "gains", "categories", "datasets", "floor"),
+        *("gained", "lost", "overrides", "notices"),
+    }
+    assert report["overrides"] == [*data, f"checkpoint={trained}"]
     assert list(report["retrievers"]) == ["raw", "whitening", "predictor", "hybrid", "full"]
     assert (report["users"], report["queries"], report["pool"]["chance"]["recall@3"]) == (2, 44, pytest.approx(0.15))
     assert "chance" in done.stdout
@@ -62,23 +71,87 @@ def test_evaluating_on_training_users_warns(data, trained, capsys):
     assert "Warning: the checkpoint was trained or validated on the users behind 176 of" in capsys.readouterr().out
 
 
+def test_a_training_setting_without_folds_is_said_to_have_no_effect(data, trained):
+    notices = evaluate(*data, f"checkpoint={trained}", "model=linear")["notices"]
+    assert "Warning: model=linear had no effect, as nothing is trained without folds=." in notices
+
+
+def test_two_users_who_gain_alike_do_not_give_a_certain_gain():
+    gain = with_interval([1, 0, 0, 0] * 2, "aaaabbbb", range(8))
+    assert gain["low"] == 0 < gain["mean"] == 0.25 < gain["high"]
+    assert with_interval([1, 0] * 5, "aabbccddee", range(10)) == {"mean": 0.5, "low": 0.5, "high": 0.5}
+
+
+def test_a_tiny_file_under_any_name_trains_says_what_that_is_worth_and_how_to_go_on():
+    Path("données, (1).csv").write_text("query,memory\n" + "".join(f"q{n},the one memory\n" for n in range(6)))
+    done = in_process("train", "data=file", "data.path=données, (1).csv", "out=2024_01", *QUICK)
+    assert done.returncode == 0, done.stderr
+    assert all(each in done.stdout for each in ("so few memories", "are rough", "saved untrained", "split by query"))
+    done = in_process("evaluate", *shlex.split(re.search("Test it: jepa-memory evaluate (.*)", done.stdout)[1]))
+    assert "données, (1).csv: 2 queries, 1 user, 1 memory a pool" in done.stdout
+    assert Checkpoint.load("2024_01").metrics["best_epoch"] == 0
+
+
+@pytest.mark.parametrize("name", ["train", "evaluate"])
+def test_help_names_real_settings_and_needs_no_hydra(name):
+    code = "import sys; from jepa_memory.experiments import entry; entry.{}(); assert 'hydra' not in sys.modules"
+    done = subprocess.run([sys.executable, "-c", code.format(name), "--help"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "identity, linear, mean_shift, mlp" in done.stdout
+    keys = re.findall(r"^  ([a-z.]+)=[A-Z]", done.stdout, re.MULTILINE)
+    assert len(keys) >= 3 and settings(name, *(f"{key}=x" for key in keys))["out"] == "x"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train pairs.csv", "write data=file data.path=FILE"),
+        ("train data=pairs.csv", "write data=file data.path=FILE"),
+        ("train data.path=pairs.csv", "Add data=file"),
+        ("train data=mix data.path=pairs.csv", "Add data.weights.file=1"),
+        ("train data.path=postgresql://ana:hunter2@127.0.0.1/db?sslmode=disable", "Add data=file"),
+        ("train epochs=3", "no setting epochs"),
+        ("train +epochs=3", "epochs: Extra inputs"),
+        ("train model=linear,mlp", "Add -m"),
+        ("train model=huge", "Choose one of identity, linear"),
+        ("train logger.name=é(", "Quote it twice"),
+        ("train out=${nothing}", "'nothing' not found"),
+        ("train out=taken/below", "taken is not a folder"),
+        ("evaluate out=taken", "taken is not a folder"),
+        ("evaluate -m report=r.json", "would overwrite one report"),
+    ],
+)
+def test_a_newcomers_mistake_gets_one_line_with_its_remedy(arguments, message):
+    Path("taken").touch()
+    done = in_process(*arguments.split())
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert message in done.stderr and "hunter2" not in done.stderr
+
+
+def test_a_sweep_of_evaluations_ends_in_one_table_and_outlives_a_failed_job(data, trained):
+    done = in_process("evaluate", "-m", *data, f"checkpoint=missing,{trained}", "out=sweep")
+    assert (done.returncode, done.stderr[:29]) == (1, "Error in job 0: missing holds")
+    full = json.loads(Path("sweep/1/report.json").read_text())["retrievers"]["full"]["ndcg@10"]
+    assert re.search(rf"Test nDCG@10\n.*\n.*\ncheckpoint=\S+ +1 .* {full:.3f}\n", done.stdout)
+
+
 def test_folds_test_every_query_once(data):
     report = evaluate(*data, *QUICK, "folds=5", "ranker=none")
     assert (report["users"], report["queries"]) == (10, 220)
 
 
 @pytest.mark.parametrize(
-    ("script", "argument", "message"),
+    ("name", "argument", "message"),
     [
-        ("train.py", "trainer.lr=1e38", "turned NaN"),
-        ("train.py", "trainer.epochs=0", "trainer.epochs"),
-        ("train.py", "data.path=missing.csv", "Cannot read missing.csv"),
-        ("evaluate.py", "encoder=e5", "was trained for"),
+        ("train", "trainer.lr=1e38", "turned NaN"),
+        ("train", "trainer.epochs=0", "trainer.epochs"),
+        ("train", "data.path=missing.csv", "Cannot read missing.csv"),
+        ("evaluate", "encoder=e5", "was trained for"),
     ],
 )
-def test_bad_input_gets_one_line_and_overwrites_nothing(data, trained, script, argument, message):
+def test_bad_input_gets_one_line_and_overwrites_nothing(data, trained, name, argument, message):
     before = {path.name: path.read_bytes() for path in trained.iterdir()}
-    done = command(script, *data, f"out={trained}", argument)
+    done = in_process(name, *data, f"out={trained}", argument)
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
     assert message in done.stderr
     assert {path.name: path.read_bytes() for path in trained.iterdir()} == before
@@ -114,6 +187,6 @@ def test_a_replay_compares_strategies_at_one_budget_and_marks_answers(monkeypatc
         monkeypatch.setenv("JEPA_MEMORY_LLM_MODEL", "scripted")
         overrides = ["experiment=replay", "data=file", "data.path=chat.jsonl", "max_tokens=400", "answers=1"]
         rows = evaluate(*overrides, job=replay)["strategies"]
-    assert {"whole buffer", "window", "summary", "vector", "layered", "raw", "predictor", "full"} < rows.keys()
-    assert all(0 < row["most_tokens"] <= 400 and (row["answers"], row["answered"]) == (1, 1) for row in rows.values())
+    assert {"buffer", "window", "summary", "vector", "layered", "raw", "predictor", "full"} < rows.keys()
+    assert all(0 < row["most_tokens"] <= 400 and (row["answers"], row["correct"]) == (1, 1) for row in rows.values())
     assert rows["full"]["evidence_in_part"] > rows["window"]["evidence_in_part"] + 0.3

@@ -6,7 +6,7 @@ weights:    # each set's share of the loss, whatever its size; 0 leaves it out
   personas: 1
   assistant: 0
   chats: 0
-  locomo: 1
+  locomo: 0
   prefeval: 0
   file: 0
   logs: 0

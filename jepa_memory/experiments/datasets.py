@@ -18,8 +18,7 @@ from jepa_memory.training.data.splits import split_users
 
 
 def load_users(data: DataSettings) -> list[User]:
-    weights = {name: each for name, each in data.weights.items() if each} if data.name == "mix" else {data.name: 1.0}
-    if not weights:
+    if not (weights := data.shares):
         raise InputError("Every weight of the mix is 0. Set one, such as data.weights.personas=1.")
     sets = {name: _load(name, data.path) for name in weights}
     sizes = {name: sum(len(user.labelled) for user in users) for name, users in sets.items()}
@@ -32,10 +31,10 @@ def _load(name: str, path: str | None) -> list[User]:
     if name in NAMES:
         return bundled_users(name)
     if name not in ("file", "logs"):
-        return {"locomo": public.locomo, "prefeval": public.prefeval, "ikat": public.ikat}[name]()
+        return public.SETS[name]()
     if not path:
         raise InputError(f"data={name} needs a path. Add data.path=FILE.")
-    return read_users(Path(path).expanduser(), Path(path).name) if name == "file" else _logged(path)
+    return read_users(Path(path), Path(path).name) if name == "file" else _logged(path)
 
 
 def _logged(path: str) -> list[User]:

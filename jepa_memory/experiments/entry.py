@@ -1,53 +1,67 @@
-"""The Hydra entry points. A job's module is imported only when it runs, so that `--help` needs no torch."""
+"""The train and evaluate commands. Hydra is imported only to run a job, so that help comes at once."""
 
 import sys
-from importlib import import_module
-from pathlib import Path
-from typing import Any, cast
+import textwrap
 
-import hydra
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-from pydantic import ValidationError
+from jepa_memory.files import bundled
+from jepa_memory.terminal import say
 
-from jepa_memory.errors import InputError, JepaMemoryError, first_line, first_problem
-from jepa_memory.experiments.sweeps import FAILURE
-from jepa_memory.files import bundled, write_atomically
+_TRAIN = """\
+Usage: jepa-memory train [KEY=VALUE]... [-m]
 
-_CONFIGS = str(bundled("configs").absolute())
-_EVALUATIONS = {"retrieval": "evaluation", "replay": "replay", "results": "results"}
+Train a checkpoint. `python train.py` is the same.
+
+  jepa-memory train out=mine                         on the bundled personas
+  jepa-memory train data=file data.path=pairs.csv    on your own pairs
+  jepa-memory train -m model=linear,mlp seed=0,1,2   a sweep, ranked in a table
+
+Settings:
+  data.path=FILE   CSV or JSON Lines with query, memory and, optionally, user
+  out=DIR          by default a dated folder under checkpoints/
+  select=NAME      what ranks a sweep: predictor (the default), hybrid or full
+"""
+_EVALUATE = """\
+Usage: jepa-memory evaluate [KEY=VALUE]... [-m]
+
+Compare the retrievers on held-out users. `python evaluate.py` is the same.
+
+  jepa-memory evaluate                               the shipped checkpoint
+  jepa-memory evaluate checkpoint=mine data=file data.path=pairs.csv
+  jepa-memory evaluate data=locomo folds=5           train and test each fold
+  jepa-memory evaluate -m checkpoint=default,mine    several, in one table
+
+Settings:
+  checkpoint=DIR   a folder that training wrote; by default the shipped one
+  folds=N          train and test N folds instead; training settings need this
+  out=DIR          for the plots; by default a dated folder under outputs/
+  report=FILE      the JSON report; by default report.json in out
+"""
+_GROUPS = ("data", "encoder", "model", "loss", "ranker", "logger")
+_OPTIONS = """
+Options:
+  -m, --multirun   run every combination of comma-separated values; in parallel
+                   with hydra/launcher=joblib hydra.launcher.n_jobs=2
+  --cfg job        print every setting, such as trainer.lr, and run nothing
+  --hydra-help     Hydra's other options
+"""
 
 
-@hydra.main(version_base="1.3", config_path=_CONFIGS, config_name="train")
-def train(config: DictConfig) -> None:
-    _run("training", config)
+def train() -> None:
+    _main("train", _TRAIN)
 
 
-@hydra.main(version_base="1.3", config_path=_CONFIGS, config_name="evaluate")
-def evaluate(config: DictConfig) -> None:
-    if config.job not in _EVALUATIONS:
-        sys.exit(f"Error: There is no job {config.job!r}. Choose one of {', '.join(_EVALUATIONS)}.")
-    _run(_EVALUATIONS[config.job], config)
+def evaluate() -> None:
+    _main("evaluate", _EVALUATE)
 
 
-def _run(module: str, config: DictConfig) -> None:
-    run = HydraConfig.get()
-    folder = Path(run.runtime.output_dir) if run.mode == RunMode.MULTIRUN else None
-    try:
-        job = import_module(f"jepa_memory.experiments.{module}")
-        try:
-            values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
-            values |= {"overrides": list(run.overrides.task), "sweep": folder is not None}
-            settings = job.Settings.model_validate(values | ({"out": folder} if folder else {}))
-        except (ValidationError, OmegaConfBaseException) as error:
-            cause = first_problem(error) if isinstance(error, ValidationError) else first_line(error)
-            raise InputError(f"Bad setting: {cause}. `--help` lists the settings.") from error
-        job.run(settings)
-    except JepaMemoryError as error:
-        if not (folder and module == "training"):
-            sys.exit(f"Error: {error}")
-        write_atomically(folder / FAILURE, str(error).encode())  # the other jobs go on, and the table reports this one
-    except KeyboardInterrupt:
-        sys.exit(130)
+def _main(command: str, usage: str) -> None:
+    if {"-h", "--help"}.isdisjoint(sys.argv):
+        from jepa_memory.experiments.launch import launch
+
+        launch(command)
+        return
+    say(usage, end="")
+    for group in _GROUPS:
+        choices = ", ".join(sorted(path.stem for path in (bundled("configs") / group).glob("*.yaml")))
+        say(textwrap.fill(choices, 80, initial_indent=f"  {group}=".ljust(19), subsequent_indent=" " * 19))
+    say(f"{_OPTIONS}\nEach setting is explained in {bundled('configs')}")

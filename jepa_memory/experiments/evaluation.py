@@ -1,38 +1,47 @@
 """The evaluate job: every retriever on held-out users."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from jepa_memory.errors import InputError
 from jepa_memory.experiments import plots
 from jepa_memory.experiments.datasets import held_out, load_users
-from jepa_memory.experiments.reports import build_report, compare, write_json, write_trec
+from jepa_memory.experiments.reports import build_report, cautions, compare, write_json, write_trec
 from jepa_memory.experiments.settings import Job
-from jepa_memory.experiments.terminal import progress, show_comparison, show_details
-from jepa_memory.experiments.tracking import tracked
+from jepa_memory.experiments.terminal import progress, show_comparison, show_details, show_notices
+from jepa_memory.experiments.tracking import public_overrides, tracked
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.terminal import say
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
 from jepa_memory.training.data.dataset import User
 from jepa_memory.training.data.splits import by_source, split_users
-from jepa_memory.training.fit import fit
 from jepa_memory.training.scoring import Outcome
+
+_FOR_FOLDS = re.compile(r"(model|loss|trainer|ranker|whitening|seeds?)[.=]")
 
 
 class Settings(Job):
+    job: str = "evaluation"  # the module that runs, which an experiment may replace
     checkpoint: str
     folds: Annotated[int, Field(ge=2)] | None
-    repeats: PositiveInt
+    seeds: PositiveInt
     fact_keys: bool
     report: Path | None
 
     @property
     def report_path(self) -> Path:
         return self.report or self.out / "report.json"
+
+    @model_validator(mode="after")
+    def _one_report_each(self) -> Self:
+        if self.sweep and self.report:
+            raise ValueError("a sweep's jobs would overwrite one report=. Leave it out: each writes its own in out")
+        return self
 
 
 @dataclass(frozen=True)
@@ -50,13 +59,18 @@ def trials(job: Settings, users: Sequence[User]) -> Iterator[Trial]:
         checkpoint = Checkpoint.load(job.checkpoint)
         if any(each.startswith("encoder") for each in job.overrides):
             checkpoint.require(job.encoder)
-        yield Trial(checkpoint, *held_out(users, job.data.split, checkpoint))
+        chosen, notices = held_out(users, job.data.split, checkpoint)
+        if unused := [each for each in job.overrides if _FOR_FOLDS.match(each)]:
+            notices.append(f"Warning: {' '.join(unused)} had no effect, as nothing is trained without folds=.")
+        yield Trial(checkpoint, chosen, notices)
         return
     if job.checkpoint != "default":
         raise InputError("folds= trains a checkpoint for each fold, so it cannot use checkpoint=. Give one of the two.")
     if few := [len(group) for group in by_source(users).values() if 1 < len(group) < job.folds]:
         raise InputError(f"{few[0]} users cannot fill {job.folds} folds. Use folds={few[0]}.")
-    for seed in range(job.seed, job.seed + job.repeats):
+    from jepa_memory.training.fit import fit  # torch takes seconds to load, and only folds need it
+
+    for seed in range(job.seed, job.seed + job.seeds):
         for fold in range(job.folds):
             split, recipe = split_users(users, fold, job.folds), job.recipe().model_copy(update={"seed": seed})
             with progress(f"Fold {fold + 1} of {job.folds}, seed {seed}", quiet=job.sweep) as report:
@@ -83,20 +97,24 @@ def run(job: Settings) -> None:
                 for name, rows in compare(trial.checkpoint, cases, history=talks).items():
                     outcomes.setdefault(name, []).extend(rows)
             done.append((trial, cases))
-        notices = list(dict.fromkeys(notice for trial, _ in done for notice in trial.notices))
-        report = build_report(outcomes) | {"data": job.data.name, "folds": job.folds, "notices": notices}
+        report = build_report(outcomes)
+        notices = [*dict.fromkeys(notice for trial, _ in done for notice in trial.notices), *cautions(report)]
+        report |= {"overrides": public_overrides(job), "notices": notices}
         log({"test": report["retrievers"]})
 
-    title = job.data.name + (f", {job.folds} folds" if job.folds else "")
-    show_comparison(title, report)
-    show_details(report)
-    for notice in notices:
-        say(f"\n{notice}")
+    folds = f", {job.folds} folds" if job.folds else ""
+    if job.sweep:
+        say(" ".join(["Finished", *report["overrides"]]))
+    else:
+        show_comparison(job.data.title + folds, report)
+        show_details(report)
+    show_notices(notices)
     write_json(report, job.report_path)
     write_trec(outcomes, job.out / "trec")
-    plots.save(plots.recall_against_k(outcomes, title), job.out / "recall.png")
+    plots.save(plots.recall_against_k(outcomes, f"data={job.data.name}{folds}"), job.out / "recall.png")
     trial, cases = done[0]
     plots.save(plots.movement(trial.checkpoint, cases), job.out / "movement.png")
     if curves := [trial.checkpoint.metrics for trial, _ in done if "curve" in trial.checkpoint.metrics]:
         plots.save(plots.training_curves(curves), job.out / "training.png")
-    say(f"\nReport: {job.report_path}\nPlots and TREC files: {job.out}")
+    if not job.sweep:
+        say(f"\nReport: {job.report_path}\nPlots and TREC files: {job.out}")

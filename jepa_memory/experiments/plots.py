@@ -24,6 +24,14 @@ COLOURS = {
     "hybrid": "#e69f00",
     "full": "#d55e00",
 }
+# Retrievers often tie, so each line must show through the ones that are drawn over it.
+_LINES: dict[str, dict[str, Any]] = {
+    "raw": {"linewidth": 5, "alpha": 0.5},
+    "whitening": {"linestyle": "--"},
+    "history": {"linestyle": "-."},
+    "predictor": {"linewidth": 4, "alpha": 0.7},
+    "hybrid": {"linestyle": ":", "linewidth": 2.5},
+}
 _ARROWS = 80
 
 
@@ -40,7 +48,7 @@ def recall_against_k(outcomes: Outcomes, title: str) -> Figure:
     axes, depths = figure.subplots(), range(1, DEPTH + 1)
     for name, rows in labelled(outcomes).items():
         values = [fmean(recall(each.ranking, each.case.label.relevant, k) for each in rows) for k in depths]
-        axes.plot(depths, values, label=name, color=COLOURS[name])
+        axes.plot(depths, values, label=name, color=COLOURS[name], **_LINES.get(name, {}))
     axes.set(xscale="log", xlabel="k", ylabel="recall@k", ylim=(0, 1.02), title=title)
     axes.set_xticks(CUTOFFS, map(str, CUTOFFS))
     axes.grid(alpha=0.25)
@@ -58,7 +66,7 @@ def training_curves(runs: Sequence[Mapping[str, Any]]) -> Figure:
             axes.plot(values, marker="o", markevery=[run["best_epoch"]])
         axes.set(xlabel="epoch (dot: kept)", title=title)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])  # from zero, so that only a real collapse looks like one
     return figure
 
 

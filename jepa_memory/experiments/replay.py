@@ -19,15 +19,15 @@ from jepa_memory.experiments import evaluation
 from jepa_memory.experiments.answers import is_answered
 from jepa_memory.experiments.datasets import load_users
 from jepa_memory.experiments.evaluation import Trial, trials
-from jepa_memory.experiments.reports import write_json
+from jepa_memory.experiments.reports import with_interval, write_json
 from jepa_memory.experiments.strategies import Strategy, reach, strategies
-from jepa_memory.experiments.terminal import progress, show_table, signed
+from jepa_memory.experiments.terminal import progress, show_notices, show_table, signed
+from jepa_memory.experiments.tracking import public_overrides
 from jepa_memory.llm import LLM
 from jepa_memory.memory import Memory
 from jepa_memory.records import Record
 from jepa_memory.terminal import say
 from jepa_memory.training.data.dataset import Query, User
-from jepa_memory.training.metrics import interval
 
 _COMPARED = [("predictor", "whitening"), ("predictor", "raw"), ("full", "hybrid"), ("full", "raw")]
 _UNDATED = datetime(2000, 1, 1, tzinfo=UTC)
@@ -41,6 +41,7 @@ class Settings(evaluation.Settings):
 @dataclass(frozen=True)
 class Result:
     user: str
+    query: str
     evidence: float  # the share of the question's evidence that the prompt quotes whole
     in_part: float
     tokens: int
@@ -60,7 +61,7 @@ def run(job: Settings) -> None:
                 report("", done / len(users))
                 for name, result in _replay(job, trial, user, llm):
                     results.setdefault(name, []).append(result)
-    summary = _summary(results) | {"max_tokens": job.max_tokens, "notices": list(notices)}
+    summary = _summary(results) | {"overrides": public_overrides(job), "notices": list(notices)}
     write_json(summary, job.report_path)
     _show(job, summary)
 
@@ -104,11 +105,12 @@ def _ask(strategy: Strategy, user: User, query: Query, evidence: Sequence[Record
         with suppress(LLMError):  # left unmarked, and the report counts the marked ones
             correct = is_answered(llm, query.text, query.answer, prompt.text)
     found = reach(prompt, evidence)
-    return Result(user.name, found.whole, found.partly, prompt.tokens, 1000 * elapsed, correct)
+    return Result(user.name, query.text, found.whole, found.partly, prompt.tokens, 1000 * elapsed, correct)
 
 
 def _summary(results: dict[str, list[Result]]) -> dict[str, Any]:
-    rows, gains = {}, {}
+    rows: dict[str, Any] = {}
+    gains: dict[str, Any] = {}
     for name, each in results.items():
         marked = [result.correct for result in each if result.correct is not None]
         rows[name] = {
@@ -117,31 +119,31 @@ def _summary(results: dict[str, list[Result]]) -> dict[str, Any]:
             "tokens": fmean(result.tokens for result in each),
             "most_tokens": max(result.tokens for result in each),
             "milliseconds": median(result.milliseconds for result in each),
-            "answers": fmean(marked) if marked else None,
-            "answered": len(marked),
+            "answers": len(marked),
+            "correct": fmean(marked) if marked else None,
         }
+    queries = [(result.user, result.query) for result in results["full"]]
     for name, base in _COMPARED:
         differences = [a.evidence - b.evidence for a, b in zip(results[name], results[base], strict=True)]
-        low, high = interval(differences, [result.user for result in results[name]])
-        gains[f"{name} over {base}"] = {"mean": fmean(differences), "low": low, "high": high}
-    return {"strategies": rows, "gains": gains, "queries": len(results["full"])}
+        gain = with_interval(differences, [user for user, _ in queries], queries)
+        gains.setdefault(name, {})[base] = {"evidence": gain}
+    return {"strategies": rows, "gains": gains, "queries": len(queries)}
 
 
 def _show(job: Settings, summary: dict[str, Any]) -> None:
     rows = [
         [
             *(name, row["evidence"], row["evidence_in_part"], round(row["tokens"]), f"{row['milliseconds']:.1f}"),
-            f"{row['answers']:.3f} of {row['answered']}" if row["answered"] else "",
+            f"{row['correct']:.3f} of {row['answers']}" if row["answers"] else "",
         ]
         for name, row in summary["strategies"].items()
     ]
-    title = f"{job.data.name}: evidence in a prompt of {job.max_tokens} tokens, {summary['queries']} queries"
-    show_table(title, ["", "evidence", "or part of it", "tokens", "median ms", "answers"], rows)
+    title = f"{job.data.title}: evidence in a prompt of {job.max_tokens} tokens, {summary['queries']} queries"
+    show_table(title, ["", "evidence", "or part of it", "tokens", "median ms", "correct"], rows)
     say()
-    for name, gain in summary["gains"].items():
-        say(f"  {name:<26}{signed(gain)}")
-    if all(row["answers"] is None for row in summary["strategies"].values()):
+    for name, base in _COMPARED:
+        say(f"  {f'{name} over {base}':<26}{signed(summary['gains'][name][base]['evidence'])}")
+    if not any(row["answers"] for row in summary["strategies"].values()):
         say("\nAnswers were not scored: that takes a configured LLM that answers, and data with reference answers.")
-    for notice in summary["notices"]:
-        say(f"\n{notice}")
+    show_notices(summary["notices"])
     say(f"\nReport: {job.report_path}")

@@ -1,7 +1,7 @@
 """From outcomes to the JSON report and TREC files."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -18,6 +18,8 @@ Outcomes = Mapping[str, Sequence[Outcome]]  # by retriever; the same cases in th
 _BASES = {"predictor": ("whitening", "history"), "full": ("hybrid",)}
 _SMALL_POOL = 64  # under this, recall@10 is mostly chance, and recall@3 leads the report
 _MOVERS = 10
+_FEW_USERS = 5  # a bootstrap over fewer has hardly any outcomes, so its interval is far too narrow
+_FEW_QUERIES = 30
 
 
 def compare(checkpoint: Checkpoint, cases: Sequence[Case], *, history: bool = False) -> dict[str, list[Outcome]]:
@@ -27,9 +29,15 @@ def compare(checkpoint: Checkpoint, cases: Sequence[Case], *, history: bool = Fa
 
 
 def gain(outcomes: Sequence[Outcome], base: Sequence[Outcome], metric: str) -> dict[str, float]:
-    """The paired difference, with a 95% interval that resamples users."""
     differences = [a.metrics[metric] - b.metrics[metric] for a, b in zip(outcomes, base, strict=True)]
-    low, high = interval(differences, [_user(each) for each in outcomes])
+    return with_interval(differences, [_user(each) for each in outcomes], [id(each.case.label) for each in outcomes])
+
+
+def with_interval(
+    differences: Sequence[float], users: Sequence[Hashable], queries: Sequence[Hashable]
+) -> dict[str, float]:
+    """The mean, with a 95% interval that resamples users, or queries where the users are few."""
+    low, high = interval(differences, users if len(set(users)) >= _FEW_USERS else queries)
     return {"mean": fmean(differences), "low": low, "high": high}
 
 
@@ -58,10 +66,22 @@ def build_report(everything: Outcomes) -> dict[str, Any]:
         "pool": {"size": fmean(sizes), "chance": {f"recall@{k}": fmean(min(k / n, 1) for n in sizes) for k in CUTOFFS}},
         "gains": gains,
         "categories": _grouped(outcomes, lambda case: case.label.category),
-        "sources": _grouped(outcomes, lambda case: case.user.source),
+        "datasets": _grouped(outcomes, lambda case: case.user.source),
         "floor": _floor(everything["full"]),
         **_movers(first, outcomes["predictor"]),
     }
+
+
+def cautions(report: Mapping[str, Any]) -> list[str]:
+    """Why a report's figures may say less than they seem to."""
+    found = []
+    if report["pool"]["chance"][report["headline"]] > 0.9:
+        found.append("Each user has so few memories that any order finds them. Add some with data.distractors=FILE.")
+    if report["queries"] < _FEW_QUERIES:
+        found.append(f"Figures from under {_FEW_QUERIES} queries are rough. `evaluate folds=5` tests every query.")
+    elif report["users"] < _FEW_USERS:
+        found.append(f"With under {_FEW_USERS} users the intervals resample queries, and hold for these users only.")
+    return found
 
 
 def _user(outcome: Outcome) -> tuple[str, str]:
@@ -102,7 +122,7 @@ def _movers(raw: Sequence[Outcome], predictor: Sequence[Outcome]) -> dict[str, A
         if found and (memory := case.index.get(found)) and ranks[0] != ranks[1]:
             entry = {"user": case.user.name, "query": case.label.text, "memory": memory.document}
             entry_ranks = {n: round(1 / r) if r else None for n, r in zip(("raw", "predictor"), ranks, strict=True)}
-            moves[id(case.label)] = (ranks[1] - ranks[0], entry | entry_ranks)
+            moves[case.label.text, memory.document] = (ranks[1] - ranks[0], entry | entry_ranks)
     ordered = sorted(moves.values(), key=lambda move: move[0])
     return {
         "gained": [entry for change, entry in ordered[::-1][:_MOVERS] if change > 0],

@@ -1,9 +1,10 @@
 """The settings that every job takes, beyond the training recipe. `configs/` holds their defaults and meanings."""
 
+import os
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import NonNegativeFloat, field_validator
+from pydantic import ConfigDict, NonNegativeFloat, field_validator, model_validator
 
 from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
 from jepa_memory.encoders.cache import cached
@@ -19,6 +20,22 @@ class DataSettings(Section):
     distractors: Path | None = None
     weights: dict[SetName, NonNegativeFloat] = {}  # noqa: RUF012 (pydantic copies defaults)
 
+    @property
+    def shares(self) -> dict[str, float]:
+        """The sets that are read, each with its share of the loss."""
+        return {name: each for name, each in self.weights.items() if each} if self.name == "mix" else {self.name: 1.0}
+
+    @property
+    def title(self) -> str:
+        return Path(self.path).name if self.name == "file" and self.path else self.name
+
+    @model_validator(mode="after")
+    def _reads_its_path(self) -> Self:
+        if self.path and not self.shares.keys() & {"file", "logs"}:
+            remedy = "data.weights.file=1" if self.name == "mix" else "data=file"
+            raise ValueError(f"these sets read no data.path. Add {remedy}")
+        return self
+
 
 class LoggerSettings(Section):
     name: Literal["none", "wandb"]
@@ -27,6 +44,8 @@ class LoggerSettings(Section):
 
 
 class Job(Recipe):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
     data: DataSettings
     encoder: EncoderSpec
     logger: LoggerSettings
@@ -40,11 +59,19 @@ class Job(Recipe):
         """A bare name means here what it means to `Memory`."""
         return spec if spec.query_prefix or spec.document_prefix else EncoderSpec.named(spec.name)
 
+    @field_validator("out")
+    @classmethod
+    def _writable(cls, out: Path) -> Path:
+        """Found before the work, not after it."""
+        nearest = next(path for path in (out, *out.parents) if os.path.lexists(path))
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise ValueError(f"{nearest} is not a folder that can be written to. Choose another")
+        return out
+
     def load_encoder(self, spec: EncoderSpec | None = None) -> Encoder:
         """Through the disk cache, except for a store's texts, which erasure could not reach there."""
         encoder = load_encoder(spec or self.encoder)
-        private = self.data.name == "logs" or self.data.weights.get("logs")
-        return encoder if private else cached(encoder)
+        return encoder if "logs" in self.data.shares else cached(encoder)
 
     def recipe(self) -> Recipe:
         return Recipe(**{name: getattr(self, name) for name in Recipe.model_fields})

@@ -42,7 +42,7 @@ def strategies(
     messages = memory.list(user=user, kind="message")
     summaries = [each.text for each in memory.list(user=user, kind="summary") if each.role == "session"]
     named: dict[str, Strategy] = {
-        "whole buffer": fixed(Layers(buffer=messages)),
+        "buffer": fixed(Layers(buffer=messages)),
         "window": fixed(Layers(buffer=messages[-ContextPolicy().buffer_size :])),
         "summary": fixed(Layers(session_summary="\n".join(reversed(summaries)))),
         "vector": vector,

@@ -1,48 +1,88 @@
-"""Ends a sweep with one table, ranked on validation."""
+"""Ends a sweep with one table. Training is ranked on validation; test figures are only listed."""
 
 import json
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, cast
 
 from hydra.experimental.callback import Callback
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
+
+from jepa_memory.experiments.terminal import show_table
+from jepa_memory.terminal import printable, say
 
 FAILURE = "error.txt"
+_SHOWN = ("raw", "whitening", "predictor", "hybrid", "full")
 
 
-class RankedTable(Callback):
+@dataclass(frozen=True)
+class _Run:
+    folder: Path
+    overrides: list[str]
+    retrievers: dict[str, dict[str, float]]
+
+
+class SweepTable(Callback):
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
-        from jepa_memory.experiments.terminal import show_table
-        from jepa_memory.terminal import say
-
         folder = Path(config.hydra.sweep.dir)
-        groups: dict[str, list[tuple[Path, dict[str, Any]]]] = {}
-        fixed = set(config.hydra.overrides.task)  # a swept override stands there as a list, so it matches no job's
-        for path in _written(folder, "checkpoint.json"):
-            described = json.loads(path.read_bytes())
-            varied = [each for each in described["config"]["overrides"] if each not in fixed]
-            label = " ".join(each for each in varied if not each.startswith("seed="))
-            groups.setdefault(label or "as given", []).append((path.parent, described["metrics"]["validation"]))
-
-        def scores(label: str, retriever: str) -> list[float]:
-            return [validation[retriever]["ndcg@10"] for _, validation in groups[label]]
-
-        if ranked := sorted(groups, key=lambda label: -fmean(scores(label, config.select))):
-            shown = ["raw", "whitening", "predictor", "hybrid", "full"]
-            rows = [[label, len(groups[label]), *(_spread(scores(label, name)) for name in shown)] for label in ranked]
-            show_table(f"Validation nDCG@10 (± across seeds), ranked by {config.select}", ["", "runs", *shown], rows)
-            best, _ = max(groups[ranked[0]], key=lambda run: run[1][config.select]["ndcg@10"])
-            say(f"\nBest: checkpoint={best}")
+        fixed = set(typed_overrides(config.hydra))  # a swept one stands there as a list, so it matches no job's
+        if trained := _by_label([_trained(path) for path in _written(folder, "checkpoint.json")], fixed):
+            ranked = sorted(trained.items(), key=lambda group: -fmean(_scores(group[1], config.select)))
+            _show(f"Validation nDCG@10, ranked by {config.select}", dict(ranked))
+            best = max(ranked[0][1], key=lambda run: _scores([run], config.select))
+            say(f"\nBest: checkpoint={best.folder}")
+        if "job" not in config and (tested := [_tested(path) for path in _written(folder, "report.json")]):
+            _show("Test nDCG@10", _by_label(tested, fixed))
+            say(f"\nEach job's report and plots: {folder}")
         if failures := _written(folder, FAILURE):
-            sys.exit("\n".join(f"Error in job {path.parent.name}: {path.read_text()}" for path in failures))
+            lines = [f"Error in job {path.parent.name}: {path.read_text('utf-8')}" for path in failures]
+            sys.exit(printable("\n".join(lines)))
+
+
+def typed_overrides(hydra: Any) -> list[str]:
+    """As they were typed: reading the list itself would resolve a `${...}` in them."""
+    return cast(list[str], OmegaConf.to_container(hydra.overrides.task))
 
 
 def _written(folder: Path, name: str) -> list[Path]:
-    """This sweep's files, not those of an earlier one in the same folder."""
+    """This sweep's files in the order of its jobs, and not those of an earlier one in the same folder."""
     started = (folder / "multirun.yaml").stat().st_mtime
-    return sorted(path for path in folder.glob(f"*/{name}") if path.stat().st_mtime >= started)
+    paths = [path for path in folder.glob(f"*/{name}") if path.stat().st_mtime >= started]
+    return sorted(paths, key=lambda path: (len(path.parent.name), path.parent.name))
+
+
+def _trained(path: Path) -> _Run:
+    checkpoint = json.loads(path.read_bytes())
+    return _Run(path.parent, checkpoint["config"]["overrides"], checkpoint["metrics"]["validation"])
+
+
+def _tested(path: Path) -> _Run:
+    report = json.loads(path.read_bytes())
+    return _Run(path.parent, report["overrides"], report["retrievers"])
+
+
+def _by_label(runs: list[_Run], fixed: set[str]) -> dict[str, list[_Run]]:
+    """Runs that differ only in their seed share a row."""
+    groups: dict[str, list[_Run]] = {}
+    for run in runs:
+        varied = [each for each in run.overrides if each not in fixed and not each.startswith("seed=")]
+        groups.setdefault(" ".join(varied) or "as given", []).append(run)
+    return groups
+
+
+def _scores(runs: list[_Run], retriever: str) -> list[float]:
+    return [run.retrievers[retriever]["ndcg@10"] for run in runs]
+
+
+def _show(title: str, groups: dict[str, list[_Run]]) -> None:
+    rows = [
+        [label, " ".join(run.folder.name for run in runs), *(_spread(_scores(runs, name)) for name in _SHOWN)]
+        for label, runs in groups.items()
+    ]
+    seeds = any(len(runs) > 1 for runs in groups.values())
+    show_table(title + (" (mean ± deviation over seeds)" if seeds else ""), ["", "jobs", *_SHOWN], rows)
 
 
 def _spread(values: list[float]) -> str:

@@ -1,6 +1,6 @@
 """Reports as tables in the terminal. Users' text is printed as text, never as markup."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,8 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from jepa_memory.terminal import one_line, printable, say
-from jepa_memory.training.fit import Report
+from jepa_memory.terminal import counted, one_line, printable, say
 
 _COLUMNS = {"recall@1": "R@1", "recall@3": "R@3", "recall@10": "R@10", "mrr": "MRR", "ndcg@10": "nDCG@10"}
 
@@ -32,7 +31,8 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object
 
 
 @contextmanager
-def progress(title: str, *, quiet: bool = False) -> Iterator[Report]:
+def progress(title: str, *, quiet: bool = False) -> Iterator[Callable[[str, float], None]]:
+    """Yields a function to call with the current step and the share that is finished."""
     console = Console(stderr=True)
     columns = TextColumn(title), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=console, transient=True, disable=quiet or not console.is_terminal) as bar:
@@ -50,10 +50,11 @@ def show_comparison(title: str, report: dict[str, Any]) -> None:
         [name, *(values[each] for each in _COLUMNS), signed(gains[name]["raw"][metric]) if name != "raw" else ""]
         for name, values in report["retrievers"].items()
     ]
-    users = "one user" if report["users"] == 1 else f"{report['users']} users"
+    queries, users = counted(report["queries"], "query", "queries"), counted(report["users"], "user")
+    pool = counted(round(report["pool"]["size"]), "memory", "memories")
     chance = ["chance", *(report["pool"]["chance"].get(each, "") for each in _COLUMNS), ""]
     show_table(
-        f"{title}: {report['queries']} queries, {users}, {report['pool']['size']:.0f} memories a pool",
+        f"{title}: {queries}, {users}, {pool} a pool",
         ["", *_COLUMNS.values(), f"{_COLUMNS[metric]} over raw [95%]"],
         [chance, *rows],
     )
@@ -63,9 +64,14 @@ def show_comparison(title: str, report: dict[str, Any]) -> None:
             say(f"  {f'{name} over {base}':<26}{signed(gains[name][base][metric])}")
 
 
+def show_notices(notices: Iterable[str]) -> None:
+    for notice in notices:
+        say(f"\n{notice}")
+
+
 def show_details(report: dict[str, Any]) -> None:
     metric = report["headline"]
-    for key, title in [("sources", "data set"), ("categories", "query category")]:
+    for key, title in [("datasets", "data set"), ("categories", "query category")]:
         if len(report[key]) > 1:
             rows = [
                 [name, part["queries"], *(values[metric] for values in part["retrievers"].values())]

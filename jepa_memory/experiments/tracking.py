@@ -15,8 +15,11 @@ Log = Callable[[Mapping[str, Any]], None]
 def public_settings(job: Job) -> dict[str, Any]:
     """Settings fit to log or ship: a database URL can hold a password."""
     values = job.model_dump(mode="json", exclude={"out": True, "sweep": True, "data": {"path", "distractors"}})
-    shown = [each for each in job.overrides if not (is_address(each) or each.startswith(("out=", "hydra")))]
-    return values | {"overrides": shown}
+    return values | {"overrides": public_overrides(job)}
+
+
+def public_overrides(job: Job) -> list[str]:
+    return [each for each in job.overrides if not (is_address(each) or each.startswith(("out=", "report=", "hydra")))]
 
 
 @contextmanager

@@ -1,20 +1,20 @@
 """The train job."""
 
+import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
-from jepa_memory.errors import InputError
 from jepa_memory.experiments.datasets import load_users
-from jepa_memory.experiments.reports import build_report, compare
+from jepa_memory.experiments.reports import build_report, cautions, compare
 from jepa_memory.experiments.settings import Job
-from jepa_memory.experiments.terminal import progress, show_comparison
-from jepa_memory.experiments.tracking import public_settings, tracked
-from jepa_memory.store import is_address
-from jepa_memory.terminal import say
+from jepa_memory.experiments.terminal import progress, show_comparison, show_notices
+from jepa_memory.experiments.tracking import public_overrides, public_settings, tracked
+from jepa_memory.retrieval import Checkpoint
+from jepa_memory.terminal import counted, say
 from jepa_memory.training.corpus import prepare
 from jepa_memory.training.data.splits import split_users
-from jepa_memory.training.fit import fit
 
 _COLLAPSE = 0.5  # of the effective rank before training
 
@@ -24,11 +24,9 @@ class Settings(Job):
 
 
 def run(job: Settings) -> None:
-    if job.out.is_file():
-        raise InputError(f"{job.out} is a file, and a checkpoint is a folder. Choose another out=.")
     split, encoder = split_users(load_users(job.data)), job.load_encoder()
-    for notice in split.notices:
-        say(notice)
+    from jepa_memory.training.fit import fit  # torch takes seconds to load, so bad data is refused first
+
     with tracked(job) as log, progress("Training", quiet=job.sweep) as report:
         checkpoint = fit(split, encoder, job.recipe(), report)
         validation = build_report(compare(checkpoint, prepare(split.validation, encoder, among=split.train)))
@@ -38,16 +36,31 @@ def run(job: Settings) -> None:
             log(epoch)
         log({"validation": validation["retrievers"]})
 
-    first, kept = metrics["curve"][0], metrics["curve"][metrics["best_epoch"]]
-    if kept["effective_rank"] < _COLLAPSE * first["effective_rank"]:
-        say("Warning: the predictions are collapsing onto a few directions. Raise loss.identity_pull.")
     if job.sweep:
-        say(f"Finished {' '.join(public_settings(job)['overrides'])}")
+        say(" ".join(["Finished", *public_overrides(job)]))
+        show_notices([*split.notices, *_warnings(job, checkpoint)])
         return
+    first, kept = metrics["curve"][0], metrics["curve"][metrics["best_epoch"]]
     say(
-        f"Trained on {checkpoint.data['pairs']} pairs; kept epoch {kept['epoch']} of {len(metrics['curve']) - 1}. "
-        f"Effective rank {first['effective_rank']:.0f} → {kept['effective_rank']:.0f}."
+        f"Trained on {counted(checkpoint.data['pairs'], 'pair')}; kept epoch {kept['epoch']} of "
+        f"{len(metrics['curve']) - 1}. Effective rank {first['effective_rank']:.0f} → {kept['effective_rank']:.0f}."
     )
     show_comparison("Validation", validation)
-    data = [each for each in job.overrides if each.startswith("data") and not is_address(each)]
-    say(f"\nSaved. Test it with: jepa-memory evaluate {shlex.join([f'checkpoint={job.out}', *data])}")
+    show_notices([*split.notices, *cautions(validation), *_warnings(job, checkpoint)])
+    data = [_as_typed(each) for each in public_overrides(job) if each.startswith(("data=", "data."))]
+    say(f"\nSaved. Test it: jepa-memory evaluate {shlex.join([f'checkpoint={job.out}', *data])}")
+    say(f"       Use it:  jepa-memory chat --checkpoint {shlex.quote(str(job.out))}")
+
+
+def _as_typed(override: str) -> str:
+    """Without the quotes that a path was given on its way to Hydra."""
+    return re.sub(r"='([^'\\]*)'$", r"=\1", override)
+
+
+def _warnings(job: Settings, checkpoint: Checkpoint) -> Iterator[str]:
+    curve, best = checkpoint.metrics["curve"], checkpoint.metrics["best_epoch"]
+    if curve[best]["effective_rank"] < _COLLAPSE * curve[0]["effective_rank"]:
+        yield "Warning: the predictions are collapsing onto a few directions. Raise loss.identity_pull."
+    if best == 0 and len(curve) > 1:
+        mixed = ", or mix in the bundled ones with data=mix data.weights.file=1" if job.data.name == "file" else ""
+        yield f"Warning: no epoch did better on validation, so the predictor is saved untrained. Add pairs{mixed}."

@@ -109,3 +109,6 @@ def ikat() -> list[User]:
         for _, topics in _files("ikat")
         for topic in topics
     ]
+
+
+SETS = {"locomo": locomo, "prefeval": prefeval, "ikat": ikat}

@@ -1,0 +1,98 @@
+"""From a command line, through Hydra, to a job. A mistake in it ends in one line."""
+
+import os
+import sys
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+from pydantic import ValidationError
+
+from jepa_memory.errors import InputError, JepaMemoryError, first_line, first_problem
+from jepa_memory.experiments.sweeps import FAILURE, typed_overrides
+from jepa_memory.files import bundled, write_atomically
+from jepa_memory.terminal import printable
+
+_PATHS = ("data.path", "data.distractors", "checkpoint", "out", "report")
+_OWN_DATA = "For your own pairs, write data=file data.path=FILE."
+_ALL_SETTINGS = "`--cfg job` lists the settings."
+
+
+def launch(command: str) -> None:
+    sweep = not {"-m", "--multirun"}.isdisjoint(sys.argv)
+    sys.argv[1:] = [_with_plain_path(argument, sweep) for argument in sys.argv[1:]]
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors, and does not print them
+    configs = str(bundled("configs").absolute())
+    try:
+        hydra.main(configs, command, version_base="1.3")(_train if command == "train" else _evaluate)()
+    except (HydraException, OmegaConfBaseException) as error:
+        sys.exit(printable(f"Error: {_explained(error)}"))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _with_plain_path(argument: str, sweep: bool) -> str:
+    """Hydra's grammar refuses `pairs (1).csv`, `~/données.csv` and most URLs, and takes `2024_01` for a number."""
+    key, _, value = argument.partition("=")
+    if key not in _PATHS:
+        return argument
+    with suppress(HydraException):
+        parsed = OverridesParser.create().parse_override(argument)
+        understood = sweep if parsed.is_sweep_override() else isinstance(parsed.value(), str | None)
+        if understood and not value.startswith("~"):
+            return argument
+    return f"{key}={QuotedString(os.path.expanduser(value), Quote.single).with_quotes()}"  # noqa: PTH111 (keeps a URL)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OverrideParseException):
+        name, equals, _ = error.override.partition("=")
+        if equals:
+            return f"Cannot read the value of {name}. Quote it twice: \"{name}='VALUE'\"."
+        return f"{name!r} is not a setting, which is written KEY=VALUE. {_OWN_DATA}"
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, _ = (error.missing_cfg_file or "").partition("/")
+        choices = f"There is no {error.missing_cfg_file}. Choose one of {', '.join(error.options)}."
+        return f"{choices} {_OWN_DATA}" if group == "data" else choices
+    if isinstance(error.__cause__, ConfigAttributeError | ConfigKeyError):
+        return f"There is no setting {error.__cause__.full_key} here. {_ALL_SETTINGS}"
+    if str(error).startswith("Ambiguous value"):
+        return "A setting has several values. Add -m to sweep over them, or quote it twice: \"KEY='A,B'\"."
+    return f"{first_line(error)}. {_ALL_SETTINGS}"
+
+
+def _train(config: DictConfig) -> None:
+    _run("training", config)
+
+
+def _evaluate(config: DictConfig) -> None:
+    _run(config.get("job", "evaluation"), config)
+
+
+def _run(module: str, config: DictConfig) -> None:
+    run, job = HydraConfig.get(), import_module(f"jepa_memory.experiments.{module}")
+    folder = Path(run.runtime.output_dir) if run.mode == RunMode.MULTIRUN else None
+    given = {"overrides": typed_overrides(run), "sweep": bool(folder)} | ({"out": folder} if folder else {})
+    try:
+        job.run(_checked(job.Settings, config, given))
+    except JepaMemoryError as error:
+        if not folder:
+            sys.exit(printable(f"Error: {error}"))  # of an exception, Hydra would print the overrides, passwords too
+        write_atomically(folder / FAILURE, str(error).encode())  # the other jobs go on, and the sweep reports this one
+
+
+def _checked(settings: Any, config: DictConfig, given: dict[str, Any]) -> Any:
+    try:
+        return settings.model_validate(cast(dict[str, Any], OmegaConf.to_container(config, resolve=True)) | given)
+    except (ValidationError, OmegaConfBaseException) as error:
+        cause = first_problem(error) if isinstance(error, ValidationError) else first_line(error)
+        raise InputError(f"Bad setting: {cause}. {_ALL_SETTINGS}") from error
