@@ -19,10 +19,10 @@ from jepa_memory.records import Record
 
 def outcomes(split: str) -> list[tuple[dict[str, str], str]]:
     lines = (bundled("data") / "repeats" / f"{split}.jsonl").read_text(encoding="utf-8").splitlines()
-    pairs, encoder, results = [json.loads(line) for line in lines], cached(load_encoder(EncoderSpec())), []
-    for pair in pairs:
+    encoder, results = cached(load_encoder(EncoderSpec())), []
+    for pair in map(json.loads, lines):
         first, second = encoder.documents([pair["first"], pair["second"]])
-        relation = relate(pair["second"], second, [(Record(id="first", text=pair["first"]), float(first @ second))])
+        relation = relate(pair["second"], [(Record(id="first", text=pair["first"]), float(first @ second))])
         results.append((pair, "merged" if relation.repeats else "superseded" if relation.supersedes else "both kept"))
     return results
 

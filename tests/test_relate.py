@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,7 +11,7 @@ from jepa_memory.records import Record
 def related(encoder, stored, text):
     *vectors, vector = encoder.documents([*stored, text])
     pairs = [(Record(id=old, text=old), float(each @ vector)) for old, each in zip(stored, vectors, strict=True)]
-    return relate(text, vector, sorted(pairs, key=lambda pair: -pair[1]))
+    return relate(text, sorted(pairs, key=lambda pair: -pair[1]))
 
 
 def outcome(encoder, pair):
@@ -32,6 +34,12 @@ def outcome(encoder, pair):
         "I hate olives | I can't stand olives",
         "My dog is called Rex | My dog's name is Rex",
         "I now work at Birch | I work at Birch",
+        "I don't smoke | I'm a non-smoker",
+        "I play the drums | I'm a drummer",
+        "I don't eat red meat | I avoid red meat",
+        "I'm bad at maths | I'm not good at math",
+        "I eat breakfast at seven | I have breakfast at 7",
+        "I have two daughters | I'm the mother of two daughters",
         "寿司が好きです | 私は寿司が大好きです",
     ],
 )
@@ -65,6 +73,12 @@ def test_repeats(encoder, pair):
         "I have one cat | I have two cats",
         "I prefer tea to coffee | I prefer coffee to tea",
         "I use Vim | I switched from Vim to Helix",
+        "I use Vim | I use Emacs now",
+        "I live in Leeds | i moved to york",
+        "My name is Ana | My name is Anna",
+        "My boss is Rita | My boss is Paul now",
+        "My son is 4 | My son turned 5",
+        "I'm going to Rome in June | My trip to Rome is cancelled",
         "I'm allergic to eggs | I'm not allergic to eggs anymore",
         "I'm going to Tokyo in June | I'm not going to Tokyo anymore",
         "私は東京に住んでいます | 私は大阪に引っ越しました",
@@ -91,6 +105,30 @@ def test_changes(encoder, pair):
         "I live in Oslo and love jazz | I love jazz piano",
         "I work at Acme | I also work at Birch",
         "I work at Acme | I work at night",
+        "I work at Acme | I started at 9 today",
+        "I live in Leeds | I live in sweatpants",
+        "I live in Leeds | I live to eat",
+        "I live in Leeds | I moved from Windows to Linux",
+        "I live in Leeds | I live in Spain in the summer",
+        "My friend lives in Berlin | My friend lives in Lisbon",
+        "My son is 4 | My son is 7",
+        "My name is Ana | My name is spelled wrong on the form",
+        "I go by Sam | I go by train",
+        "I'm a nurse | I'm a terrible chef",
+        "I'm a nurse | I'm a yoga teacher on weekends",
+        "I'm married | I'm separated from my luggage",
+        "My favourite band is Muse | My favourite band is playing in Leeds",
+        "My manager is kind | My manager is tall",
+        "My email is ana@example.com | My email is broken",
+        "My exam is on Monday | My exam is on Roman history",
+        "I take insulin | I take statins now",
+        "I use Python | I use Docker now",
+        "I have a phone | My phone died",
+        "I go to the gym | I left the gym",
+        "I own a bakery | I work at a bakery",
+        "I have a dog | I avoid dogs",
+        "I sing | I don't sing well",
+        "I rent a flat | I rent out a flat",
         "My left knee hurts | My right knee hurts",
         "I like chocolate | I like dark chocolate",
         "I have a dog | I have a dog called Rex",
@@ -125,6 +163,12 @@ def test_moving_away_and_back(encoder):
     assert history == ["I live in Oslo", "I moved to Rome"]
 
 
+@pytest.mark.parametrize(("year", "supersedes"), [(1998, False), (2023, True)])
+def test_a_move_long_ago_leaves_the_present_home(year, supersedes):
+    home = Record(id="home", text="I live in Leeds", at=datetime(2023, 5, 7, tzinfo=UTC))
+    assert bool(relate(f"I moved to London in {year}", [(home, 0.5)]).supersedes) == supersedes
+
+
 PIECES = (
     "I|I'm|My|is|have|not|now|to|and|live in|stopped|switched from|favourite|sister|two|7|cats|A|ſix|.|私は|好き|ない"
 )
@@ -134,5 +178,5 @@ TEXTS = st.lists(st.sampled_from(PIECES.split("|")) | st.text(max_size=2), max_s
 @settings(deadline=None, max_examples=500, database=None)
 @given(TEXTS, TEXTS)
 def test_any_pair_has_one_outcome(first, second):
-    relation = relate(second, None, [(Record(id="old", text=first), 0.9)])
+    relation = relate(second, [(Record(id="old", text=first), 0.9)])
     assert not (relation.repeats and relation.supersedes)

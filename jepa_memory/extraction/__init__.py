@@ -2,12 +2,11 @@
 
 from jepa_memory.extraction.candidates import Candidate, Extraction, ExtractionSettings
 from jepa_memory.extraction.categories import Categorizer
-from jepa_memory.extraction.claims import Claims
 from jepa_memory.extraction.dates import expiry
 from jepa_memory.extraction.extractor import Extractor
 from jepa_memory.extraction.masking import mask
 from jepa_memory.extraction.profile import profile_fields
-from jepa_memory.extraction.relations import Relation, relate
+from jepa_memory.extraction.relations import Claims, Relation, relate
 
 __all__ = [
     "Candidate",

@@ -10,9 +10,9 @@ from jepa_memory.errors import InputError
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Candidate:
     text: str
-    category: str = "misc"
+    category: str = ""  # empty until one is predicted
     tags: tuple[str, ...] = ()
-    importance: float = 0.5
+    importance: float = 0.0
     confidence: float = 1.0
     pinned: bool = False
     expires: datetime | None = None

@@ -8,6 +8,7 @@ from types import MappingProxyType
 import numpy as np
 
 from jepa_memory.encoders import Array, Encoder, unit
+from jepa_memory.extraction.lexicon import JAPANESE, LONGEST_FACT
 
 _EXAMPLES = {
     "personal": """My name is Ana|I'm 34 years old|I live in Leeds|I moved to Denver|I grew up in a village
@@ -36,7 +37,7 @@ _CUES = {
     r"|grew up|work(?:s|ed|ing)? (?:at|as|for|in)"
     r"|job|years old|birthday|i'm from|pollen|penicillin|latex|dust)\b"
     r"|名前|呼んで|呼ばれ|申し|ニックネーム|あだ名|住|引っ?越|出身|生まれ|働|勤|仕事|職|会社|[歳才]|誕生日"
-    r"|[妻夫母父姉妹兄弟娘]|息子|家族|結婚|飼|花粉|薬|医者|病院",
+    r"|[妻夫母父姉妹兄弟娘]|息子|家族|結婚|[飼犬猫]|花粉|薬|医者|病院",
     "food": r"\b(?:foods?|eat(?:s|ing)?|ate|drinks?|cook(?:s|ing)?|cuisine|diet|meals?"
     r"|breakfast|lunch|dinner|snacks?|dish"
     r"|restaurants?|vegan|vegetarian|gluten|lactose|halal|kosher|allerg(?:y|ies|ic))\b"
@@ -52,8 +53,6 @@ _CUES = {
 _CUE_PATTERNS = [re.compile(_CUES[name], re.IGNORECASE) for name in CATEGORIES]
 _CUE_WEIGHTS = np.array([0.3, 0.25, 0.25, 0.2], np.float32)
 _PRIOR = np.array([0.03, -0.05, -0.08, 0.0], np.float32)  # the narrow categories need more evidence
-_UNSPACED = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]")
-_READ = 400  # characters searched for cues
 _CUSTOM_FLOOR = 0.2  # resemblance below which a user's category is not even considered
 _CUSTOM_LEAD = 0.1  # a user's category is narrower than ours, so it wins a close call
 
@@ -82,9 +81,9 @@ class Categorizer:
         typical = centred @ unit(np.stack([group.mean(axis=0) for group in groups])).T  # [N, C]
         built_in, custom = np.split((nearest + typical) / 2, [len(CATEGORIES)], axis=1)
 
-        heads = [text[:_READ] for text in texts]
+        heads = [text[:LONGEST_FACT] for text in texts]
         cues = np.array([[bool(cue.search(head)) for cue in _CUE_PATTERNS] for head in heads]) * _CUE_WEIGHTS
-        trust = np.array([[0.2 if _UNSPACED.search(head) else 1.0] for head in heads])
+        trust = np.array([[0.2 if JAPANESE.search(head) else 1.0] for head in heads])
         choice = ((built_in + _PRIOR) * trust + cues).argmax(axis=1)
         if custom.size:
             wins = custom.max(axis=1) > np.maximum(built_in.max(axis=1) - _CUSTOM_LEAD, _CUSTOM_FLOOR)

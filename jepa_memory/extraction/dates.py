@@ -4,13 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Literal
 
 from dateutil.relativedelta import relativedelta
 
-from jepa_memory.extraction.lexicon import MONTHS, NUMBERS, WEEKDAYS, any_of, pattern
-
-Unit = Literal["day", "weekend", "week", "month", "year"]
+from jepa_memory.extraction.lexicon import MONTH, MONTHS, NUMBER, NUMBERS, WEEKDAY, WEEKDAYS, pattern
 
 _LENGTH = {
     "day": relativedelta(days=1),
@@ -31,14 +28,13 @@ _DAYS = {
     "今日": 0, "今夜": 0, "今朝": 0, "明後日": 2, "あさって": 2, "明日": 1,
 }  # fmt: skip
 _STEPS = {"last": -1, "this": 0, "next": 1, "先": -1, "去": -1, "昨": -1, "今": 0, "来": 1, "再来": 2}
-_UNITS: dict[str, Unit] = {"日": "day", "週末": "weekend", "週": "week", "週間": "week", "月": "month", "年": "year"}
-_COUNTS = {"a": 1, "an": 1, "a couple of": 2} | {word: count for count, word in enumerate(NUMBERS.split())}
-_COUNT = rf"\d{{1,3}}|a couple of|an?|{any_of(NUMBERS)}"
-_MONTH, _WEEKDAY = any_of(MONTHS), any_of(WEEKDAYS)
+_UNITS = {"日": "day", "週末": "weekend", "週": "week", "週間": "week", "月": "month", "年": "year"}
+_COUNTS = {"a": 1, "an": 1, "a couple of": 2} | NUMBERS
+_COUNT = rf"\d{{1,3}}|a couple of|an?|{NUMBER}"
 _RELATIVE = pattern(
     r"\b(?P<preposition>(?:since|until|till|from|by|for|of|before|after) )?(?<!the )(?<!my )(?<!every )(?:"
     rf"(?P<day>{'|'.join(day for day in _DAYS if day.isascii())})"
-    rf"|(?P<step>last|this|next|on) (?P<unit>weekend|week|month|year|{_WEEKDAY}|(?<!on ){_MONTH})"
+    rf"|(?P<step>last|this|next|on) (?P<unit>weekend|week|month|year|{WEEKDAY}|(?<!on ){MONTH})"
     rf"|(?P<ago>{_COUNT}) (?P<ago_unit>day|week|month|year)s? ago"
     rf"|in (?P<ahead>{_COUNT}) (?P<ahead_unit>day|week|month|year)s?)\b(?!')"
 )
@@ -49,12 +45,12 @@ _RELATIVE_JAPANESE = re.compile(
 )
 _WRITTEN = pattern(
     r"\b(?P<iso>\d{4}-\d\d-\d\d)\b"
-    rf"|\b(?:in|on|from|until) (?:the )?(?:(?P<before>\d\d?)(?:st|nd|rd|th)? (?:of )?)?(?P<month>{_MONTH})\b"
+    rf"|\b(?:in|on|from|until) (?:the )?(?:(?P<before>\d\d?)(?:st|nd|rd|th)? (?:of )?)?(?P<month>{MONTH})\b"
     r"(?: (?P<after>\d\d?)(?:st|nd|rd|th)?\b)?(?:,? (?P<year>\d{4}))?|\bin (?P<only_year>2\d{3})\b"
 )
 _FUTURE = pattern(
-    r"(?:'m|'re|\bam|\bare|\bis) (?:\w+ )?(?:going to|flying|travell?ing to|heading"
-    r"|visiting|moving|leaving|planning|off to)\b"
+    r"(?:'m|'re|\bam|\bare|\bis) (?:\w+ )?"
+    r"(?:going to|flying|travell?ing to|heading|visiting|moving|leaving|planning|off to)\b"
     r"|'ll\b|\bwill\b|\bplan to\b|予定|つもり|[にへ]行(?:きます|く)"
 )
 _PAST = pattern(
@@ -70,10 +66,10 @@ _ARRANGED = pattern(r"\b(?:have|has|got|\w{2,}ing|is|are|fly|leave|due)\b|ます
 @dataclass(frozen=True, slots=True)
 class _Period:
     start: date
-    unit: Unit
+    unit: str  # a key of _LENGTH
 
     @classmethod
-    def around(cls, today: date, unit: Unit, steps: int) -> "_Period":
+    def around(cls, today: date, unit: str, steps: int) -> "_Period":
         monday = today - timedelta(days=today.weekday())
         if unit == "weekend":
             return cls(monday + timedelta(days=5, weeks=steps), unit)
@@ -85,7 +81,7 @@ class _Period:
         return self.start + _LENGTH[self.unit]
 
     def english(self) -> str:
-        month = MONTHS.split()[self.start.month - 1].title()  # strftime would follow the host's locale
+        month = MONTHS[self.start.month - 1].title()  # strftime would follow the host's locale
         return {
             "day": f"on {self.start}",
             "weekend": f"on the weekend of {self.start}",
@@ -142,22 +138,22 @@ def _english_period(found: re.Match[str], today: date, past: bool) -> _Period | 
             if sign > 0 and (past or re.search(r"n't\b|\b(?:not|never|first|can)\b", found.string)):
                 return None  # a duration: "I haven't swum in two years"
             steps = int(count) if count.isdecimal() else _COUNTS[count]
-            return _Period.around(today, parts[f"{side}_unit"], sign * steps)  # type: ignore[arg-type]
+            return _Period.around(today, parts[f"{side}_unit"], sign * steps)
     step, unit = parts["step"], parts["unit"]
     if unit in _LENGTH:
-        return None if step == "on" else _Period.around(today, unit, _STEPS[step])  # type: ignore[arg-type]
+        return None if step == "on" else _Period.around(today, unit, _STEPS[step])
     if step == "on" and not (
         past or _FUTURE.search(found.string) or re.search(r"\b(?:have an?|\w+'m)\b", found.string)
     ):
         return None  # a habit: "I swim on Monday"
     backward = step == "last" or (past and step != "next")
-    if unit in WEEKDAYS.split():
-        kind, cycle, ahead = "day", 7, (WEEKDAYS.split().index(unit) - today.weekday()) % 7
+    if unit in WEEKDAYS:
+        kind, cycle, ahead = "day", 7, (WEEKDAYS.index(unit) - today.weekday()) % 7
     else:
-        kind, cycle, ahead = "month", 12, (MONTHS.split().index(unit) + 1 - today.month) % 12
+        kind, cycle, ahead = "month", 12, (MONTHS.index(unit) + 1 - today.month) % 12
     if ahead or step != "this":
         ahead = ahead - cycle if backward else ahead or cycle
-    return _Period.around(today, kind, ahead)  # type: ignore[arg-type]
+    return _Period.around(today, kind, ahead)
 
 
 def _japanese_period(found: re.Match[str], today: date) -> _Period:
@@ -182,7 +178,7 @@ def _written(text: str, today: date) -> Iterator[_Period]:
             elif found["only_year"]:
                 period = _Period(date(int(found["only_year"]), 1, 1), "year")
             else:
-                day, month = found["before"] or found["after"], MONTHS.split().index(found["month"].lower()) + 1
+                day, month = found["before"] or found["after"], MONTHS.index(found["month"].lower()) + 1
                 period = _Period(
                     date(int(found["year"] or today.year), month, int(day or 1)), "day" if day else "month"
                 )

@@ -11,7 +11,6 @@ from jepa_memory.extraction.candidates import Candidate, Extraction, ExtractionS
 from jepa_memory.extraction.categories import Categorizer
 from jepa_memory.extraction.dates import resolve_dates
 from jepa_memory.extraction.importance import weigh
-from jepa_memory.extraction.rules import rule_facts
 from jepa_memory.records import Record
 
 if TYPE_CHECKING:
@@ -42,10 +41,13 @@ class Extractor:
 
     def describe(self, texts: Sequence[str], vectors: Array) -> list[Candidate]:
         """Facts that were added as given: their text stays as it is."""
-        return [
-            _completed(Candidate(text=text, category=category, importance=0.0, span=(0, len(text))), None)
-            for text, category in zip(texts, self.categorizer.predict(texts, vectors), strict=True)
-        ]
+        described = []
+        for text, category in zip(texts, self.categorizer.predict(texts, vectors), strict=True):
+            importance, tags = weigh(text)
+            described.append(
+                Candidate(text=text, category=category, tags=tags, importance=importance, pinned="allergy" in tags)
+            )
+        return described
 
     def _find(self, text: str) -> Extraction:
         notices: tuple[str, ...] = ()
@@ -56,7 +58,9 @@ class Extractor:
                 return llm_facts(self._llm, text, self.categorizer.names)
             except LLMError as error:
                 notices = (f"Facts were extracted by rules, as the LLM failed: {error}",)
-        return Extraction(tuple(replace(fact, category="") for fact in rule_facts(text)), notices)
+        from jepa_memory.extraction.rules import rule_facts  # a search should not wait for these patterns to compile
+
+        return Extraction(tuple(rule_facts(text)), notices)
 
     def _categorised(self, facts: list[Candidate]) -> tuple[Candidate, ...]:
         texts = [fact.text for fact in facts if not fact.category]
@@ -65,6 +69,7 @@ class Extractor:
 
 
 def _completed(fact: Candidate, at: datetime | None) -> Candidate:
+    """With its dates written out, its tags, and its expiry if it is a plan."""
     text, expires = resolve_dates(fact.text, at)
     importance, tags = weigh(text)
     pinned = "allergy" in tags
@@ -72,8 +77,7 @@ def _completed(fact: Candidate, at: datetime | None) -> Candidate:
         fact,
         text=text,
         tags=(*tags, "plan") if expires else tags,
-        # The rules leave importance at zero unless the user asked to remember; an allergy outranks an LLM's opinion.
-        importance=importance if pinned or not fact.importance else fact.importance,
+        importance=importance if pinned else fact.importance,  # an allergy outranks an LLM's opinion
         pinned=pinned,
         expires=expires,
     )

@@ -1,22 +1,26 @@
-"""The closed word classes of English that the rules share."""
+"""The word classes that the rules share, and the helpers that make patterns of word lists."""
 
 import re
+from collections.abc import Iterable
 
 
 def words(listed: str) -> frozenset[str]:
     return frozenset(listed.split())
 
 
-def any_of(listed: str) -> str:
-    """A pattern for any of the words, in which "_" stands for a space."""
-    return "(?:" + "|".join(listed.split()).replace("_", " ") + ")"
+def any_of(listed: str | Iterable[str]) -> str:
+    """A pattern for any of the phrases. In a string, a comma and a space part them, or a new line."""
+    phrases = re.split(r",?\n\s*|, ", listed.strip()) if isinstance(listed, str) else listed
+    return f"(?:{'|'.join(phrases)})"
 
 
 def pattern(source: str) -> re.Pattern[str]:
     return re.compile(source, re.IGNORECASE)
 
 
+LONGEST_FACT = 400  # characters. Patterns read no more than this at once, which bounds their backtracking
 JAPANESE = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]")
+CAPITAL = "(?-i:[A-ZÀ-Þ])"  # for use inside a pattern that ignores case
 
 FIRST_PERSON = words("i i'm im i've ive i'll i'd we we're we've we'll weve")
 AUXILIARIES = words("""am is are was were has have had do does did can could will would should shall may might must
@@ -25,16 +29,21 @@ IRREGULAR_PAST = words("""went got had made took came saw met bought sold lost w
     became broke built ate drank flew drove wrote read taught spent paid fell kept did was were put threw caught""")
 FILLERS = words("""oh ah aw um uh hmm well yes yeah yep yup no nope nah ok okay hi hello hey wow cool nice great awesome
     sure thanks lol haha hahaha btw fyi actually anyway also and but so plus honestly personally really sorry please
-    though although because since cause cuz as unfortunately sadly luckily true right man too then just tbh ugh""")
-RELATIVES = """wife husband partner spouse girlfriend boyfriend fianc[eé]e? mother mom mum father dad parent sister
-    brother son daughter kid child children baby twin grandma grandmother grandpa grandfather grandson granddaughter
-    aunt uncle cousin niece nephew friend roommate flatmate boss manager colleague coworker neighbou?r family
-    dog puppy cat kitten pet bird parrot horse rabbit hamster"""
-DEPENDANTS = "wife husband girlfriend boyfriend son daughter kid grandkid sister brother dog cat"
-MONTHS = "january february march april may june july august september october november december"
-WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
-NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+    though although because since cause cuz unfortunately sadly luckily true right man too then just tbh ugh""")
+
+RELATIVE = any_of("""wife, husband, partner, spouse, girlfriend, boyfriend, fianc[eé]e?, mother, mom, mum, father, dad
+    parent, sister, brother, son, daughter, kid, child, children, baby, twin, grandma, grandmother, grandpa, grandfather
+    grandson, granddaughter, aunt, uncle, cousin, niece, nephew, friend, roommate, flatmate, boss, manager, colleague
+    coworker, neighbou?r, family, dog, puppy, cat, kitten, pet, bird, parrot, horse, rabbit, hamster""")
+MONTHS = (
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_UP_TO_TWENTY = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen twenty"""
+NUMBERS = {word: value for value, word in enumerate(_UP_TO_TWENTY.split())}
+MONTH, WEEKDAY, NUMBER = any_of(MONTHS), any_of(WEEKDAYS), any_of(NUMBERS)
 
 _MISSPELT = pattern(
     r"(?<![\w'./@-])(?:i(?:m|ve)?|(?:do|does|did|ca|wo|is|are|was|have|has)nt|gonna|wanna)(?![\w/@-]|\.\w)"

@@ -2,17 +2,18 @@
 
 import re
 
-from jepa_memory.extraction.lexicon import WEEKDAYS, any_of, pattern, tidy
+from jepa_memory.extraction.lexicon import LONGEST_FACT, WEEKDAY, any_of, pattern, tidy
 from jepa_memory.extraction.slots import slots
 
-_READ = 400
 _I = r"^I(?: (?:really|also|now|still|just|absolutely|currently|actually|recently|do))*"
 _AM = r"^I(?:'m| am)(?: (?:really|also|now|still|very|severely|highly|deathly|currently))*"
 _WATASHI = r"^(?:(?:私|僕|俺|わたし)[はの]、?)?(?:今は)?"
 _DESU = r"(?:です|だ)?$"
 _FROM_SLOTS = {"name": "name", "nickname": "nickname", "home": "home", "employer": "work", "job": "work"}
+_NO_NAME = any_of(r"""\w{3,}(?:ian|can|ish|ese), french, dutch, german, greek, irish, swiss, welsh, czech, thai, asian
+    muslim, hindu, sikh, buddhist, catholic, vegan, deaf, black, white""")
 _FIELDS = [
-    ("name", r"^I'm ((?-i:(?!\w+(?:ian|can|ish|ese)$)[A-Z][a-z]+))$"),
+    ("name", rf"^I'm (?!{_NO_NAME}$)((?-i:[A-Z][a-z]+))$"),
     (
         "allergies",
         rf"{_AM} allergic to (.+)|{_I} have an? (?:severe |mild |bad )?(.+) allergy|{_AM} (\w+)[ -]intolerant",
@@ -30,7 +31,7 @@ _FIELDS = [
     ("diet", rf"{_AM} (?:an? )?(vegan|vegetarian|pescatarian)\b|{_I} ((?:don't|do not|never|can't) (?:eat|drink) .+)"),
     (
         "habits",
-        rf"^I ((?:usually|always|often) .+|.+ (?:every \w+|daily|weekly|on (?:{any_of(WEEKDAYS)}|weekend)s)\b.*)",
+        rf"^I ((?:usually|always|often) .+|.+ (?:every \w+|daily|weekly|on (?:{WEEKDAY}|weekend)s)\b.*)",
     ),
     ("habits", rf"{_WATASHI}(毎[日朝晩週月].+)"),
 ]
@@ -40,8 +41,8 @@ _WHEN = pattern(r" (?:now|anymore|these days|a lot|very much|so much|(?:on|in|in
 
 def profile_fields(text: str) -> list[tuple[str, str]]:
     """Only what the user says of themselves: a sister's home is not theirs."""
-    said = tidy(text[:_READ]).rstrip(".!。")
-    own = [slot for slot in slots(said, frozenset(_FROM_SLOTS)) if not slot.owner]
+    said = tidy(text[:LONGEST_FACT]).rstrip(".!。")
+    own = [slot for slot in slots(said, _FROM_SLOTS) if not slot.owner]
     fields = [(_FROM_SLOTS[slot.name], slot.value) for slot in own]
     for field, form in _PATTERNS:
         if found := form.search(said):

@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from jepa_memory.errors import LLMError, first_problem
 from jepa_memory.extraction.candidates import Candidate, Extraction
-from jepa_memory.extraction.masking import mask
-from jepa_memory.extraction.meaning import read, stems
+from jepa_memory.extraction.lexicon import LONGEST_FACT
+from jepa_memory.extraction.masking import HIDDEN, mask
+from jepa_memory.extraction.relations.meaning import read, stems
 
 if TYPE_CHECKING:
     from jepa_memory.llm import LLM
@@ -26,7 +27,7 @@ importance and confidence: from 0 to 1."""
 
 
 class _Fact(BaseModel):
-    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=3, max_length=400)]
+    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=3, max_length=LONGEST_FACT)]
     quote: str = ""
     category: str = ""
     importance: Annotated[float, Field(ge=0, le=1)] = 0.5
@@ -51,7 +52,7 @@ def llm_facts(llm: "LLM", message: str, categories: tuple[str, ...]) -> Extracti
             problems.append(first_problem(error))
             continue
         text = " ".join(fact.text.split())
-        if mask(text) != text or "[hidden]" in text:
+        if mask(text) != text or HIDDEN in text:
             problems.append("it holds a secret")
         elif not _is_grounded(text, message):
             problems.append("the message does not say it")

@@ -47,7 +47,7 @@ def settle(edit: Edit, draft: Stored, vectors: Array, changes: Changes, at: date
         for other, score in view.index.nearest(vectors[0], "fact", _NEIGHBOURS)
         if other.role != CONDENSED and (other.speaker == fact.speaker or None in (other.speaker, fact.speaker))
     ]
-    relation = relate(fact.text, vectors[0], neighbours, changes.claims)
+    relation = relate(fact.text, neighbours, changes.claims)
     if known := next((other for other, _ in neighbours if other.text == fact.text), relation.repeats):
         _reinforce(edit, known, draft, at)
         changes.reinforced.append(known.id)

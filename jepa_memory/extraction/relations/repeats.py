@@ -1,22 +1,21 @@
 """Whether two facts say the same. In doubt they do not: a twin costs a line, a wrong merge costs a fact."""
 
-from functools import cache
 from itertools import groupby, pairwise, permutations
 
-from jepa_memory.extraction.meaning import Meaning, stems
+from jepa_memory.extraction.relations.meaning import Meaning, stem_set, stems
 
 # Words that come and go as a sentence is recast: "I play the cello", "I'm a cello player".
-_LIGHT = """have go use user play call come time take keep can person man woman work run make done wear diet year
+LIGHT = """have go use user play call come time take keep can person man woman work run make done wear diet year
     follow up shift"""
+# One of these may stand for another verb: "I have breakfast", "I eat breakfast".
+_STAND_INS = frozenset(("have", "use", "take"))
+_CONSUMING = "eat drink"
 _ENGLISH = frozenset(("i", "my", "we", "our", "the"))
-_RECAST = 0.8  # the least cosine at which a recast sentence may differ by a word or two
+_OPPOSITE_WAYS = (({"out", "back", "off", "over"}, {"in", "on", "at"}), ({"from"}, {"to", "in", "at", "for"}))
+_REORDERED = 0.55  # the least cosine at which a sentence may differ by light words
+_RECAST = 0.8  # at which a recast sentence may differ by a word or two
 _PADDED = 0.88  # at which it may be a word longer
 _QUALIFIED = 0.94  # and at which that word may stand before a noun, as "dark" does in "dark chocolate"
-
-
-@cache
-def light() -> frozenset[str]:
-    return frozenset(stems(_LIGHT.split()))
 
 
 def says_the_same(old: Meaning, new: Meaning, cosine: float) -> bool:
@@ -25,23 +24,28 @@ def says_the_same(old: Meaning, new: Meaning, cosine: float) -> bool:
     if _reversed(old, new) or _opposite_ways(old, new):
         return False
     gone, come = difference(old, new)
-    shared = old.topic & new.topic
     if not gone and not come:
         return bool(old.sequence)
     # In a language that the rules do not know, the one extra word may be "not".
     if (gone | come) & (old.decisive | new.decisive) or _ENGLISH.isdisjoint(old.tokens + new.tokens):
         return False
     if swaps_a_word(old, new):
-        return gone | come <= light() and bool({"have", "use"} & (gone | come)) and cosine >= _RECAST
-    gone, come = gone - light(), come - light()
+        verbs = stem_set(f"{LIGHT} {_CONSUMING}") - {"work"}
+        return gone | come <= verbs and not _STAND_INS.isdisjoint(gone | come) and cosine >= _RECAST
+    gone, come = gone - stem_set(LIGHT), come - stem_set(LIGHT)
     if not gone and not come:
-        return cosine >= 0.55
-    # What is left is vocabulary that no table holds, and the encoder must vouch for it.
-    if "allergy" in shared or len(gone) > 2 or len(shared - light()) < min(len(gone), len(come) + 1):
+        return cosine >= _REORDERED
+    return _vouched_for(old, new, gone, come, cosine)
+
+
+def _vouched_for(old: Meaning, new: Meaning, gone: frozenset[str], come: frozenset[str], cosine: float) -> bool:
+    """The facts differ by words that no table holds. The more the new one adds, the higher the cosine must be."""
+    shared = old.topic & new.topic
+    if "allergy" in shared or len(gone) > 2 or len(shared - stem_set(LIGHT)) < min(len(gone), len(come) + 1):
         return False
-    spare = max(len(gone), old.tokens[:1] != new.tokens[:1])
     if new.changed and not old.changed:
         return False
+    spare = max(len(gone), old.tokens[:1] != new.tokens[:1])  # words that recasting may have brought in
     if len(come) <= spare and (gone or new.sequence[-1] not in come):  # "my loan is huge" ends on its news
         return cosine >= _RECAST
     qualifies = any(first in come and second in shared for first, second in pairwise(stems(new.tokens)[2:]))
@@ -79,9 +83,10 @@ def _reversed(old: Meaning, new: Meaning) -> bool:
 
 
 def _opposite_ways(old: Meaning, new: Meaning) -> bool:
-    """Small words can decide: "I'm from Oslo", "I'm in Oslo"; "I owe Ana", "Ana owes me"."""
+    """Small words can decide: "I owe Ana", "Ana owes me"; "I'm from Oslo", "I'm in Oslo"."""
     only = set(old.tokens) ^ set(new.tokens)
-    turned = {"i", "me"} <= only and not {"by", "for", "to"} & only and not {"fear", "take"} & old.topic
-    if {"out", "back", "off", "over"} & only and {"in", "on", "at"} & only and len(old.topic ^ new.topic) < 2:
+    if {"i", "me"} <= only and not {"by", "for", "to"} & only and not {"fear", "take"} & old.topic:
         return True
-    return turned or ("from" in only and bool(only & {"to", "in", "at", "for"}) and len(old.topic ^ new.topic) < 2)
+    if only in ({"out"}, {"off"}, {"to", "at"}):  # "I rent a flat", "I rent out a flat"
+        return True
+    return len(old.topic ^ new.topic) < 2 and any(only & one and only & other for one, other in _OPPOSITE_WAYS)

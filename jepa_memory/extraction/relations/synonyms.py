@@ -28,7 +28,7 @@ _THINGS = """bike bicycle cycle cyclist|motorbike motorcycle|car automobile|truc
     goalkeeper goalie in_goal
     postcode zip_code post_code|cinema movie_theater movie_theatre|lift elevator|jumper sweater|trainers sneakers
     torch flashlight|motorway highway freeway|graduate grad|therapist counsellor counselor|stove hob cooker
-    wardrobe closet|tap faucet|hayfever hay_fever"""
+    food cuisine|autumn fall|wardrobe closet|tap faucet|hayfever hay_fever"""
 _ACTS = """like love enjoy adore fond fan keen into lover|have own possess hold has had got get owner suffer
     start begin began begun|finish end complete|buy purchase bought|live reside based|call name known_as
     work job employed|study major learn learnt
@@ -41,8 +41,9 @@ _ACTS = """like love enjoy adore fond fan keen into lover|have own possess hold 
     dyslexia dyslexic|autism autistic|anxiety anxious|teach taught|eat ate|drink drank|drive drove|write wrote
     pay paid|build built|make made|take took taken|ride rode|swim swam|fly flew|meet met|break broke broken
     keep kept|expire run_out runs_out|visit been_to|pregnant expecting_a_baby expecting|sing sang|win won
-    see saw seen|volunteer help_out|search look_for looking_for hunting seeking"""
-_QUALITIES = """big large huge|small little tiny|old elder eld|oldest eldest|quick fast|sick ill unwell
+    see saw seen|depart leave|volunteer help_out|search look_for looking_for hunting seeking"""
+_QUALITIES = """big large huge|small little tiny|old elder eld|oldest eldest|quick fast|short brief concise
+    sick ill unwell
     bad badly poor terrible awful|noisy loud|cheap inexpensive|hard difficult tough|near close_to nearby
     alone by_myself on_my_own solo|remote remotely from_home|freelance self_employed|until till til|day daily
     week weekly|month monthly|year yearly annual annually|night nightly|often regularly frequently

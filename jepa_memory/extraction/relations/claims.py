@@ -2,14 +2,13 @@
 
 from functools import cached_property
 
-from jepa_memory.extraction.lexicon import pattern, tidy
-from jepa_memory.extraction.meaning import Meaning, read
+from jepa_memory.extraction.lexicon import CAPITAL, any_of, pattern, tidy
+from jepa_memory.extraction.relations.meaning import Meaning, read
 from jepa_memory.extraction.slots import Slot, slots
 
-_SECOND_CLAUSE = pattern(
-    r"(?:,? (?:and|but|so|since|because|after)|[,;]) (?=(?:I|my|we|am|have|has|don't|no longer|now|drive|work|live|use"
-    r"|take|\w{3,}ed|(?-i:[A-Z])\w+ (?:\w+ )?\w+ed)\b)"
-)
+_OPENS_A_CLAUSE = any_of(rf"""I, my, we, am, have, has, don't, no longer, now, drive, work, live, use, take
+    \w{{3,}}ed, {CAPITAL}\w+ (?:\w+ )?\w+ed""")
+_SECOND_CLAUSE = pattern(rf"(?:,? (?:and|but|so|since|because|after)|[,;]) (?={_OPENS_A_CLAUSE}\b)")
 _SUBJECT = pattern(r"(?:I|we|(?:my|our) \w+)\b")
 
 
