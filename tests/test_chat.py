@@ -10,13 +10,16 @@ import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from commands import command
+from exports import chatgpt, saved
 from llm_server import LLMServer, completion, delta, status, stream
 from memories import condenser
 
-from jepa_memory import Memory
+from jepa_memory import Memory, Record
 from jepa_memory.assistant import Assistant, ChatLLM
 from jepa_memory.conversation import count_tokens
 from jepa_memory.interfaces.commands.chat import chat
+from jepa_memory.interfaces.terminal import print_rows
 from jepa_memory.store import open_store
 
 FACTS = "I'm allergic to peanuts, love Thai food, going to Tokyo"
@@ -66,7 +69,7 @@ def test_without_an_llm_it_stores_and_answers_from_memory_in_a_later_session(tal
     first = talk(FACTS)
     assert "No LLM is set up" in first
     assert len(re.findall(r"^Stored: \[(food|travel|personal)\] I", first, re.MULTILINE)) == 3
-    assert re.search(r"From memory:\n  [\d-]{10}  \[\w+\] I'm allergic to peanuts\n", talk(QUESTION))
+    assert re.search(r"From memory:\n \d\. [\d-]{10}  \[\w+\] I'm allergic to peanuts\n", talk(QUESTION))
     assert stored(db) == [FACTS, QUESTION]
     assert stored(db, "summary")
 
@@ -118,6 +121,45 @@ def test_good_bad_and_missed_label_the_last_message(talk, db):
     assert "keep bees" in talk(QUESTION)
     talk("Can I eat peanuts?", "/bad 1")
     assert ("Can I eat peanuts?", "I'm allergic to peanuts", False, "feedback") in pairs(db)
+
+
+@pytest.fixture
+def history(db, tmp_path):
+    plan = (
+        "Four days in Lisbon. "
+        + "Walk slowly and look about you. " * 20
+        + "The best hotel is Casa Azul. Shall I go on?"
+    )
+    chats = [chatgpt("trip", "Which hotel in Lisbon?", plan), chatgpt("bread", "Why is my loaf dense?", "Wait longer.")]
+    assert command("import", saved(tmp_path / "c.json", chats), "--db", db).returncode == 0
+    return plan
+
+
+def test_an_imported_answer_is_shown_by_its_passage_and_is_the_one_labelled(talk, db, history):
+    question = "Which hotel did you suggest in Lisbon?"
+    printed = talk(question, "/good")
+    assert re.search(r"From memory:\n \d\. .*Lisbon.* … The best hotel is Casa Azul", printed)
+    assert pairs(db) == {(question, history, True, "feedback")}
+    assert re.search(r"Not useful: .*Casa Azul", talk(question, "/bad"))
+    assert "Wait longer" in talk("/memories dense loaf")
+
+
+def test_imported_sessions_are_not_summarised_or_sent_anywhere_at_the_start(talk, db, history):
+    with LLMServer() as server:
+        assert "Archived" not in talk(server=server)
+    assert server.requests == stored(db, "summary") == []
+
+
+def test_on_a_terminal_a_long_text_is_an_excerpt_broken_between_words(capsys, monkeypatch):
+    record = Record(id="a" * 12, kind="message", role="assistant", text="Walk slowly. " * 60 + "Stay at Casa Azul.")
+    print_rows([record], "casa")
+    assert capsys.readouterr().out.endswith(f"[assistant] {record.text}\n")
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    print_rows([record], "walk to casa")
+    lines = capsys.readouterr().out.splitlines()
+    assert 1 < len(lines) < 6 and max(map(len, lines)) <= 80
+    assert " ".join(line.strip() for line in lines).endswith("… Stay at Casa Azul.")
 
 
 def test_the_commands_that_show(talk):

@@ -6,15 +6,16 @@ from contextlib import suppress
 
 from jepa_memory.assistant import Turn
 from jepa_memory.errors import JepaMemoryError
+from jepa_memory.interfaces.chat.common import answers, archive_chats
 from jepa_memory.interfaces.chat.slash import COMMANDS, execute
 from jepa_memory.interfaces.chat.state import Chat
-from jepa_memory.interfaces.terminal import day, labelled, without_sources
+from jepa_memory.interfaces.terminal import day, labelled, say_wrapped
 from jepa_memory.pipeline.observe import Observed
 from jepa_memory.terminal import counted, say
 
 _COMMAND = re.compile(r"(/[A-Za-z]+)(?:\s+(.*))?", re.DOTALL)  # "/etc/hosts is empty" is a message
 _QUIT = ("/quit", "/exit")
-_ANSWERS = 5  # memories that stand in for a reply
+_ANSWER = 300  # characters of a memory that stands in for a reply
 
 
 def run(chat: Chat) -> None:
@@ -31,7 +32,7 @@ def run(chat: Chat) -> None:
             except JepaMemoryError as error:
                 if not (command or chat.keyboard.interactive):
                     raise  # a script must not go on as if its message had been stored
-                say(str(error), colour="red")
+                say_wrapped("", str(error), colour="red")
             if text:
                 say()
     _recover(chat)  # Ctrl+C may have cut an extraction short
@@ -47,13 +48,14 @@ def _start(chat: Chat) -> None:
     memory.search("", user=chat.user, k=1, retriever=chat.assistant.retriever)
     if chat.keyboard.interactive:
         facts = counted(len(memory.list(user=chat.user)), "fact")
-        say(f"User {chat.user}, {facts}. /help lists the commands, and Ctrl+D ends the chat.", dim=True)
+        messages = counted(len(memory.list(user=chat.user, kind="message")), "message")
+        say(f"User {chat.user}: {facts}, {messages}. /help lists the commands; Ctrl+D leaves.", dim=True)
     if llm is None:
         _warn(["No LLM is set up, so answers come from memory. Set OPENROUTER_API_KEY for one."])
     elif chat.keyboard.interactive:
         say(f"Replies come from {llm.model} at {llm.host}.", dim=True)
     _recover(chat)
-    archived = memory.archive(user=chat.user)
+    archived = archive_chats(chat.assistant)
     if sessions := {summary.session for summary in archived.summaries} - {None}:
         say(f"Archived {counted(len(sessions), 'session')} left open.", dim=True)
     _warn(archived.notices)
@@ -89,22 +91,22 @@ def _take_turn(chat: Chat, text: str) -> None:
 
 
 def _answer_from_memory(turn: Turn) -> None:
-    statements = [hit for hit in without_sources(turn.found) if not hit.text.endswith(("?", "？"))]
-    answers = statements[:_ANSWERS]
-    say("From memory:" if answers else "Nothing recalled.")
-    for hit in answers:
-        say(f"  {day(hit)}  {labelled(hit, 300)}")
+    """With the numbers of /why, which /good and /bad take."""
+    hits = answers(turn)
+    say("From memory:" if hits else "Nothing recalled.")
+    for hit in hits:
+        say_wrapped(f"{turn.context.hits.index(hit) + 1:2}. {day(hit)}  ", labelled(hit, _ANSWER, turn.text))
 
 
 def _report(observed: Observed) -> None:
     for word, facts in (("Stored", observed.facts), ("Confirmed", observed.reinforced)):
         for fact in facts:
-            say(f"{word}: {labelled(fact)}", colour="green")
+            say_wrapped(f"{word}: ", labelled(fact), colour="green")
     for fact in observed.superseded:
-        say(f"Replaced: {labelled(fact)}", dim=True)
+        say_wrapped("Replaced: ", labelled(fact), dim=True)
     _warn(observed.notices)
 
 
 def _warn(notices: Iterable[str]) -> None:
     for notice in notices:
-        say(notice, colour="yellow")
+        say_wrapped("", notice, colour="yellow")

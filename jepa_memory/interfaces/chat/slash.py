@@ -12,13 +12,13 @@ from rich.text import Text
 
 from jepa_memory.conversation.text import words
 from jepa_memory.errors import InputError, JepaMemoryError
+from jepa_memory.interfaces.chat.common import answers, without_sources
 from jepa_memory.interfaces.chat.state import Chat
-from jepa_memory.interfaces.terminal import day, labelled, row, without_sources
+from jepa_memory.interfaces.terminal import day, labelled, print_rows, say_wrapped
 from jepa_memory.records import Hit, Record
 from jepa_memory.terminal import counted, printable, say
 
 _SHOWN = 5
-_LINE = 200  # characters of a memory
 _SHORTEST_ID = 6  # so that a word such as "face" is not taken for the start of one
 
 
@@ -35,8 +35,14 @@ def _help(chat: Chat, argument: str) -> None:
 
 
 def _memories(chat: Chat, query: str) -> None:
-    facts = chat.memory.search(query, user=chat.user, k=10) if query else chat.memory.list(user=chat.user)
-    say("\n".join(map(row, facts)) or "No facts yet.")
+    if query:
+        hits = chat.memory.search(query, user=chat.user, k=4 * _SHOWN, kind=("fact", "message"))
+        records: Sequence[Record] = without_sources(hits)[:_SHOWN]
+    else:
+        records = chat.memory.list(user=chat.user)
+    print_rows(records, query)
+    if not records:
+        say("No facts yet.")
 
 
 def _profile(chat: Chat, argument: str) -> None:
@@ -56,27 +62,32 @@ def _forget(chat: Chat, wanted: str) -> None:
         if not found:
             raise InputError("No memory has that id or those words. /memories lists the facts.")
         if len(found) > 1:
-            say("\n".join(row(each, _LINE) for each in found[-20:]))
+            print_rows(found[-20:], wanted)
             say(f"{len(found)} memories match, so nothing was erased. Choose one with /forget ID.", colour="yellow")
             return
         record = found[0]
-        if not chat.keyboard.confirm(printable(f"Erase {labelled(record, _LINE)}?")):
+        if chat.keyboard.interactive:
+            print_rows(found, wanted)
+        if not chat.keyboard.confirm(f"Erase this {record.kind} for good?"):
             return
     chat.last = None  # it may hold the words, and /good would log them again
     erased = chat.memory.forget(record.id, user=chat.user)
     chat.load_history()
-    say(f"Erased: {labelled(record, _LINE)}", colour="green")
+    say_wrapped("Erased: ", labelled(record, query=wanted), colour="green")
     for notice in erased.notices:
-        say(notice, colour="yellow")
+        say_wrapped("", notice, colour="yellow")
 
 
 def _why(chat: Chat, argument: str) -> None:
     turn = chat.turn
-    for number, hit in enumerate(turn.context.hits, 1):
-        say(f"{number:2}. {hit.score:.2f}  {day(hit)}  {labelled(hit, _LINE)}" + "  (used)" * (hit in turn.used))
+    hits = turn.context.hits
+    shown = hits if argument.lower() == "all" else [hit for hit in hits if hit in hits[:_SHOWN] or hit in turn.used]
+    for hit in shown:
+        text = labelled(hit, query=turn.text) + "  (used)" * (hit in turn.used)
+        say_wrapped(f"{hits.index(hit) + 1:2}. {hit.score:.2f}  {day(hit)}  ", text)
         signals = ", ".join(f"{name} {value:.2f}" for name, value in hit.signals.items() if abs(value) >= 0.005)
-        say(f"    {signals}", dim=True)
-    recalled = counted(len(turn.context.hits), "memory", "memories")
+        say_wrapped("    ", signals, dim=True)
+    recalled = counted(len(hits), "memory", "memories") + ("; /why all shows them" if shown != hits else "")
     say(f"Recalled {recalled}. The context took {turn.context.tokens} of {chat.assistant.max_tokens} tokens.")
 
 
@@ -90,7 +101,7 @@ def _compare(chat: Chat, argument: str) -> None:
     shared = {hit.id for hit in columns[0]} & {hit.id for hit in columns[1]}
 
     def cell(hit: Hit) -> Text:
-        text = printable(f"{hit.score:.2f} {labelled(hit, _LINE)}")
+        text = printable(f"{hit.score:.2f} {labelled(hit, query=chat.turn.text)}")
         return Text(text) if hit.id in shared else Text(f"{text} *", "bold")
 
     for number, pair in enumerate(zip_longest(*columns), 1):
@@ -124,14 +135,11 @@ def _checkpoint(chat: Chat, name: str) -> None:
 
 
 def _good(chat: Chat, argument: str) -> None:
-    """Without numbers it is praise for the reply, which vouches only for the memories that the reply used."""
-    records = _named(chat, argument) or chat.turn.used or chat.turn.context.hits[:1]
-    _label(chat, "Useful", relevant=records)
+    _label(chat, "Useful", relevant=_named(chat, argument))
 
 
 def _bad(chat: Chat, argument: str) -> None:
-    records = _named(chat, argument) or chat.turn.used or chat.turn.context.hits[:1]
-    _label(chat, "Not useful", irrelevant=records)
+    _label(chat, "Not useful", irrelevant=_named(chat, argument))
 
 
 def _missed(chat: Chat, wanted: str) -> None:
@@ -146,7 +154,7 @@ def _missed(chat: Chat, wanted: str) -> None:
     if len(found := [hit for hit in exact if hit.kind == "fact"] or exact) == 1:
         _label(chat, "Needed", relevant=found)
     elif hits:
-        say("\n".join(row(hit, _LINE) for hit in hits))
+        print_rows(hits, wanted)
         say("Which one? Choose with /missed ID.", colour="yellow")
     else:
         say("Nothing was stored before the last message.")
@@ -158,18 +166,18 @@ def _label(chat: Chat, verdict: str, *, relevant: Sequence[Record] = (), irrelev
     good, bad = [record.id for record in relevant], [record.id for record in irrelevant]
     chat.memory.feedback(chat.turn.text, user=chat.user, relevant=good, irrelevant=bad)
     for record in (*relevant, *irrelevant):
-        say(f"{verdict}: {labelled(record, _LINE)}", colour="green")
+        say_wrapped(f"{verdict}: ", labelled(record, query=chat.turn.text), colour="green")
 
 
-def _named(chat: Chat, argument: str) -> list[Record]:
-    """By the numbers that /why shows, or by id."""
+def _named(chat: Chat, argument: str) -> Sequence[Record]:
+    """By the numbers that /why shows, or by id. With neither it is about the reply, so about what the reply used."""
     numbered = {str(number): hit for number, hit in enumerate(chat.turn.context.hits, 1)}
     records = []
     for name in argument.replace(",", " ").split():
         if (record := numbered.get(name) or _by_id(chat, name)) is None:
             raise InputError(f"{name[:40]!r} is not a recalled memory's number or an id. /why shows the numbers.")
         records.append(record)
-    return records
+    return records or chat.turn.used or answers(chat.turn)[:1]
 
 
 def _by_id(chat: Chat, start: str) -> Record | None:
@@ -194,13 +202,13 @@ def _search_before(chat: Chat, query: str, retriever: str) -> list[Hit]:
 
 
 COMMANDS: dict[str, tuple[Callable[[Chat, str], None], str, str]] = {
-    "/memories": (_memories, "[WORDS]", "the current facts, or those that best fit the words"),
+    "/memories": (_memories, "[WORDS]", "the current facts, or the memories that best fit the words"),
     "/profile": (_profile, "", "name, preferences and habits"),
     "/forget": (_forget, "ID|WORDS", "erase a memory for good"),
-    "/why": (_why, "", "what the last message recalled, and the signals behind it"),
+    "/why": (_why, "[all]", "what the last message recalled, and the signals behind it"),
     "/compare": (_compare, "", "the last message with and without the predictor"),
     "/checkpoint": (_checkpoint, "[NAME]", "show the checkpoint, or change to a folder, default or none"),
-    "/good": (_good, "[N...]", "these memories of /why were useful"),
+    "/good": (_good, "[N...]", "the memories with these numbers were useful"),
     "/bad": (_bad, "[N...]", "these were not"),
     "/missed": (_missed, "ID|WORDS", "this memory should have been recalled"),
     "/help": (_help, "", "this list"),

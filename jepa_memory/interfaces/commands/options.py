@@ -5,17 +5,20 @@ from typing import Annotated
 import typer
 
 from jepa_memory.settings import DEFAULT_USER as DEFAULT_USER
+from jepa_memory.settings import default_db
 
 Db = Annotated[
     str | None,
     typer.Option(
         "--db",
-        help="An SQLite file or a postgresql:// URL. Default: JEPA_MEMORY_DB, or else a file in your data folder.",
+        metavar="FILE|URL",
+        help="A SQLite file or a postgresql:// URL. Default: JEPA_MEMORY_DB, or else a file in your data folder.",
         show_default=False,
     ),
 ]
 User = Annotated[str, typer.Option("--user", "-u", envvar="JEPA_MEMORY_USER", help="Whose memories to use.")]
 Json = Annotated[bool, typer.Option("--json", help="Print a JSON array.")]
+JsonReport = Annotated[bool, typer.Option("--json", help="Print the report as a JSON object.")]
 CheckpointName = Annotated[str, typer.Option("--checkpoint", help="A checkpoint's folder, 'default' or 'none'.")]
 EncoderName = Annotated[
     str | None,
@@ -23,6 +26,14 @@ EncoderName = Annotated[
 ]
 Log = Annotated[bool, typer.Option(help="Log what is recalled and used, for `learn`.")]
 Retriever = Annotated[str, typer.Option("--retriever", help="raw, predictor, hybrid or full.")]
+
+
+def existing(db: str | None) -> str:
+    """The store's location, for commands that must not answer a misspelt path with a new, empty store."""
+    from jepa_memory.store import existing_store
+
+    existing_store(location := default_db() if db is None else db).close()
+    return location
 
 
 def checkpoint_named(name: str) -> str | None:

@@ -19,17 +19,17 @@ from jepa_memory.interfaces.commands.options import (
     Retriever,
     User,
     checkpoint_named,
+    existing,
 )
-from jepa_memory.interfaces.terminal import labelled, print_json, row
 from jepa_memory.records import Record
-from jepa_memory.settings import default_db
-from jepa_memory.terminal import counted, say
+from jepa_memory.terminal import counted, printable, say
 
 if TYPE_CHECKING:
     from jepa_memory.memory import Memory
 
 Kinds = Annotated[
-    list[str] | None, typer.Option("--kind", help="fact, message or summary; repeat for several. Default: fact.")
+    list[str] | None,
+    typer.Option("--kind", metavar="KIND", help="fact, message or summary; repeat for several. Default: fact."),
 ]
 Category = Annotated[str | None, typer.Option(help="Only this category.")]
 Tag = Annotated[str | None, typer.Option(help="Only records with this tag.")]
@@ -44,7 +44,7 @@ def add(
     db: Db = None,
     user: User = DEFAULT_USER,
     category: Annotated[str | None, typer.Option(help="Predicted when left out.")] = None,
-    tag: Annotated[list[str] | None, typer.Option(help="Repeat for several.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(metavar="TAG", help="Repeat for several.")] = None,
     importance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
     pinned: Annotated[bool, typer.Option("--pinned", help="Never let it fade.")] = False,
     at: Annotated[str | None, typer.Option(help="When it was said. Default: now.")] = None,
@@ -59,7 +59,9 @@ def add(
         records = memory.add_many(
             texts, user=user, category=category, tags=tag, importance=importance, pinned=pinned or None, at=at
         )
-    _print(records, as_json, "There was nothing to store.")
+    _print(records, as_json)
+    if not records:
+        _hint("There was nothing to store.")
 
 
 def search(
@@ -79,10 +81,11 @@ def search(
     retired: Retired = False,
     as_json: Json = False,
 ) -> None:
-    """Print the memories that best fit a query, with their scores."""
+    """Print the memories that best fit a query."""
     with ThreadPoolExecutor(1) as pool:
-        _load_encoder(db, pool)
-        memory = _open(db, checkpoint_named(checkpoint))
+        location = _readable(db)
+        _load_encoder(location, pool)
+        memory = _open(location, checkpoint_named(checkpoint))
     with memory:
         hits = memory.search(
             " ".join(query),
@@ -98,7 +101,8 @@ def search(
             until=until,
             retired=retired,
         )
-    _print(hits, as_json, f"Nothing found for the user {user}.")
+        _print(hits, as_json, " ".join(query))
+        _explain(memory, user, kind, found=bool(hits))
 
 
 def list_records(
@@ -112,11 +116,10 @@ def list_records(
     until: Until = None,
     retired: Retired = False,
     limit: Annotated[int | None, typer.Option(help="At most this many.")] = None,
-    offset: Annotated[int, typer.Option(help="Skip this many first.")] = 0,
     as_json: Json = False,
 ) -> None:
     """Print a user's memories, oldest first."""
-    with _open(db, None) as memory:
+    with _open(_readable(db), None) as memory:
         records = memory.list(
             user=user,
             kind=kind or "fact",
@@ -127,9 +130,9 @@ def list_records(
             until=until,
             retired=retired,
             limit=limit,
-            offset=offset,
         )
-    _print(records, as_json, f"Nothing found for the user {user}.")
+        _print(records, as_json)
+        _explain(memory, user, kind, found=bool(records))
 
 
 def forget(
@@ -140,37 +143,55 @@ def forget(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="With --all, do not ask first.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Erase memories for good, with all that was derived from them."""
+    """Erase memories for good, and all derived from them."""
+    from jepa_memory.interfaces.terminal import labelled, print_json
+
     if bool(ids) == everything:
         raise InputError("Give either the ids to erase or --all. `jepa-memory list` shows the ids.")
     if everything and not yes:
         if not sys.stdin.isatty():
             raise InputError("--all cannot be undone. Add --yes to confirm it.")
         typer.confirm(f"Erase everything about the user {user!r}?", abort=True, err=True)
-    with _open(db, None) as memory:
+    with _open(existing(db), None) as memory:
         if everything:
+            if user not in memory.users():  # or a misspelt name would pass for an erasure
+                raise NotFoundError(f"Nothing is stored for the user {user!r}, so nothing was erased. Check the name.")
             records = memory.list(user=user, kind=("fact", "message", "summary"), retired=True)
-            memory.forget_user(user)
+            notices = [*memory.forget_user(user).notices]
             lines = [f"Erased the user {user}, with {counted(len(records), 'record')}."]
         else:
             # Every id is checked before any is erased.
             records = [memory.get(id, user=user) for id in dict.fromkeys(ids or ())]
-            lines = [f"Erased: {labelled(record, 200)}" for record in records]
+            lines = [f"Erased: {labelled(record)}" for record in records]
+            notices = []
             for record in records:
                 with suppress(NotFoundError):  # it went with an earlier one
-                    memory.forget(record.id, user=user)
+                    notices += memory.forget(record.id, user=user).notices
     if as_json:
         print_json(records)
     else:
         say("\n".join(lines))
+    for notice in dict.fromkeys(notices):
+        _hint(notice)
 
 
-def _load_encoder(db: str | None, pool: ThreadPoolExecutor) -> None:
+def _readable(db: str | None) -> str:
+    """A script may search before its first `add`, so a missing store reads as an empty one, and is not made."""
+    from jepa_memory.store import NoStoreError
+
+    try:
+        return existing(db)
+    except NoStoreError as error:
+        _hint(str(error))
+        return ":memory:"
+
+
+def _load_encoder(location: str, pool: ThreadPoolExecutor) -> None:
     """Its weights load while the rest is imported. A failure here comes up again in the search."""
     from jepa_memory.encoders import EncoderSpec, load_encoder
     from jepa_memory.store import open_store
 
-    with closing(open_store(default_db() if db is None else db)) as store:
+    with closing(open_store(location)) as store:
         if store.encoder() == EncoderSpec():
             pool.submit(load_encoder(EncoderSpec()).encode, [""])
 
@@ -179,10 +200,23 @@ def _open(db: str | None, checkpoint: str | None, encoder: str | None = None) ->
     return jepa_memory.Memory(db, checkpoint=checkpoint, encoder=encoder, llm=None)
 
 
-def _print(records: Sequence[Record], as_json: bool, otherwise: str) -> None:
+def _print(records: Sequence[Record], as_json: bool, query: str = "") -> None:
+    from jepa_memory.interfaces.terminal import print_json, print_rows
+
     if as_json:
         print_json(records)
-    elif records:
-        say("\n".join(map(row, records)))
     else:
-        typer.echo(otherwise, err=True)
+        print_rows(records, query)
+
+
+def _explain(memory: "Memory", user: str, kind: list[str] | None, *, found: bool) -> None:
+    """What is sought may lie under another user, or in the messages, as most of an imported history does."""
+    if not found and (users := memory.users()):
+        others = "" if user in users else f" Choose one with --user, such as {users[0]!r}."
+        _hint(f"Nothing found for the user {user!r}.{others}")
+    if not kind and sys.stdout.isatty() and memory.list(user=user, kind="message", limit=1):
+        _hint("That was the facts alone. Add --kind message for what was said.")
+
+
+def _hint(text: str) -> None:
+    typer.secho(printable(text), dim=True, err=True)
