@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import commands
 import pytest
@@ -51,6 +52,24 @@ def test_list_filters_and_keeps_users_apart(db):
     assert texts(command(db, "list", "--json", user="nobody")) == []
 
 
+def test_a_misspelt_store_or_user_is_named_and_no_store_is_made(db, tmp_path):
+    typo = tmp_path / "typo.db"
+    for reading in (["list"], ["search", "bees"]):
+        result = command(typo, *reading, "--json")
+        assert texts(result) == [] and f"There is no store at {typo}" in result.stderr
+    for writing in (["forget", "--all", "--yes"], ["export"], ["learn"], ["rollback"]):
+        result = command(typo, *writing)
+        assert result.returncode == 1 and "There is no store" in result.stderr
+    assert not typo.exists()
+    assert "such as 'ana'" in command(db, "list", user="anna").stderr
+    assert "nothing was erased" in command(db, "forget", "--all", "--yes", user="anna").stderr
+
+
+def test_the_version_and_the_short_help_flag():
+    assert commands.command("--version").stdout == f"jepa-memory {version('jepa-memory')}\n"
+    assert commands.command("search", "-h").stdout.startswith("Usage: jepa-memory search")
+
+
 def test_forget_erases_all_that_was_named_or_nothing(db):
     with Memory(db, llm=None) as memory:
         own, others = memory.list(user="ana")[0], memory.list(user="rui")[0]
@@ -69,4 +88,4 @@ def test_learn_says_what_it_lacks_and_rollback_undoes_a_promotion(db):
     with Memory(db, llm=None) as memory:
         memory._workspace.checkpoints.promote(memory.checkpoint(), "ana", memory._workspace.now())
     assert "no promotion" in command(db, "rollback", user="rui").stdout
-    assert [json.loads(command(db, "rollback", "--json").stdout)["rolled_back"] for _ in range(2)] == [True, False]
+    assert [command(db, "rollback").stdout.startswith("Rolled back") for _ in range(2)] == [True, False]

@@ -1,6 +1,9 @@
 """The `jepa-memory` command. Its modules import nothing heavy until a command runs."""
 
+import atexit
+import gc
 import sys
+from typing import Annotated
 
 import typer
 
@@ -9,7 +12,7 @@ from jepa_memory.interfaces.commands import chat, dashboard, experiments, learn,
 from jepa_memory.terminal import printable
 
 app = typer.Typer(
-    help="Long-term memory for chat assistants that learns what to recall.",
+    context_settings={"help_option_names": ["--help", "-h"]},
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -35,7 +38,23 @@ app.command(context_settings=experiments.TO_HYDRA)(experiments.train)
 app.command(context_settings=experiments.TO_HYDRA)(experiments.evaluate)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"jepa-memory {version('jepa-memory')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Long-term memory for chat assistants that learns what to recall."""
+
+
 def main() -> None:
+    atexit.register(gc.freeze)  # collecting the libraries' objects on the way out is a tenth of a cold search
     try:
         app(prog_name="jepa-memory")
     except JepaMemoryError as error:

@@ -7,21 +7,20 @@ from typing import Annotated
 import typer
 
 import jepa_memory
-from jepa_memory.interfaces.commands.options import Db
+from jepa_memory.interfaces.commands.options import Db, JsonReport, existing
 from jepa_memory.terminal import say
 
 Scope = Annotated[str | None, typer.Option("--user", "-u", help="For this user alone. Default: for everyone.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the report as a JSON object.")]
 
 
 def learn(
     db: Db = None,
     user: Scope = None,
     label: Annotated[bool, typer.Option("--label", help="First have the LLM write and judge more pairs.")] = False,
-    as_json: AsJson = False,
+    as_json: JsonReport = False,
 ) -> None:
-    """Train on the logged pairs, and promote the result if it proves better."""
-    with jepa_memory.Memory(db, llm=... if label else None) as memory:
+    """Train on the logged pairs, and keep the result if it wins."""
+    with jepa_memory.Memory(existing(db), llm=... if label else None) as memory:
         report = memory.learn(user=user, label=label)
     if as_json:
         say(json.dumps(asdict(report), indent=2))
@@ -35,9 +34,8 @@ def learn(
         )
 
 
-def rollback(db: Db = None, user: Scope = None, as_json: AsJson = False) -> None:
+def rollback(db: Db = None, user: Scope = None) -> None:
     """Undo the latest promotion."""
-    with jepa_memory.Memory(db, llm=None) as memory:
+    with jepa_memory.Memory(existing(db), llm=None) as memory:
         undone = memory.rollback(user=user)
-    line = "Rolled back the latest promotion." if undone else "There is no promotion to roll back."
-    say(json.dumps({"rolled_back": undone}) if as_json else line)
+    say("Rolled back the latest promotion." if undone else "There is no promotion to roll back.")

@@ -47,7 +47,7 @@ def copy(
     target: Annotated[str, typer.Argument(help="A postgresql:// URL or a file that holds no memories yet.")],
     db: Db = None,
 ) -> None:
-    """Copy the store into an empty one, such as a SQLite file into PostgreSQL."""
+    """Copy the store into an empty one, as into PostgreSQL."""
     from jepa_memory.pipeline import maintenance
 
     with _open(db) as store:

@@ -11,7 +11,7 @@ import typer
 
 import jepa_memory
 from jepa_memory.errors import InputError
-from jepa_memory.interfaces.commands.options import DEFAULT_USER, Db, EncoderName, Json, User
+from jepa_memory.interfaces.commands.options import DEFAULT_USER, Db, EncoderName, JsonReport, User, existing
 from jepa_memory.terminal import counted, printable, say
 
 if TYPE_CHECKING:
@@ -37,9 +37,9 @@ def import_(
     extract: Annotated[bool, typer.Option(help="Take facts from the user's messages.")] = True,
     llm: Annotated[bool, typer.Option("--llm", help="Extract with your LLM: a call for each user message.")] = False,
     encoder: EncoderName = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as a JSON object.")] = False,
+    as_json: JsonReport = False,
 ) -> None:
-    """Import from ChatGPT, Claude, mem0, OpenAI JSON Lines, CSV or an export of ours."""
+    """Import from ChatGPT, Claude, mem0, a table or an export. Importing it again adds nothing."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -72,24 +72,22 @@ def import_(
 
 
 def export(
-    file: Annotated[Path | None, typer.Argument(help="A .jsonl, .json or .csv file. Default: print it.")] = None,
+    file: Annotated[
+        Path | None,
+        typer.Argument(help="A .jsonl or .json file, which `import` restores whole, or a .csv. Default: print it."),
+    ] = None,
     db: Db = None,
     user: User = DEFAULT_USER,
     everyone: Annotated[bool, typer.Option("--all-users", help="Export every user.")] = False,
-    format: Annotated[
-        str | None, typer.Option(help="jsonl or json, which import restores whole, or csv. Default: the file's suffix.")
-    ] = None,
-    as_json: Json = False,
+    as_json: Annotated[bool, typer.Option("--json", help="A JSON array, in place of JSON Lines.")] = False,
 ) -> None:
     """Export all that is kept of a user."""
     from jepa_memory.interfaces.transfer import export_file
 
     printed = file is None or str(file) == "-"
-    if printed and format == "csv" and sys.stdout.isatty():  # its text is unescaped, and could steer the terminal
-        raise InputError("CSV is for a spreadsheet. Give a file's name, or redirect the output.")
-    with jepa_memory.Memory(db, checkpoint=None, llm=None) as memory:
+    with jepa_memory.Memory(existing(db), checkpoint=None, llm=None) as memory:
         target = sys.stdout.buffer if printed or file is None else file
-        counts = export_file(memory, target, user=None if everyone else user, format="json" if as_json else format)
+        counts = export_file(memory, target, user=None if everyone else user, format="json" if as_json else None)
     del counts["tombstone"]
     typer.echo(printable(f"Exported {_listed(counts)}{'' if printed else f' to {file}'}."), err=True)
 
@@ -102,6 +100,8 @@ def _tell(report: "Imported") -> None:
     whose = f"the user {report.users[0]}" if len(report.users) == 1 else counted(len(report.users), "user")
     say(f"Added {_listed(report.added)} for {whose} (format: {report.format}).")
     for reason, count in report.skipped.items():
-        say(f"Skipped {count}: {reason}")
+        say(f"Skipped {count:,}: {reason}")
     for line in (*report.problems, *report.notices):
         say(line, colour="yellow")
+    if "message" in report.added:
+        say("Next: `jepa-memory chat`, or `jepa-memory search --kind message WORDS`.", dim=True)
