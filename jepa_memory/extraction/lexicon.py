@@ -9,7 +9,7 @@ def words(listed: str) -> frozenset[str]:
 
 
 def any_of(listed: str | Iterable[str]) -> str:
-    """A pattern for any of the phrases. In a string, a comma and a space part them, or a new line."""
+    """A pattern for any of the phrases. In a string, ", " or a new line parts them, even inside brackets."""
     phrases = re.split(r",?\n\s*|, ", listed.strip()) if isinstance(listed, str) else listed
     return f"(?:{'|'.join(phrases)})"
 

@@ -32,6 +32,7 @@ _COMMANDS = words("don't dont use avoid keep make no")
 # After these, "I" goes on with the same clause: "when I was young", "should I", "he thinks I".
 _EMBEDDING = AUXILIARIES | words("""when whenever if unless that what where wherever why how who which whether
     before after until till while than like once think thinks thought know knows knew say says said saying wish hope
+    reckon reckons
     guess bet mean believe believes feel sure glad suppose imagine pretend assume everything anything something
     all time or me mention mentioned""")
 _RELATIVE_HEADS = words("the every only all any how things stuff people")

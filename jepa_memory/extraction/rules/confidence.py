@@ -6,7 +6,7 @@ from jepa_memory.extraction.lexicon import AUXILIARIES, CAPITAL, RELATIVE, any_o
 from jepa_memory.extraction.rules.clauses import is_verb
 
 NO_FACT = 0.0
-UNREAL = 0.2  # what would or might be, or what is said of the listener
+ELSEWHERE = 0.2  # about what might be, the listener or the task in hand
 SMALL_TALK = 0.3
 LIKELY = 0.6
 PLAIN = 0.9  # a taste, a possession or a role
@@ -29,10 +29,11 @@ _OPINION = any_of(rf"""think, thought, guess, bet, agree, understand, knew, mean
 _COURTESY = any_of(r"""appreciate, thank, apologi[sz]e, promised?, shall, gotta, said, say, told
     forgot, forget, remember, (?:have|got) to (?:go(?! (?:to|back|for) )|run|say|admit|ask|agree|try|check|look)
     (?:have had|have|had) an? (?:\w+ )?(?:good|great|nice|busy|long|fun|rough) (?:day|week|weekend|time)""")
-_REQUEST = any_of(r"""ask, asking, asked, needed, tried (?:to|\w+ing), trying to (?:find|figure|understand|fix|get)
+_REQUEST = any_of(r"""ask, asking, asked, needed, tried (?:to|\w+ing)
+    trying to (?:find|figure|understand|fix|get|install)
     need(?! to (?:buy|lose|save|move|sell|study|start|(?:get|find) (?:an? new|my|back))| (?:an? new|glasses))
     looking for(?! (?:an? )?(?:new )?(?:job|work|apartment|flat|house|place to live))
-    get an error, have an? (?:\w+ )?(?:question|idea|problem|issue|request)
+    have (?:an?|two|some) (?:\w+ )?(?:questions?|idea|problem|issue|request)
     want(?:ed)? (?:you|some|an? (?:list|recipe|summary|\w+ (?:for|that|of|with)))
     want(?:ed)? to (?:know|ask|see if|say|hear|understand|talk|check)""")
 _TALK = pattern(rf"(?:{_OPINION}|{_COURTESY}|{_REQUEST})\b")
@@ -41,14 +42,14 @@ _TALK = pattern(rf"(?:{_OPINION}|{_COURTESY}|{_REQUEST})\b")
 _FEELING = any_of("""good, fine, well, great, ok, okay, alright, all right, sorry, glad, happy, happier, better, bad
     sure, certain, tired, bored, hungry, sleepy, curious, confused, lost, stuck, afraid(?! of), busy, jealous, sad
     awesome, wonderful, fantastic, exhausted, impressed, surprised, lucky, aware, able, thankful, grateful, thrilled
-    blessed, stoked, dying, dead, starving, an idiot, an? (?:moron|fool|genius), stupid, dumb, the same
+    blessed, stoked, dying, dead, starving, an idiot, an? (?:moron|fool|genius), stupid, dumb, the same, no expert
     (?:excited|nervous|proud)(?! (?:about|for|of) (?:my|our) )""")
 _DOING = any_of(rf"""here, back, done, ready, home, at work, kidding, joking, relaxing, chilling, sitting, hanging
     waiting, talking, chatting, enjoying, about to, up for, with you, interested to, \d+ min\w*, thinking(?! of| about)
     doing(?! (?:an?|my|\w+ing) ), (?:watching|listening)(?! (?:to )?{CAPITAL}), eating, having(?! a baby| surgery)
-    getting (?:an error|errors|ready|better|tired|hungry|there|by), off to (?:go|bed|sleep|work)
+    getting (?:errors|ready|better|tired|hungry|there|by), off to (?:go|bed|sleep|work)
     looking forward to (?:the weekend|hearing|seeing you)
-    going to (?:go$|have to|try(?! \w+ing| \w+ \w+ing)|check|bed)""")
+    going to (?:go$|have to|assume|paste|ask|try(?! \w+ing| \w+ \w+ing)|check|bed)""")
 _PASSING = pattern(rf"(?:{_FEELING}|{_DOING})\b")
 
 _LASTING = pattern(
@@ -85,6 +86,11 @@ _DANGLING = pattern(
 )
 _ANYONE = pattern(r"we (?:all|can|both|have to|need|must|never know|do|last)\b")  # people in general
 _ADDRESSING = pattern(r"\b(?:you|your|yours|you're|u|ur|yourself)\b")
+_WORKPIECE = any_of(r"""\w*error, exception, traceback, bug, command(?! line), function, variable, output
+    dataframe, array, query, snippet, file, log(?! cabin), config
+    (?:first|second|third|last) (?:option|version|one)""")
+# About the task in hand and not the writer: "I ran the command", "my function returns None".
+_SHOP_TALK = pattern(rf"\b(?:(?:an?|the|this|that|my) (?:\w+ )?{_WORKPIECE}|line \d+)\b")
 
 _OWNED = pattern(rf"(?:my|our) (?:[\w-]+ ){{0,2}}(?:{RELATIVE}s?|name|fav\w*|job|birthday|hobb\w+)\b")
 _NOT_OWNED = pattern(
@@ -118,8 +124,9 @@ def confidence(clause: str) -> float:
         sure = SMALL_TALK if _POINTING.search(clause) else LIKELY
     else:
         sure = LIKELY if _ABOUT_ME.match(clause) else NO_FACT
-    if _ADDRESSING.search(clause):  # "I prefer that you keep it short" is still a preference
-        return min(sure, LIKELY if clause.startswith("I prefer") else UNREAL)
+    if _ADDRESSING.search(clause) or _SHOP_TALK.search(clause):
+        # "I prefer that you keep it short" is still a preference.
+        return min(sure, LIKELY if clause.startswith("I prefer") else ELSEWHERE)
     return sure
 
 
@@ -129,7 +136,7 @@ def _words(text: str) -> list[str]:
 
 def _after_i(clause: str, lead: re.Match[str]) -> float:
     if _MODAL.match(clause):
-        return LIKELY if _INTENTION.search(clause) and not _POINTING.search(clause) else UNREAL
+        return LIKELY if _INTENTION.search(clause) and not _POINTING.search(clause) else ELSEWHERE
     predicate, after_be = clause[lead.end() :], bool(lead["be"] or lead["been"])
     if _says_nothing(predicate, after_be=after_be):
         return SMALL_TALK
@@ -166,5 +173,5 @@ def _after_my(clause: str) -> float:
     if empty or dangling or (tokens[verb] in AUXILIARIES and _DOING_WELL.search(clause)):
         return SMALL_TALK
     if not {"would", "could", "might"}.isdisjoint(tokens):
-        return UNREAL
+        return ELSEWHERE
     return PLAIN if _OWNED.match(clause) else LIKELY

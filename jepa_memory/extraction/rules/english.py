@@ -16,12 +16,13 @@ from jepa_memory.extraction.rules.subjects import OTHER, as_report, subject_of, 
 
 _WISH = pattern(r"I wish|if (?:only|I (?:had|could|were))\b")
 _CONDITION = pattern(
-    any_of("""(?:(?:what|even|only) )?if, suppose, imagine, pretend, assum(?:e|ing), say, I dream(?:t|ed), act as
+    any_of("""(?:(?:what|even|only) )?if(?! (?:it|that) (?:helps|matters)| you must know)
+        suppose, imagine, pretend, assum(?:e|ing), say, I dream(?:t|ed), act as
         for (?:example|instance)$, as an example, as an? (?:\\w+ )?(?:expert|ai|assistant)""")
     + r"\b"
 )
 _HEARSAY = pattern(
-    r"\b(?<!\bI )(?:said|says|thinks|claims|told me|(?:people|they) (?:say|think))(?: that)? (?:I|im|we)\b"
+    r"\b(?<!\bI )(?:said|says|thinks|reckons|claims|told me|(?:people|they) (?:say|think))(?: that)? (?:I|im|we)\b"
 )
 _TIME_WORD = any_of(sorted(TIMELY))
 _ADVERBIAL = pattern(

@@ -27,15 +27,16 @@ _SPEAKS = any_of("said, says, wrote, writes, texted, messaged, emailed, posted, 
 # After these, the rest of the message is a text to work on.
 _HANDOVER = any_of(rf"""{_START}{_ASK}{_TEXT_TASK}\b[^.!?:\n]{{0,80}}:(?=\s)
     {_START}{_ASK}{_TEXT_TASK}\b[^.!?:\n]{{0,40}}\b(?:this|these|following|below)\b[^.!?:\n]{{0,40}}[.?]? ?\n
-    \b(?:here(?:'?s| is)|this|following|got an?) (?:[\w']{{1,20}} ){{0,3}}{_TEXT}\b[^.!?:\n]{{0,60}}[:\n]
+    \b(?:here(?:'?s| is)|this|following|got an?) (?:[\w']{{1,20}} ){{0,3}}{_TEXT}\b[^.!?:\n]{{0,60}}(?::|[.?]? ?\n)
     \b{_SPEAKS}(?: me| us)?(?: this)?:
-    (?m:^(?:from|subject): |^-{{2,20}} ?(?:forwarded|original) message)""")
+    (?m:^(?:from|subject): |^-{{2,20}} ?(?:forwarded|original) message|^dear [\w. ]{{1,30}},[ ]?$)
+    (?m:^\[[\d:/ ,]{{4,20}}(?:[ap]m)?\] |^\w{{2,20}}: i\b.{{0,400}}+\n\w{{2,20}}: )""")
 _NOT_FOR_KEEPING = (
     r"\b(?:(?:don'?t|do not|never) (?:remember|save|store|record) (?:this|what follows)|off the record)\b"
 )
 
 _PRETENCE = any_of(r"""(?:let'?s |can we )?role[- ]?play\b, let'?s (?:pretend|imagine|say|play an? (?:\w+ )?game)
-    (?:pretend|imagine|suppos(?:e|ing)) (?!that\W{0,2}$|that[.!]|so\b), hypothetically
+    (?:pretend|imagine|suppos(?:e|ing)) (?!that\W{0,2}$|that[.!]|so\b), hypothetically, my character is (?=an?\b)
     in (?:my|the|this|our) (?:[\w&]{1,20} )?(?:dream|story|novel|game|campaign|scene|scenario|role-?play)\b""")
 _CASTING = r"(?:you(?:'re| are| play|'ll be)|act as) (?:an?|my|the) [^.!?\n]{1,60}(?:\.|,| and) "
 _OWN_PART = r"i(?:'?m| am| play|'ll be| will be) (?:your|the|an? (?:patient|customer|client|candidate))\b"
