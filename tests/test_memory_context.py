@@ -193,3 +193,10 @@ def test_the_external_tier_is_mirrored_searched_and_can_be_down(tmp_path):
         context = memory.context("work")
         assert "Birch" in context.text and "external" in context.notices[0] and "hunter2" not in context.notices[0]
         assert "external" in memory.observe([said("I love sushi")]).notices[0]
+
+
+def test_a_long_answer_enters_the_prompt_by_the_passage_that_was_asked_for(tmp_path):
+    plan = "Four days in Lisbon. " + "Walk slowly and look about you. " * 200 + "The best hotel is Casa Azul."
+    with opened(tmp_path) as memory:
+        memory.observe(said(plan, "assistant"))
+        assert "Casa Azul" in memory.context("Which hotel did you suggest in Lisbon?").text

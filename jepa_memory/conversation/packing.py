@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from jepa_memory.conversation.entries import Entry, entries, masked
+from jepa_memory.conversation.excerpt import excerpt
 from jepa_memory.conversation.layers import ContextPolicy, Layers
 from jepa_memory.conversation.tokens import clip, count_tokens
 from jepa_memory.errors import InputError
@@ -41,14 +42,14 @@ class Context:
         return self.text
 
 
-def pack(layers: Layers, *, max_tokens: int, policy: ContextPolicy | None = None) -> Context:
+def pack(layers: Layers, *, max_tokens: int, policy: ContextPolicy | None = None, query: str = "") -> Context:
     policy = policy or ContextPolicy()
     for rule in policy.rules:
         if not isinstance(layers := rule(layers), Layers):
             raise InputError("A rule must return Layers, such as dataclasses.replace(layers, daily=()).")
     layers = replace(layers, recalled=[*map(masked, layers.recalled)], external=[*map(masked, layers.external)])
     offered = {layer: lines for layer, lines in entries(layers).items() if policy.weights[layer]}
-    chosen = _Prompt(max_tokens)
+    chosen = _Prompt(max_tokens, query)
     chosen.fill(offered, policy.weights)
     kept = {layer: [entry for entry in offered.get(layer, ()) if entry in chosen.costs] for layer in _HEADINGS}
     kept["buffer"].reverse()
@@ -71,8 +72,8 @@ def pack(layers: Layers, *, max_tokens: int, policy: ContextPolicy | None = None
 class _Prompt:
     """The entries chosen so far, with what each costs."""
 
-    def __init__(self, max_tokens: int) -> None:
-        self.max_tokens = max_tokens
+    def __init__(self, max_tokens: int, query: str) -> None:
+        self.max_tokens, self._query = max_tokens, query
         self.costs: dict[Entry, int] = {}
         self._spent = count_tokens(PREFACE) + 1  # the costs, with the markup around them
         self._layers: Counter[str] = Counter()
@@ -108,7 +109,7 @@ class _Prompt:
             self._count(bare, _price(bare), 1)
             longest = min(longest, max(self.max_tokens - self._total, _SHORTEST))
             self._count(bare, _price(bare), -1)
-        if (text := clip(record.text, longest)) != record.text:
+        if (text := self._shorten(entry.layer, record.text, longest)) != record.text:
             entry.record, whole[entry] = replace(record, text=text), record
         akin = self._akin(entry)
         if twin := next((other for other in akin if entry.repeats(other)), None):
@@ -127,6 +128,13 @@ class _Prompt:
             del self.costs[other]
         self._admit(entry, cost)
         return True
+
+    def _shorten(self, layer: str, text: str, max_tokens: int) -> str:
+        """A long memory keeps the passages that it was recalled for."""
+        opening = clip(text, max_tokens)
+        if opening == text or layer not in ("recalled", "external") or not self._query:
+            return opening
+        return clip(excerpt(text, self._query, len(opening)), max_tokens)
 
     def _admit(self, entry: Entry, cost: int) -> None:
         self.costs[entry], self._places[entry] = cost, len(self._places)
@@ -150,7 +158,7 @@ class _Prompt:
         clipped = entry.record
         room = count_tokens(clipped.text) + self.max_tokens - self._total
         while room > count_tokens(clipped.text):
-            entry.record = replace(record, text=clip(record.text, room))
+            entry.record = replace(record, text=self._shorten(entry.layer, record.text, room))
             more = _price(entry) - self.costs[entry]
             if (excess := self._total + more - self.max_tokens) <= 0:
                 self.costs[entry] += more

@@ -52,7 +52,7 @@ def context(
             recalled=_recalled(reading, query, buffer, k, retriever),
         )
     outside, notices = _external(workspace, user, query, reading.checkpoint)
-    packed = pack(replace(layers, external=outside), max_tokens=max_tokens, policy=policy)
+    packed = pack(replace(layers, external=outside), max_tokens=max_tokens, policy=policy, query=text)
     recalled = {hit.id for hit in layers.recalled}
     log(workspace, user, state, query, [hit for hit in packed.hits if hit.id in recalled])
     return replace(packed, notices=(*packed.notices, *notices))
