@@ -23,6 +23,8 @@ _FOLDS = 5
 _ENOUGH_HELD_OUT = 500  # queries; cross-validation stops once it has this many
 _SAMPLE = 50  # queries from each bundled file, to rehearse and again to check on
 _EPOCHS = 4
+_RANKER_RATE = 0.01  # above training's, since a few dozen steps must do
+_LIGHTEST_REHEARSAL = 0.25
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Learner:
         self._incumbent, self._general = incumbent, general
         # A store with another encoder starts with no checkpoint, and so with no recipe of its own.
         recipe = Recipe.model_validate(incumbent.config or Checkpoint.load("default").config)
-        brief = recipe.ranker.model_copy(update={"epochs": _EPOCHS})
+        brief = recipe.ranker.model_copy(update={"epochs": _EPOCHS, "lr": _RANKER_RATE})
         self._recipe = recipe.model_copy(update={"device": "cpu", "ranker": brief})
         self._rehearsal = self._examples(general.rehearsal)
         self._general_score = gate.mean_score(_outcomes(incumbent, general.check))
@@ -87,13 +89,22 @@ class Learner:
     def _examples(self, cases: Sequence[Case]) -> list[Example]:
         return examples(cases, self._incumbent.predictor, self._incumbent.whitening)
 
+    def _rehearsal_beside(self, questions: int) -> list[Example]:
+        """Weighed down while the questions are few, or it would drown them."""
+        weight = min(max(questions / len(self._rehearsal), _LIGHTEST_REHEARSAL), 1)
+        return [
+            replace(each, case=replace(each.case, label=replace(each.case.label, weight=weight)))
+            for each in self._rehearsal
+        ]
+
     def _train(self, cases: Sequence[Case], shortlists: Sequence[Example]) -> Checkpoint:
         """The ranker learns from the incumbent's shortlists: the candidate's would flatter the predictor."""
         incumbent, recipe = self._incumbent, self._recipe
-        pairs = Pairs([*cases, *self._general.rehearsal], incumbent.whitening, choose_device(recipe.device))
+        rehearsal = self._rehearsal_beside(len(shortlists))
+        pairs = Pairs([*cases, *(each.case for each in rehearsal)], incumbent.whitening, choose_device(recipe.device))
         start: Predictor | None = incumbent.predictor if incumbent.predictor.weights else None
         predictor = fit_for(_EPOCHS, pairs, incumbent.width, recipe, start)
-        ranker = fit_ranker([*shortlists, *self._rehearsal], recipe, incumbent.rankers.get("full"))
+        ranker = fit_ranker([*shortlists, *rehearsal], recipe, incumbent.rankers.get("full"))
         return replace(
             incumbent,
             predictor=predictor,
