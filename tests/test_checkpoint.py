@@ -87,5 +87,7 @@ def test_a_checkpoint_of_format_1_opens_whole(tmp_path):
     with Memory(tmp_path / "db", checkpoint=old, llm=None) as memory:
         memory.add_many(["I cycle to work", "I'm allergic to cashews"])
         best = {name: memory.search("which nuts?", retriever=name)[0] for name in ("predictor", "hybrid", "full")}
+        loose = memory.search("suggest a snack")[0]  # no close match, so the weights of need take part
     assert {hit.text for hit in best.values()} == {"I'm allergic to cashews"}
-    assert [hit.score for hit in best.values()] == pytest.approx([0.3676, 0.3839, 0.3575], abs=1e-3)
+    assert [hit.score for hit in best.values()] == pytest.approx([0.3676, 0.6648, 0.6703], abs=1e-3)
+    assert loose.score == pytest.approx(0.6467, abs=1e-3)

@@ -48,6 +48,16 @@ def test_numpy_ranks_as_torch_does():
     np.testing.assert_allclose(Ranker(network.export()).logits(signals.numpy()), network(signals).detach(), atol=1e-4)
 
 
+@pytest.mark.parametrize("hidden", [0, 4])
+def test_averaged_rankers_give_the_mean_of_their_logits(hidden):
+    random, count = np.random.default_rng(0), len(NAMES)
+    start = ranking._untrained(recipe(f"ranker.hidden={hidden}").ranker, *torch.ones(3, count)).weights
+    members = [Ranker({name: random.normal(size=values.shape) for name, values in start.items()}) for _ in range(3)]
+    signals = random.normal(size=(7, count))
+    expected = np.mean([member.logits(signals) for member in members], axis=0)
+    np.testing.assert_allclose(ranking.averaged(members).logits(signals), expected)
+
+
 def test_two_positives_do_not_compete():
     assert listwise(torch.tensor([[30.0, 20.0, 0.0]]), torch.tensor([[True, True, False]])).item() < 1e-6
 

@@ -8,4 +8,5 @@ trainer:
   crowd: 400
   patience: 3
 ranker:
+  members: 3
   fact_keys: true

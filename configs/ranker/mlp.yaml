@@ -1,5 +1,6 @@
 enabled: true
 hidden: 16
+members: 1        # train this many, from different seeds, and average them
 epochs: 10
 lr: 0.003
 weight_decay: 0.1

@@ -42,8 +42,9 @@ class Checkpoint:
                 f"Use that encoder, or train one with `jepa-memory train encoder.name={encoder.name}`."
             )
 
-    def save(self, folder: Path) -> None:
+    def save(self, path: str | Path) -> None:
         """The description names its weights by their hash and is written last, so the folder is always whole."""
+        folder = Path(path).expanduser()
         description, weights = self._parts()
         name = _weights_name(description)
         write_atomically(folder / name, weights)

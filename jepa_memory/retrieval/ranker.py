@@ -13,7 +13,7 @@ from jepa_memory.retrieval.signals import GROUPS, NAMES
 PRIORS = len(GROUPS["priors"])
 _CUES = [NAMES.index(name) for name in ("raw", "refined", "predictor", "history", "keywords", "speaker", "date")]
 _CUES += [NAMES.index(name) for name in GROUPS["situation"]]
-CUES = len(_CUES) + 1
+_RAW = NAMES.index("raw")
 
 # The floor should turn on whether a memory is needed far more than on which, or it would cut the second-best.
 _RELEVANCE_POWER = 0.2
@@ -34,8 +34,13 @@ _BUILT_IN = {
 }
 
 
+def closest(signals: Array) -> float:
+    """The best plain cosine among the candidates."""
+    return float(signals[:, _RAW].max())
+
+
 def cues(signals: Array, logits: Array) -> Array:
-    """[CUES] how well the best candidates match, which tells whether the query is about the user at all."""
+    """How well the best candidates match, which tells whether the query is about the user at all."""
     return np.append(signals[:, _CUES].max(axis=0), logits.max())
 
 
@@ -61,8 +66,8 @@ class Ranker:
         return logits[:, 0]
 
     def need(self, query: Array, signals: Array, logits: Array) -> float:
-        """The probability that the query needs any memory."""
-        if "need.weight" not in self.weights:
+        """The probability that the query needs any memory. However general it sounds, a close match says it does."""
+        if "need.weight" not in self.weights or closest(signals) > self.weights["need.close"][0]:
             return 1.0
         return float(sigmoid(dense(self.weights, "need", np.append(query, cues(signals, logits))))[0])
 

@@ -92,15 +92,17 @@ def shortlist(
     signals = {name: values[rows] if isinstance(values, np.ndarray) else values for name, values in whole.items()}
     probes = np.array([vector, decayed_mean(earlier)] if query.history else [vector])
     signals |= zip(("raw", "refined", "history"), shelf.cosines(space, query.vector, probes, rows), strict=False)
-    signals |= _situation(shelf, kind, query) | dict(zip(STYLE, shelf.styles[rows].T, strict=True))
+    signals |= _situation(shelf, kind, query)
     signals["predictor_gap"] = signals["predictor"] - target.max()
-    signals["distinct"] = space.lengths(shelf.vectors)[shelf["start"][rows]]
-    signals["when_told"] = signals["asks_when"] * signals["tells_time"]
     signals["coverage"] = np.bincount(matches.rows, matches.weights[matches.terms], len(shelf))[rows]
     signals["centroid"] = centroids(shelf, z)[shelf["category"][rows]]
     signals |= _priors(shelf, kind, query, rows)
     if kind == "message":
         signals |= _neighbours(shelf, rows, z, keywords, matches) | _sessions(shelf, rows, z, keywords, matches)
+        # These tell news from small talk. Every fact is news, and there they would only learn a writer's habits.
+        signals |= zip(STYLE, shelf.styles[rows].T, strict=True)
+        signals["distinct"] = space.lengths(shelf.vectors)[shelf["start"][rows]]
+        signals["when_told"] = signals["asks_when"] * signals["tells_time"]
 
     table = np.zeros((len(NAMES), len(rows)), np.float32)
     for name, values in signals.items():

@@ -12,7 +12,7 @@ from jepa_memory.training.batches import Pairs
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
 from jepa_memory.training.data.dataset import crowded, data_fingerprint, seen_in
 from jepa_memory.training.data.splits import Split
-from jepa_memory.training.ranking import Example, examples, fit_ranker, with_floor
+from jepa_memory.training.ranking import Example, examples, fit_committee, with_floor
 from jepa_memory.training.recipe import Recipe
 from jepa_memory.training.trainer import Epoch, choose_device, fit_for, fit_predictor
 
@@ -85,4 +85,4 @@ def out_of_fold(cases: Sequence[Case], epochs: int, recipe: Recipe) -> list[Exam
 
 def _ranker(train: list[Example], validation: list[Case], predictor: Predictor, recipe: Recipe) -> Ranker:
     held = examples(validation, predictor, recipe.whitening)
-    return with_floor(fit_ranker(train, recipe), train, held, recipe.ranker.floor_cost)
+    return with_floor(fit_committee(train, recipe), train, held, recipe.ranker.floor_cost)

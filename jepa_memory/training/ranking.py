@@ -13,7 +13,7 @@ from torch.nn import functional
 from jepa_memory.encoders import Array
 from jepa_memory.errors import InputError, TrainingError
 from jepa_memory.retrieval.predictor import Predictor, Weights
-from jepa_memory.retrieval.ranker import PRIORS, Ranker, cues
+from jepa_memory.retrieval.ranker import PRIORS, Ranker, closest, cues
 from jepa_memory.retrieval.signals import GROUPS, NAMES, shortlist
 from jepa_memory.retrieval.space import Whitening
 from jepa_memory.training.corpus import Case
@@ -25,6 +25,7 @@ _BATCH = 64
 _POINTWISE = 0.1  # this much of a per-memory loss makes the logits comparable across queries and kinds
 _FEWEST_WITHOUT_NEED = 20  # queries that need no memory, to learn a floor from
 _FLOOR_DEPTH = 10
+_CLOSE = 0.95  # a match is close when it beats the best one of this share of the queries that need no memory
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,21 @@ def fit_ranker(train: Sequence[Example], recipe: Recipe, start: Ranker | None = 
     return Ranker({**start.weights, **network.export()})
 
 
+def fit_committee(train: Sequence[Example], recipe: Recipe) -> Ranker:
+    """Rankers from several seeds, averaged. They agree on data like their own, and each errs its own way elsewhere."""
+    seeds = range(recipe.seed, recipe.seed + recipe.ranker.members)
+    return averaged([fit_ranker(train, recipe.model_copy(update={"seed": seed})) for seed in seeds])
+
+
+def averaged(rankers: Sequence[Ranker]) -> Ranker:
+    """One wider network whose logits are the mean of theirs."""
+    parts = {name: [each.weights[name] for each in rankers] for name in rankers[0].weights}
+    weights = {name: np.concatenate(v) if name.startswith("hidden.") else np.mean(v, 0) for name, v in parts.items()}
+    if "out.weight" in parts:
+        weights["out.weight"] = np.concatenate(parts["out.weight"], axis=1) / len(rankers)
+    return Ranker(weights)
+
+
 def _used(settings: RankerSettings) -> Tensor:
     if unknown := [group for group in settings.without if group not in GROUPS]:
         raise InputError(f"ranker.without: there is no group {unknown[0]!r}. Choose from {', '.join(GROUPS)}.")
@@ -160,8 +176,9 @@ def with_floor(ranker: Ranker, train: Sequence[Example], validation: Sequence[Ex
         return ranker
     inputs = np.stack([np.append(e.case.query.vector, cues(e.signals, ranker.logits(e.signals))) for e in train])
     model = LogisticRegression(C=3, class_weight="balanced", max_iter=1000).fit(inputs, needs)
-    need = {"need.weight": model.coef_.astype(np.float32), "need.bias": model.intercept_.astype(np.float32)}
-    ranker = Ranker({**ranker.weights, **need})
+    close = np.quantile([closest(each.signals) for each in train if not each.case.label.relevant], [_CLOSE])
+    need = {"need.weight": model.coef_, "need.bias": model.intercept_, "need.close": close}
+    ranker = Ranker({**ranker.weights, **{name: values.astype(np.float32) for name, values in need.items()}})
 
     labelled = [each for each in validation if each.case.label.relevant]
     found = []  # the score of each relevant memory that is recalled, and the recall that it brings

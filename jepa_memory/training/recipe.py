@@ -1,4 +1,7 @@
-"""The settings of one training run. Their defaults and meanings are in `configs/`."""
+"""The settings of one training run. Their defaults and meanings are in `configs/`.
+
+Checkpoints keep their recipe, and `learn` reads it back, so a setting that is added here needs a default here.
+"""
 
 from typing import Annotated, Literal
 
@@ -40,6 +43,7 @@ class TrainerSettings(Section):
 class RankerSettings(Section):
     enabled: bool
     hidden: NonNegativeInt
+    members: PositiveInt
     epochs: PositiveInt
     lr: PositiveFloat
     weight_decay: NonNegativeFloat
