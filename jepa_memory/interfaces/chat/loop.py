@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from jepa_memory.assistant import Turn
 from jepa_memory.errors import JepaMemoryError
-from jepa_memory.interfaces.chat.common import answers, archive_chats
+from jepa_memory.interfaces.chat.common import answers
 from jepa_memory.interfaces.chat.slash import COMMANDS, execute
 from jepa_memory.interfaces.chat.state import Chat
 from jepa_memory.interfaces.terminal import day, labelled, say_wrapped
@@ -55,7 +55,7 @@ def _start(chat: Chat) -> None:
     elif chat.keyboard.interactive:
         say(f"Replies come from {llm.model} at {llm.host}.", dim=True)
     _recover(chat)
-    archived = archive_chats(chat.assistant)
+    archived = chat.assistant.archive()
     if sessions := {summary.session for summary in archived.summaries} - {None}:
         say(f"Archived {counted(len(sessions), 'session')} left open.", dim=True)
     _warn(archived.notices)

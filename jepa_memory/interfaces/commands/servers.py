@@ -35,7 +35,10 @@ def serve(
     encoder: EncoderName = None,
     log: Log = True,
 ) -> None:
-    """Serve the REST API, and a proxy that gives any OpenAI client a memory. The key is JEPA_MEMORY_API_KEY."""
+    """Serve the REST API and an OpenAI-compatible proxy.
+
+    The proxy gives any OpenAI client a memory. The key is JEPA_MEMORY_API_KEY.
+    """
     # Requests already run side by side. Thread pools inside each would spend the cores waiting for one another.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     from jepa_memory.interfaces.server.access import Access
@@ -61,7 +64,7 @@ def mcp(
     encoder: EncoderName = None,
     log: Log = True,
 ) -> None:
-    """Serve one user's memory to an MCP client, over standard input and output."""
+    """Serve one user's memory to an MCP client, over stdio."""
     import asyncio
 
     with redirect_stdout(sys.stderr):  # standard output is the protocol's, and some libraries print as they load

@@ -7,7 +7,7 @@ import streamlit as st
 
 from jepa_memory.assistant import Assistant
 from jepa_memory.errors import NotFoundError
-from jepa_memory.interfaces.chat.common import answers, archive_chats, without_sources
+from jepa_memory.interfaces.chat.common import answers, without_sources
 from jepa_memory.interfaces.dashboard import display
 from jepa_memory.interfaces.dashboard.state import Chosen
 from jepa_memory.terminal import counted
@@ -51,7 +51,7 @@ def draw(chosen: Chosen) -> None:
         _take_turn(conversation, text)
         st.rerun()
     if messages and st.button("Archive and start afresh", icon=":material/archive:", type="tertiary"):
-        archived = archive_chats(conversation.assistant)
+        archived = conversation.assistant.archive()
         del st.session_state[key]
         display.announce("Archived. The summary is on the Profile page.", archived.notices)
 
