@@ -59,6 +59,13 @@ def test_an_erased_word_is_gone_from_everything(memory, tmp_path, statement, wor
         assert [pair.query for pair in tables.pairs()] == ["lunch"]
 
 
+def test_a_word_with_vowel_signs_is_erased_from_a_reply(memory):
+    fact = memory.add("I live in दिल्ली")
+    [reply] = memory.observe([said("दिल्ली is lovely. Anything else?", "assistant")]).messages
+    memory.forget(fact.id)
+    assert memory.get(reply.id).text == "[erased]. Anything else?"
+
+
 def test_facts_of_one_message_are_erased_one_after_another(memory):
     seen = memory.observe([said("Well. I love Thai food. I live in Oslo. I have a cat. Bye.")])
     for fact in seen.facts[1], seen.facts[2], seen.facts[0]:

@@ -153,10 +153,15 @@ def test_the_floor_recalls_nothing_for_a_sum(encoder):
     assert ids(encoder, index, "suggest a snack", min_score=lowest)[0] == "0"
 
 
-@pytest.mark.parametrize(("query", "row"), [("painted", 0), ("陶芸", 1), ("猫", 2), ("ＣＡＦÉ", 3)])
+def test_the_floor_keeps_a_close_match_to_a_general_question(encoder):
+    index = indexed(encoder, ["I have 3 cats", "Bake bread in an oven at 245C", "I live in Porto"])
+    assert ids(encoder, index, "what oven temperature for bread?", min_score=floor(SHIPPED, "full"))[0] == "1"
+
+
+@pytest.mark.parametrize(("query", "row"), [("painted", 0), ("陶芸", 1), ("猫", 2), ("ＣＡＦÉ", 3), ("दाल", 5)])
 def test_keywords_match_stems_and_unspaced_scripts(query, row):
     keywords = Keywords()
-    keywords.extend(["She paints", "週末は京都で陶芸を習っています", "うちの猫が好き", "a café"])
+    keywords.extend(["She paints", "週末は京都で陶芸を習っています", "うちの猫が好き", "a café", "मेरा दिल", "दाल चावल"])
     assert np.flatnonzero(keywords.match(terms(query)).scores).tolist() == [row]
 
 

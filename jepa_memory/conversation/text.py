@@ -3,9 +3,11 @@
 import json
 import re
 
+from jepa_memory import letters
+
 _JSON = json.JSONEncoder(ensure_ascii=False)
 _BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!\bMrs\.)\s+|(?<=[。！？])|\n")
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|" + letters.word(r"\u3040-\u30ff\u3400-\u9fff"))
 
 
 def sentences(text: str) -> list[str]:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from jepa_memory import letters
 from jepa_memory.store.rows import Span, digest
 
 ERASED = "[erased]"
 
 # Japanese words are runs of kanji or of katakana; the hiragana between them is mostly grammar.
-_WORD = re.compile(r"[\u30a1-\u30ff]{2,}|[\u3400-\u9fff]+|[^\W_\u3040-\u30ff\u3400-\u9fff]{2,}")
+_WORD = re.compile(r"[\u30a1-\u30ff]{2,}|[\u3400-\u9fff]+|" + letters.word(r"\u3040-\u30ff\u3400-\u9fff"))
 _SENTENCE = re.compile(r"[^\s.!?。！？][^\n.!?。！？]*")
 # Words that say nothing of a person without the words beside them.
 _PLAIN_WORDS = """
@@ -33,7 +34,7 @@ def id_digest(id: str) -> str:
 
 
 def topic_words(text: str) -> set[str]:
-    return {word.casefold() for word in _WORD.findall(text)} - _PLAIN
+    return {word.casefold() for word in _WORD.findall(text) if len(word) > 1 or word >= "\u3400"} - _PLAIN
 
 
 class Traces:

@@ -11,6 +11,7 @@ import numpy as np
 import Stemmer
 from numpy.typing import NDArray
 
+from jepa_memory import letters
 from jepa_memory.encoders import Array
 
 _SATURATION = 1.2  # BM25's k1
@@ -18,7 +19,7 @@ _LENGTH_PENALTY = 0.5  # BM25's b
 _MOST_TERMS = 32  # of a long query, the rarest
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_WORD = re.compile(rf"[^\W_{_UNSPACED}]+")
+_WORD = re.compile(letters.word(_UNSPACED))
 _SPACED = bytes(code if chr(code).isalnum() else 32 for code in range(256)).lower()  # for ASCII, and far quicker
 _RUN = re.compile(rf"[{_UNSPACED}]+")
 _STOP_WORDS = """a about after again all also am an and any are as at be because been before being both but by can could
