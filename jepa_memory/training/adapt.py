@@ -23,8 +23,16 @@ _FOLDS = 5
 _ENOUGH_HELD_OUT = 500  # queries; cross-validation stops once it has this many
 _SAMPLE = 50  # queries from each bundled file, to rehearse and again to check on
 _EPOCHS = 4
-_RANKER_RATE = 0.01  # above training's, since a few dozen steps must do
-_LIGHTEST_REHEARSAL = 0.25
+
+
+@dataclass(frozen=True)
+class _Pace:
+    ranker_lr: float
+    lightest_rehearsal: float  # the rehearsal is weighed down to the questions' own weight, but no further than this
+
+
+# Boldest first. A bold pace learns twice as much from a few dozen questions, but can cost too much in general.
+_PACES = (_Pace(0.01, 0.25), _Pace(0.003, 1), _Pace(0.0003, 1))
 
 
 @dataclass(frozen=True)
@@ -61,8 +69,7 @@ class Learner:
         self._incumbent, self._general = incumbent, general
         # A store with another encoder starts with no checkpoint, and so with no recipe of its own.
         recipe = Recipe.model_validate(incumbent.config or Checkpoint.load("default").config)
-        brief = recipe.ranker.model_copy(update={"epochs": _EPOCHS, "lr": _RANKER_RATE})
-        self._recipe = recipe.model_copy(update={"device": "cpu", "ranker": brief})
+        self._recipe = recipe.model_copy(update={"device": "cpu"})
         self._rehearsal = self._examples(general.rehearsal)
         self._general_score = gate.mean_score(_outcomes(incumbent, general.check))
 
@@ -70,6 +77,11 @@ class Learner:
         """The candidate trained on every pair, and the verdict from candidates that each left some out."""
         questions = asked(cases)
         shortlists = self._examples(questions)
+        for pace in _PACES:
+            candidate = self._train(cases, shortlists, pace)
+            general = gate.mean_score(_outcomes(candidate, self._general.check)) - self._general_score
+            if gate.holds_up(general):
+                break
         texts = dict.fromkeys(case.label.text.casefold() for case in questions)
         fold_of = {text: position % _FOLDS for position, text in enumerate(texts)}
         before: list[Outcome] = []
@@ -79,28 +91,20 @@ class Learner:
             if held and len(before) < _ENOUGH_HELD_OUT:
                 left_out = set(held)
                 rest = [case for case in cases if case not in left_out]
-                candidate = self._train(rest, [each for each in shortlists if each.case not in left_out])
+                partial = self._train(rest, [each for each in shortlists if each.case not in left_out], pace)
                 before += _outcomes(self._incumbent, held)
-                after += _outcomes(candidate, held)
-        candidate = self._train(cases, shortlists)
-        general = gate.mean_score(_outcomes(candidate, self._general.check)) - self._general_score
+                after += _outcomes(partial, held)
         return candidate, gate.judge(len(questions), before, after, general)
 
     def _examples(self, cases: Sequence[Case]) -> list[Example]:
         return examples(cases, self._incumbent.predictor, self._incumbent.whitening)
 
-    def _rehearsal_beside(self, questions: int) -> list[Example]:
-        """Weighed down while the questions are few, or it would drown them."""
-        weight = min(max(questions / len(self._rehearsal), _LIGHTEST_REHEARSAL), 1)
-        return [
-            replace(each, case=replace(each.case, label=replace(each.case.label, weight=weight)))
-            for each in self._rehearsal
-        ]
-
-    def _train(self, cases: Sequence[Case], shortlists: Sequence[Example]) -> Checkpoint:
+    def _train(self, cases: Sequence[Case], shortlists: Sequence[Example], pace: _Pace) -> Checkpoint:
         """The ranker learns from the incumbent's shortlists: the candidate's would flatter the predictor."""
-        incumbent, recipe = self._incumbent, self._recipe
-        rehearsal = self._rehearsal_beside(len(shortlists))
+        brief = self._recipe.ranker.model_copy(update={"epochs": _EPOCHS, "lr": pace.ranker_lr})
+        incumbent, recipe = self._incumbent, self._recipe.model_copy(update={"ranker": brief})
+        weight = min(max(len(shortlists) / len(self._rehearsal), pace.lightest_rehearsal), 1)
+        rehearsal = [replace(each, case=_weighed(each.case, weight)) for each in self._rehearsal]
         pairs = Pairs([*cases, *(each.case for each in rehearsal)], incumbent.whitening, choose_device(recipe.device))
         start: Predictor | None = incumbent.predictor if incumbent.predictor.weights else None
         predictor = fit_for(_EPOCHS, pairs, incumbent.width, recipe, start)
@@ -112,6 +116,10 @@ class Learner:
             config=recipe.model_dump(mode="json"),
             metrics={},
         )
+
+
+def _weighed(case: Case, weight: float) -> Case:
+    return replace(case, label=replace(case.label, weight=weight))
 
 
 def _outcomes(checkpoint: Checkpoint, cases: Sequence[Case]) -> list[Outcome]:

@@ -46,7 +46,7 @@ def judge(pairs: int, before: Sequence[Outcome], after: Sequence[Outcome], gener
         refusal = "The held-out pairs do not show a gain beyond noise."
     elif interval(_beyond_popularity(after), groups)[0] <= 0:
         refusal = "The labels fit other queries as well as their own, so the gain is not about what is asked."
-    elif general < -_GENERAL_SLACK:
+    elif not holds_up(general):
         refusal = "The candidate gains on these pairs, but loses on queries in general."
     else:
         refusal = None
@@ -60,6 +60,10 @@ def judge(pairs: int, before: Sequence[Outcome], after: Sequence[Outcome], gener
         high=high,
         general=general,
     )
+
+
+def holds_up(general: float) -> bool:
+    return general >= -_GENERAL_SLACK
 
 
 def mean_score(outcomes: Sequence[Outcome]) -> float:

@@ -1,6 +1,6 @@
 """The settings of one training run. Their defaults and meanings are in `configs/`.
 
-Checkpoints keep their recipe, and `learn` reads it back, so a setting that is added here needs a default here.
+Checkpoints keep their recipe, and `learn` reads it back, so any new setting needs a default here.
 """
 
 from typing import Annotated, Literal
