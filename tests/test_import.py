@@ -190,7 +190,7 @@ def test_json_in_any_encoding_with_half_an_emoji_and_a_bad_message(memory, tmp_p
         ("c.json", " ", "is empty"),
         ("c.json", "[]", "holds no message or fact"),
         ("c.json", '{"theme": "dark"}', "neither a conversation"),
-        ("c.json", '[{"a": ' + "[" * 5000 + "]" * 5000 + "}]", "not valid JSON"),
+        ("c.json", '[{"a": ' + "[" * 50_000 + "]" * 50_000 + "}]", "not valid JSON"),
         ("c.zip", "PK", "not a whole zip"),
         ("c.csv", "a,b\n1,2", "no column 'text'"),
         ("c.csv", 'text\nI row\n"I keep bees', "line 3.*quotation mark"),

@@ -147,7 +147,7 @@ class SQLite(Database):
     def _connect(self) -> _Connection:
         with _creating:
             connection = sqlite3.connect(
-                self.name, PATIENCE, isolation_level=None, check_same_thread=False, factory=_Connection
+                self.name, timeout=PATIENCE, isolation_level=None, check_same_thread=False, factory=_Connection
             )
         try:
             connection.execute("PRAGMA secure_delete = ON")

@@ -25,6 +25,7 @@ _BATCH = 64
 _POINTWISE = 0.1  # this much of a per-memory loss makes the logits comparable across queries and kinds
 _FEWEST_WITHOUT_NEED = 20  # queries that need no memory, to learn a floor from
 _FLOOR_DEPTH = 10
+_STRETCH = 3**0.5  # a third of the usual penalty; scikit-learn's argument for that differs between its versions
 _CLOSE = 0.95  # a match is close when it beats the best one of this share of the queries that need no memory
 
 
@@ -175,9 +176,9 @@ def with_floor(ranker: Ranker, train: Sequence[Example], validation: Sequence[Ex
     if min(needs.sum(), (~needs).sum()) < _FEWEST_WITHOUT_NEED:
         return ranker
     inputs = np.stack([np.append(e.case.query.vector, cues(e.signals, ranker.logits(e.signals))) for e in train])
-    model = LogisticRegression(C=3, class_weight="balanced", max_iter=1000).fit(inputs, needs)
+    model = LogisticRegression(class_weight="balanced", max_iter=1000).fit(inputs * _STRETCH, needs)
     close = np.quantile([closest(each.signals) for each in train if not each.case.label.relevant], [_CLOSE])
-    need = {"need.weight": model.coef_, "need.bias": model.intercept_, "need.close": close}
+    need = {"need.weight": model.coef_ * _STRETCH, "need.bias": model.intercept_, "need.close": close}
     ranker = Ranker({**ranker.weights, **{name: values.astype(np.float32) for name, values in need.items()}})
 
     labelled = [each for each in validation if each.case.label.relevant]
