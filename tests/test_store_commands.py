@@ -6,7 +6,8 @@ from importlib.metadata import version
 import commands
 import pytest
 
-from jepa_memory import Memory
+from jepa_memory import Memory, StoreError
+from jepa_memory.store.sqlite import SQLite
 
 
 @pytest.fixture
@@ -68,6 +69,25 @@ def test_a_misspelt_store_or_user_is_named_and_no_store_is_made(db, tmp_path):
 def test_the_version_and_the_short_help_flag():
     assert commands.command("--version").stdout == f"jepa-memory {version('jepa-memory')}\n"
     assert commands.command("search", "-h").stdout.startswith("Usage: jepa-memory search")
+
+
+@pytest.mark.parametrize("everything", [False, True])
+def test_forget_again_finishes_an_erasure_that_was_cut_short(db, monkeypatch, everything):
+    def full(self):
+        raise StoreError("the disk is full.")
+
+    def on_disk():
+        return any(b"zyxberry" in path.read_bytes() for path in db.parent.glob("m.db*") if path.name != "m.db-shm")
+
+    with Memory(db, llm=None) as server:  # it stays open, so closing does not tidy the file
+        fact = server.add("I love zyxberry", user="ana")
+        arguments = ["--all", "--yes"] if everything else [fact.id]
+        with monkeypatch.context() as patch:
+            patch.setattr(SQLite, "scrub", full)
+            assert "until it is repeated" in command(db, "forget", *arguments).stderr
+        assert on_disk()
+        assert command(db, "forget", *arguments).returncode == 1
+        assert not on_disk()
 
 
 def test_forget_erases_all_that_was_named_or_nothing(db):

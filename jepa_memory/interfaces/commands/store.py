@@ -154,14 +154,15 @@ def forget(
         typer.confirm(f"Erase everything about the user {user!r}?", abort=True, err=True)
     with _open(existing(db), None) as memory:
         if everything:
-            if user not in memory.users():  # or a misspelt name would pass for an erasure
-                raise NotFoundError(f"Nothing is stored for the user {user!r}, so nothing was erased. Check the name.")
+            known = user in memory.users()
             records = memory.list(user=user, kind=("fact", "message", "summary"), retired=True)
-            notices = [*memory.forget_user(user).notices]
+            notices = [*memory.forget_user(user).notices]  # even if unknown: it finishes an erasure that was cut short
+            if not known:  # or a misspelt name would pass for an erasure
+                raise NotFoundError(f"Nothing is stored for the user {user!r}, so nothing was erased. Check the name.")
             lines = [f"Erased the user {user}, with {counted(len(records), 'record')}."]
         else:
             # Every id is checked before any is erased.
-            records = [memory.get(id, user=user) for id in dict.fromkeys(ids or ())]
+            records = [_to_erase(memory, id, user) for id in dict.fromkeys(ids or ())]
             lines = [f"Erased: {labelled(record)}" for record in records]
             notices = []
             for record in records:
@@ -173,6 +174,14 @@ def forget(
         say("\n".join(lines))
     for notice in dict.fromkeys(notices):
         _hint(notice)
+
+
+def _to_erase(memory: "Memory", id: str, user: str) -> Record:
+    try:
+        return memory.get(id, user=user)
+    except NotFoundError:
+        memory.forget(id, user=user)  # it refuses the id too, but first finishes an erasure that was cut short
+        raise
 
 
 def _readable(db: str | None) -> str:
