@@ -256,6 +256,12 @@ def test_talk_about_secrets_is_no_secret(text):
     assert mask(text) == text
 
 
+@pytest.mark.parametrize("lock", ["door", "gate", "alarm", "security", "safe", "garage", "padlock"])
+@pytest.mark.parametrize("word", ["code", "combination", "combo"])
+def test_any_lock_has_a_secret_code_or_combination(lock, word):
+    assert mask(f"Our {lock} {word} is 4821") == f"Our {lock} {word} is [hidden]"
+
+
 def test_thresholds_and_the_cap(encoder):
     text = "I collect stamps. I love jazz. I'm allergic to eggs."
     capped = Extractor(encoder, ExtractionSettings(max_per_message=2)).extract(message(text))

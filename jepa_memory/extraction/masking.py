@@ -10,8 +10,8 @@ HIDDEN = "[hidden]"
 _PASSWORD = any_of(r"pas{1,3}[ -]?w(?:ord|rod|r?d)s?, pass[ -]?(?:phrase|code)s?, pwd?, pin(?: code| number)?")
 _CREDENTIAL = any_of(r"""cv[vc]2?, otp, ssn, sort code, (?:seed|recovery) phrase, security answer
     (?:api|access|secret|private|licen[cs]e|auth|ssh|wi-?fi|recovery|encryption|product)[ _-]?(?:key|token)
-    (?:security|door|gate|alarm|access|recovery|verification|backup|2fa|wi-?fi|unlock) codes?
-    (?:lock|padlock|locker|safe|garage) (?:code|combination|combo)
+    (?:access|recovery|verification|backup|2fa|wi-?fi|unlock) codes?
+    (?:security|door|gate|alarm|lock|padlock|locker|safe|garage) (?:codes?|combination|combo)
     (?:code|combination) (?:for|to) (?:the|my|our) (?:\w{1,12} )?(?:door|gate|alarm|safe|lock|locker|garage)
     (?:card|account|routing|passport|social security|national insurance) number""")
 _JAPANESE_LABEL = any_of("""パスワード, パスコード, 暗証番号, 秘密鍵, カード番号, 口座番号, マイナンバー
