@@ -66,6 +66,14 @@ def test_a_word_with_vowel_signs_is_erased_from_a_reply(memory):
     assert memory.get(reply.id).text == "[erased]. Anything else?"
 
 
+def test_a_reply_loses_a_phrase_of_a_script_without_spaces(memory):
+    memory.add("แม่อาศัยอยู่ที่ภูเก็ต")  # Mother lives in Phuket
+    fact = memory.add("ฉันอาศัยอยู่ที่เชียงใหม่")  # I live in Chiang Mai
+    [reply] = memory.observe([said("คุณอาศัยอยู่ที่เชียงใหม่ใช่ไหม ส่วนแม่อาศัยอยู่ที่ภูเก็ต", "assistant")]).messages
+    memory.forget(fact.id)
+    assert memory.get(reply.id).text == "[erased] ส่วนแม่อาศัยอยู่ที่ภูเก็ต"
+
+
 def test_facts_of_one_message_are_erased_one_after_another(memory):
     seen = memory.observe([said("Well. I love Thai food. I live in Oslo. I have a cat. Bye.")])
     for fact in seen.facts[1], seen.facts[2], seen.facts[0]:

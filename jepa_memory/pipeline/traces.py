@@ -10,6 +10,8 @@ ERASED = "[erased]"
 
 # Japanese words are runs of kanji or of katakana; the hiragana between them is mostly grammar.
 _WORD = re.compile(r"[\u30a1-\u30ff]{2,}|[\u3400-\u9fff]+|" + letters.word(r"\u3040-\u30ff\u3400-\u9fff"))
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # Thai, Lao, Burmese and Khmer
+_STRETCH = 6  # characters that are taken for a word there; fewer recur by chance
 _SENTENCE = re.compile(r"[^\s.!?。！？][^\n.!?。！？]*")
 # Words that say nothing of a person without the words beside them.
 _PLAIN_WORDS = """
@@ -37,24 +39,30 @@ def topic_words(text: str) -> set[str]:
     return {word.casefold() for word in _WORD.findall(text) if len(word) > 1 or word >= "\u3400"} - _PLAIN
 
 
+def _with_stretches(words: set[str]) -> set[str]:
+    """In a script without spaces a "word" is a whole phrase, which a reply repeats only in part."""
+    phrases = filter(_UNSPACED.search, words)
+    return words | {each[start : start + _STRETCH] for each in phrases for start in range(len(each) - _STRETCH + 1)}
+
+
 class Traces:
     """What statements leave in other text: sentences with all of one's words, and words that no surviving text has."""
 
     def __init__(self, statements: Iterable[str], surviving: Iterable[str]) -> None:
         self._statements = {statement.casefold().strip(" .!") for statement in statements} - {"", ERASED}
         self._topics = [words for statement in self._statements if (words := topic_words(statement))]
-        self._telltale = set().union(*self._topics)
+        self._telltale = _with_stretches(set().union(*self._topics))
         for text in surviving:
             folded = text.casefold()
             if any(word in folded for word in self._telltale):
-                self._telltale -= topic_words(text)
+                self._telltale -= _with_stretches(topic_words(text))
 
     def words(self, text: str) -> list[Span]:
         folded = text.casefold()
         if not (present := [word for word in self._telltale if word in folded]):
             return []
         # A plural holds the word, and so does a longer run of kanji; "art" in "start" is chance.
-        inner = [word for word in present if len(word) > 5 or (len(word) > 1 and word >= "\u30a1")]
+        inner = [word for word in present if len(word) >= _STRETCH or (len(word) > 1 and word >= "\u30a1")]
         return [
             found.span()
             for found in _WORD.finditer(text)
