@@ -288,6 +288,14 @@ def test_bad_settings(options):
         ExtractionSettings(**options)
 
 
+@pytest.mark.parametrize(
+    "text", ["I have an exam next frıday", "I moved to Rome sıx years ago", "I fly to Rome NEXT APRİL", "ım vegan"]
+)
+def test_a_turkish_keyboard_gives_the_same_facts(extractor, text):
+    plain = text.replace("ı", "i").replace("İ", "I")
+    assert facts(extractor, text) == facts(extractor, plain) != []
+
+
 def test_categories_built_in_and_by_example(encoder):
     expected = {
         "I adore dumplings": "food",

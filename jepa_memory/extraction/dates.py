@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from dateutil.relativedelta import relativedelta
 
-from jepa_memory.extraction.lexicon import MONTH, MONTHS, NUMBER, NUMBERS, WEEKDAY, WEEKDAYS, pattern
+from jepa_memory.extraction.lexicon import MONTH, MONTHS, NUMBER, NUMBERS, WEEKDAY, WEEKDAYS, lower, pattern
 
 _LENGTH = {
     "day": relativedelta(days=1),
@@ -130,7 +130,7 @@ def expiry(text: str, at: datetime) -> datetime | None:
 
 
 def _english_period(found: re.Match[str], today: date, past: bool) -> _Period | None:
-    parts = {name: value.lower() for name, value in found.groupdict().items() if value}
+    parts = {name: lower(value) for name, value in found.groupdict().items() if value}
     if "day" in parts:
         return _Period.around(today, "day", _DAYS[parts["day"]])
     for side, sign in (("ago", -1), ("ahead", 1)):
@@ -178,7 +178,7 @@ def _written(text: str, today: date) -> Iterator[_Period]:
             elif found["only_year"]:
                 period = _Period(date(int(found["only_year"]), 1, 1), "year")
             else:
-                day, month = found["before"] or found["after"], MONTHS.index(found["month"].lower()) + 1
+                day, month = found["before"] or found["after"], MONTHS.index(lower(found["month"])) + 1
                 period = _Period(
                     date(int(found["year"] or today.year), month, int(day or 1)), "day" if day else "month"
                 )

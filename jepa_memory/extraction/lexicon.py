@@ -18,6 +18,11 @@ def pattern(source: str) -> re.Pattern[str]:
     return re.compile(source, re.IGNORECASE)
 
 
+def lower(found: str) -> str:
+    """What a `pattern` found, as the word lists spell it. Ignoring case, it takes Turkish İ and ı for i."""
+    return found.translate(str.maketrans("İıſ", "iis")).lower()
+
+
 LONGEST_FACT = 400  # characters. Patterns read no more than this at once, which bounds their backtracking
 JAPANESE = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]")
 CAPITAL = "(?-i:[A-ZÀ-Þ])"  # for use inside a pattern that ignores case
@@ -54,4 +59,4 @@ _SPELLING = {"i": "I", "im": "I'm", "ive": "I've", "gonna": "going to", "wanna":
 def tidy(text: str) -> str:
     """Single spaces, a capital I and the apostrophes that people leave out."""
     text = " ".join(text.replace("’", "'").split())
-    return _MISSPELT.sub(lambda found: _SPELLING.get(found[0].lower()) or f"{found[0][:-1]}'t", text)
+    return _MISSPELT.sub(lambda found: _SPELLING.get(lower(found[0])) or f"{found[0][:-1]}'t", text)
