@@ -15,7 +15,7 @@ from jepa_memory.llm import LLM
 from jepa_memory.llm.client import Messages
 from jepa_memory.memory import Memory
 from jepa_memory.pipeline.observe import Observed, extract_later, left_waiting
-from jepa_memory.pipeline.summaries import Archived
+from jepa_memory.pipeline.summaries import Archived, archive_where
 from jepa_memory.records import Hit
 
 SYSTEM = (
@@ -139,12 +139,7 @@ class Assistant:
 
     def archive(self) -> Archived:
         """Summarise the chats that were left open, and no other session: an import can bring thousands."""
-        sessions = dict.fromkeys(message.session or "" for message in self.memory.list(user=self.user, kind="message"))
-        archived = [self.memory.archive(user=self.user, session=each) for each in sessions if each.startswith(_SESSION)]
-        return Archived(
-            summaries=[summary for each in archived for summary in each.summaries],
-            notices=tuple(dict.fromkeys(notice for each in archived for notice in each.notices)),
-        )
+        return archive_where(self.memory._workspace, self.user, lambda name: (name or "").startswith(_SESSION))
 
     def begin(self, text: str) -> Turn:
         """The message is stored at once, to outlive a kill. Extraction may take an LLM call, so it waits."""

@@ -144,6 +144,17 @@ def test_an_imported_answer_is_shown_by_its_passage_and_is_the_one_labelled(talk
     assert "Wait longer" in talk("/memories dense loaf")
 
 
+@pytest.mark.parametrize(("reply", "calls"), [(status(400), 1), ("They talked about parcels.", 10)])
+def test_chats_left_open_share_one_limit_on_the_llm(db, reply, calls):
+    with LLMServer(reply) as server, Memory(db, llm=server.llm()) as memory:
+        for number in range(12):
+            message = {"role": "user", "content": f"Parcel {number} is in the locker by the station"}
+            memory.observe(message, session=f"chat-{number}", extract=False)
+        archived = Assistant(memory=memory, user="default").archive()
+    assert len({summary.session for summary in archived.summaries} - {None}) == 12
+    assert len(server.requests) == calls
+
+
 def test_imported_sessions_are_not_summarised_or_sent_anywhere_at_the_start(talk, db, history):
     with LLMServer() as server:
         assert "Archived" not in talk(server=server)

@@ -1,6 +1,6 @@
 """When summaries are written. Each new one has the last as a source, and retires it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from jepa_memory.conversation import summarize
@@ -42,9 +42,14 @@ def schedule(workspace: Workspace, user: str, session: str) -> None:
 def archive(workspace: Workspace, user: str, session: str | None) -> Archived:
     """Bring the summaries of a session, or of every open one, and of their days up to date."""
     checks.optional_name(session, "session")
+    return archive_where(workspace, user, lambda name: session in (None, name))
+
+
+def archive_where(workspace: Workspace, user: str, wanted: Callable[[str | None], bool]) -> Archived:
+    """The wanted sessions in one go, so that they share one limit on what is asked of the LLM."""
     workspace.background.wait(user)
     with workspace.read(user) as reading:
-        due = _open(reading.view, session)
+        due = _open(reading.view, wanted)
     order = sorted(due, key=lambda scope: str(due[scope][-1].at), reverse=True)
     summaries: list[Record] = []
     notices: list[str] = []
@@ -56,10 +61,10 @@ def archive(workspace: Workspace, user: str, session: str | None) -> Archived:
     return Archived(summaries=summaries, notices=(*workspace.background.notices(user), *notices))
 
 
-def _open(view: View, session: str | None) -> dict[Scope, list[Record]]:
+def _open(view: View, wanted: Callable[[str | None], bool]) -> dict[Scope, list[Record]]:
     due: dict[Scope, list[Record]] = {}
-    for name in view.sessions if session is None else [session]:
-        for id in view.sessions.get(name, ()):
+    for name in filter(wanted, view.sessions):
+        for id in view.sessions[name]:
             if name is not None and id not in view.summarized[SESSION]:
                 due.setdefault((SESSION, name), []).append(view[id])
             if id not in view.summarized[DAY]:
