@@ -119,7 +119,7 @@ def test_a_recalled_reply_stands_under_its_question():
     later = DAY + timedelta(minutes=1)
     said = [("Lima", "assistant", later), ("51", "assistant", DAY), ("Peru?", "user", later), ("17 x 3?", "user", DAY)]
     recalled = [Hit(id=text, text=text, kind="message", role=role, at=at, score=0.5) for text, role, at in said]
-    context = pack(Layers(recalled=recalled), max_tokens=800)
+    context = pack(Layers(recalled=recalled), max_tokens=800, order=["Peru?", "Lima", "17 x 3?", "51"])
     assert [hits[0].text for hits in context.numbered.values()] == ["17 x 3?", "51", "Peru?", "Lima"]
     assert context.hits == recalled and f"{context}" == context.text
 

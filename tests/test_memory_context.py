@@ -136,6 +136,14 @@ def test_a_turn_encodes_no_text_twice_and_ranks_as_if_it_had(tmp_path, encoder, 
         assert [hit.signals for hit in hits] == [pytest.approx(hit.signals, abs=1e-5) for hit in afresh]
 
 
+def test_turns_that_were_observed_together_keep_their_order(tmp_path):
+    turns = ["Suggest a hotel in Lisbon", "Casa Azul, near the castle.", "Suggest a hotel in Porto", "The Ribeira Inn."]
+    with opened(tmp_path) as memory:
+        memory.observe([said(text, role) for text, role in zip(turns, ["user", "assistant"] * 2, strict=True)])
+        context = memory.context("which hotel did you suggest in Porto?")
+    assert [hits[0].text for hits in context.numbered.values()] == turns
+
+
 def test_rules_extract_when_the_llm_is_rate_limited(tmp_path):
     with LLMServer(status(429)) as server, opened(tmp_path, llm=server.llm()) as memory:
         seen = memory.observe([said("I love Thai food")])

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
@@ -42,7 +42,10 @@ class Context:
         return self.text
 
 
-def pack(layers: Layers, *, max_tokens: int, policy: ContextPolicy | None = None, query: str = "") -> Context:
+def pack(
+    layers: Layers, *, max_tokens: int, policy: ContextPolicy | None = None, query: str = "", order: Sequence[str] = ()
+) -> Context:
+    """`order` has the ids of the recalled messages as they were stored."""
     policy = policy or ContextPolicy()
     for rule in policy.rules:
         if not isinstance(layers := rule(layers), Layers):
@@ -53,7 +56,7 @@ def pack(layers: Layers, *, max_tokens: int, policy: ContextPolicy | None = None
     chosen.fill(offered, policy.weights)
     kept = {layer: [entry for entry in offered.get(layer, ()) if entry in chosen.costs] for layer in _HEADINGS}
     kept["buffer"].reverse()
-    kept["recalled"].sort(key=_as_said)
+    kept["recalled"].sort(key=lambda entry: _as_said(entry, order))
     for number, entry in enumerate(kept["recalled"], 1):
         entry.number = number
     shown = {id(hit) for entry in chosen.costs for hit in entry.hits}
@@ -185,10 +188,11 @@ class _Prompt:
         return self._spent + sum(numbers + 1 - 10**power for power in range(1, len(str(numbers))))
 
 
-def _as_said(entry: Entry) -> tuple[str, float, bool]:
+def _as_said(entry: Entry, order: Sequence[str]) -> tuple[str, float, int]:
     """In order of time, so that a reply stands under its question. Those observed together share a time."""
     record = entry.record
-    return entry.group, in_utc(record.at).timestamp() if record.at else 0, record.role == "assistant"
+    place = order.index(record.id) if record.id in order else -1
+    return entry.group, in_utc(record.at).timestamp() if record.at else 0, place
 
 
 def _price(entry: Entry) -> int:

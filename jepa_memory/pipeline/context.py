@@ -51,8 +51,9 @@ def context(
             profile=_newest(view.profile()),
             recalled=_recalled(reading, query, buffer, k, retriever),
         )
+        order = sorted((hit.id for hit in layers.recalled if hit.kind == "message"), key=view.index.row)
     outside, notices = _external(workspace, user, query, reading.checkpoint)
-    packed = pack(replace(layers, external=outside), max_tokens=max_tokens, policy=policy, query=text)
+    packed = pack(replace(layers, external=outside), max_tokens=max_tokens, policy=policy, query=text, order=order)
     recalled = {hit.id for hit in layers.recalled}
     log(workspace, user, state, query, [hit for hit in packed.hits if hit.id in recalled])
     return replace(packed, notices=(*packed.notices, *notices))

@@ -53,6 +53,10 @@ class Index:
         place = self._places.get(id)
         return place[0].records[place[1]] if place else None
 
+    def row(self, id: str) -> int:
+        """Its place among the records of its kind, which are in the order that they were stored."""
+        return self._places[id][1]
+
     def vector(self, id: str) -> Array:
         shelf, row = self._places[id]
         return shelf.vectors[shelf["start"][row]]
