@@ -109,6 +109,14 @@ def test_a_repeated_question_still_recalls_what_it_needs(chatted):
     assert chatted.context(query).hits[0].id == answer.id
 
 
+def test_a_recalled_question_keeps_its_answer(tmp_path):
+    answers = {"Monday": "No, the ferry is cancelled that day.", "Friday": "Yes, the ferry runs that day."}
+    with opened(tmp_path, checkpoint="default") as memory:
+        for day, answer in answers.items():
+            memory.observe([said(f"Is the ferry to Tallinn running on {day}?"), said(answer, "assistant")], session="s")
+        assert set(answers.values()) <= set(texts(memory.context("when does the ferry to Tallinn run").hits))
+
+
 def test_messages_far_behind_the_best_stay_out_of_the_prompt(chatted):
     prompt = chatted.context("what was that stir fry you suggested?").text
     assert "with noodles" in prompt and "51." not in prompt

@@ -80,7 +80,9 @@ def _recalled(reading: Reading, query: Query, buffer: list[Record], k: int, retr
     hits = rank(reading, query, wanted, k, retriever, lowest := floor(reading.checkpoint, retriever))
     if lowest is not None:  # a short history fits the budget whole, with every "thanks" in it
         best = max((hit.score for hit in hits if hit.kind == "message"), default=0.0)
-        hits = [hit for hit in hits if hit.kind == "fact" or hit.score >= _SHARE_OF_BEST * best]
+        near = [hit for hit in hits if hit.kind == "message" and hit.score >= _SHARE_OF_BEST * best]
+        kept = set(view.with_replies(near))  # a question matches a query far better than its answer does
+        hits = [hit for hit in hits if hit.kind == "fact" or hit.id in kept]
     rejected = {id for id, relevant in marks.items() if not relevant}
     return with_corrections(view, buffer, list(still_true(view, hits, rejected)), rejected)
 

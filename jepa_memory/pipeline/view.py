@@ -1,6 +1,6 @@
 """One user's records in memory. Everything here is read from the store, so every process sees the same."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -119,9 +119,12 @@ class View:
         """The user's messages that say this, but for case and the closing mark, and the replies that followed them."""
         wanted, lengths = query_digest(text), range(len(text) - _LEEWAY, len(text) + _LEEWAY + 1)
         near = (message for message in self.index.records("message") if len(message.text) in lengths)
-        copies = [message for message in near if message.role == "user" and query_digest(message.text) == wanted]
-        ids = {message.id for message in copies}
-        for session in {message.session for message in copies}:
+        return self.with_replies([each for each in near if each.role == "user" and query_digest(each.text) == wanted])
+
+    def with_replies(self, messages: Sequence[Record]) -> Iterator[str]:
+        """Each message, and what followed it until the user spoke again."""
+        ids = {message.id for message in messages}
+        for session in {message.session for message in messages}:
             inside = False
             for id in self.sessions[session]:
                 inside = id in ids or (inside and self[id].role != "user")
