@@ -112,6 +112,7 @@ def test_help_names_real_settings_and_needs_no_hydra(name):
         ("train data.path=postgresql://ana:hunter2@127.0.0.1/db?sslmode=disable", "Add data=file"),
         ("train epochs=3", "no setting epochs"),
         ("train +epochs=3", "epochs: Extra inputs"),
+        ("evaluate +job=foo", "job: Input should be"),
         ("train model=linear,mlp", "Add -m"),
         ("train model=huge", "Choose one of identity, linear"),
         ("train logger.name=é(", "Quote it twice"),

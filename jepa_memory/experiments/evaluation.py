@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -26,7 +26,9 @@ _FOR_FOLDS = re.compile(r"(model|loss|trainer|ranker|whitening|seeds?)[.=]")
 
 
 class Settings(Job):
-    job: str = "evaluation"  # the module that runs, which an experiment may replace
+    job: Literal["evaluation", "replay", "results"] = (
+        "evaluation"  # the module that runs, which an experiment may replace
+    )
     checkpoint: str
     folds: Annotated[int, Field(ge=2)] | None
     seeds: PositiveInt

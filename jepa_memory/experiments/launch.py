@@ -75,7 +75,8 @@ def _train(config: DictConfig) -> None:
 
 
 def _evaluate(config: DictConfig) -> None:
-    _run(config.get("job", "evaluation"), config)
+    job = config.get("job")  # an experiment's config names its module
+    _run(job if job in ("replay", "results") else "evaluation", config)
 
 
 def _run(module: str, config: DictConfig) -> None:
@@ -84,6 +85,9 @@ def _run(module: str, config: DictConfig) -> None:
     given = {"overrides": typed_overrides(run), "sweep": bool(folder)} | ({"out": folder} if folder else {})
     try:
         job.run(_checked(job.Settings, config, given))
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would complain too
+        sys.exit(1)
     except JepaMemoryError as error:
         if not folder:
             sys.exit(printable(f"Error: {error}"))  # of an exception, Hydra would print the overrides, passwords too
