@@ -1,5 +1,10 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from huggingface_hub import constants
 
 from jepa_memory.encoders import Encoder, EncoderSpec
 from jepa_memory.encoders.cache import CachedEncoder
@@ -45,3 +50,16 @@ def test_a_damaged_cache_names_the_remedy(tmp_path):
     (tmp_path / "cache.db").write_text("not a database" * 100)
     with pytest.raises(InputError, match="Delete it"):
         CachedEncoder(Counting(EncoderSpec()), tmp_path / "cache.db").encode(["x"])
+
+
+def test_importing_and_encoding_start_no_telemetry(encoder, tmp_path):
+    encoder.encode(["downloaded by now"])
+    (home := tmp_path / "home").mkdir()
+    environment = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+    environment |= {"HOME": str(home), "HF_HUB_CACHE": constants.HF_HUB_CACHE}
+    program = (
+        "import os, sys; from jepa_memory import Memory; assert 'onnxruntime' not in sys.modules;"
+        "Memory(':memory:', llm=None).add('I keep bees'); assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
+    )
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+    assert list(home.iterdir()) == []

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnxruntime
 from huggingface_hub import constants
 from tokenizers import Tokenizer
 
 from jepa_memory.encoders.base import Array, Encoder, EncoderSpec, unit
 from jepa_memory.encoders.batches import MAX_TOKENS, Batches, Tokens
 from jepa_memory.errors import DownloadError, first_line
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _WIDTH = 384
@@ -54,7 +57,13 @@ class OnnxEncoder(Encoder):
         return tokenizer
 
     @cached_property
-    def _session(self) -> onnxruntime.InferenceSession:
+    def _session(self) -> "InferenceSession":
+        # Unless this is set first, the import writes a device id in the home folder and reports to Microsoft.
+        private = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") == "1"
+        import onnxruntime
+
+        if private:  # the most that can be done where the application has imported it already
+            onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         options.intra_op_num_threads = self._threads
