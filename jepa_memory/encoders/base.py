@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float32]
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_LAST_LATIN = "\u024f"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,13 @@ class EncoderSpec:
     def __post_init__(self) -> None:
         if "/" not in self.name and not Path(self.name).is_dir():
             object.__setattr__(self, "name", f"sentence-transformers/{self.name}")
+
+    def reads(self, text: str) -> bool:
+        """Whether the text's vector means anything. To the default model, most words of other scripts look alike."""
+        if self.name != DEFAULT_MODEL or text.isascii():
+            return True
+        letters = [character for character in text if character.isalpha()]
+        return 2 * sum(letter <= _LAST_LATIN for letter in letters) >= len(letters)
 
     def __str__(self) -> str:
         prefixes = (self.query_prefix, self.document_prefix)

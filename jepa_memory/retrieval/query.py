@@ -16,9 +16,10 @@ class Query:
     history: tuple[str, ...]  # the user's earlier turns, oldest first
     earlier: Array  # [H, D] their vectors
     now: datetime | None
+    legible: bool = True  # to the encoder
 
     @classmethod
     def encode(cls, encoder: Encoder, text: str, history: Sequence[str] = (), now: datetime | None = None) -> "Query":
         recent = tuple(history[-TURNS:])
         vectors = encoder.queries([text, *recent])
-        return cls(text, vectors[0], recent, vectors[1:], now)
+        return cls(text, vectors[0], recent, vectors[1:], now, encoder.spec.reads(text))

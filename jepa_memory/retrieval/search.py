@@ -17,7 +17,7 @@ from jepa_memory.retrieval.predictor import Predictor
 from jepa_memory.retrieval.query import Query
 from jepa_memory.retrieval.ranker import Ranker
 from jepa_memory.retrieval.shelf import Shelf
-from jepa_memory.retrieval.signals import NAMES, SHORTLIST, centroids, shortlist
+from jepa_memory.retrieval.signals import NAMES, SHORTLIST, Shortlist, centroids, shortlist
 from jepa_memory.retrieval.space import Whitening
 
 RETRIEVERS = ("raw", "predictor", "hybrid", "full")
@@ -39,6 +39,7 @@ _SHOWN = {
     "recency": "recency",
 }
 _COLUMNS = {label: NAMES.index(name) for name, label in _SHOWN.items()}
+_GOOD_MATCH = 0.5  # of the best keyword score
 _FIELDS = tuple(field.name for field in fields(Record))
 _values = attrgetter(*_FIELDS)
 
@@ -135,10 +136,22 @@ def _by_ranker(
         shortlist(index, kind, query, predictor, whitening, eligible[kind], max(k, SHORTLIST)) for kind in eligible
     ]
     scores = ranker.scores(query.vector, [each.signals for each in lists])
+    if not query.legible:
+        scores = _matches_first(lists, scores)
     shown = {label: column for label, column in _COLUMNS.items() if trained or label != "predictor"}
     return [
         _Ranked(each.shelf, each.rows, score, each.signals, shown) for each, score in zip(lists, scores, strict=True)
     ]
+
+
+def _matches_first(lists: list[Shortlist], scores: list[NDArray[np.float64]]) -> list[NDArray[np.float64]]:
+    """The ranker trusts vectors. Where they say nothing, good keyword matches go above the rest, by their BM25."""
+    top = max(each.max() for each in scores)
+    lifted = []
+    for each, own in zip(lists, scores, strict=True):
+        match, relative = (each.signals[:, NAMES.index(name)] for name in ("keywords", "keywords_relative"))
+        lifted.append(np.where(relative >= _GOOD_MATCH, top + (1 - top) * match / (1 + match), own))
+    return lifted
 
 
 def _merge(ranked: list[_Ranked], k: int, min_score: float | None) -> list[Hit]:

@@ -84,6 +84,8 @@ def shortlist(
         padded = np.zeros(len(own) + 1, np.float32)
         np.maximum(own, 0, out=padded[:-1])
         rough += 0.5 * padded[shelf["previous"]] + 0.25 * padded[shelf["next"]]
+    if not query.legible:  # z is then mostly noise, and must not crowd a match out
+        rough = rough + 100 * keywords
     rows = best(rough, eligible, size)
 
     whole |= {"predictor": target, "predictor_z": z, "keywords": matches.scores, "keywords_relative": keywords}

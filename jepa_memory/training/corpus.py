@@ -85,4 +85,5 @@ def _encoded(queries: Sequence[Query], encoder: Encoder) -> Iterator[retrieval.Q
     for query in queries:
         history = query.history[-TURNS:]
         earlier = vectors[[rows[text] for text in history]]
-        yield retrieval.Query(query.text, vectors[rows[query.text]], history, earlier, query.at)
+        legible = encoder.spec.reads(query.text)
+        yield retrieval.Query(query.text, vectors[rows[query.text]], history, earlier, query.at, legible)
