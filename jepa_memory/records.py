@@ -44,9 +44,13 @@ class Hit(Record):
     signals: Mapping[str, float] = field(default_factory=dict, hash=False)
 
 
-def in_utc(moment: datetime) -> datetime:
+def zoned(moment: datetime) -> datetime:
     """A time without a zone is UTC, never the host's zone."""
-    return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment.astimezone(UTC)
+    return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment
+
+
+def in_utc(moment: datetime) -> datetime:
+    return zoned(moment).astimezone(UTC)
 
 
 def faded(record: Record, now: datetime) -> float:

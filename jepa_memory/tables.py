@@ -15,7 +15,7 @@ from dateutil import parser, tz
 
 from jepa_memory.errors import InputError
 from jepa_memory.files import read_text
-from jepa_memory.records import in_utc
+from jepa_memory.records import in_utc, zoned
 
 Row = tuple[str, dict[str, Any]]  # where it is, for errors, and its fields under lower-case names
 Reject = Callable[[str, str], None]  # takes where a row is, and what is wrong with it
@@ -151,7 +151,7 @@ def read_time(text: str) -> datetime:
     if re.fullmatch(r"[0-9]{9,10}(\.[0-9]*)?|[0-9]{13}(\.[0-9]*)?", text):
         return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
     try:
-        return in_utc(datetime.fromisoformat(text))
+        return _as_written(datetime.fromisoformat(text))
     except (ValueError, OverflowError):
         pass
     if (found := _NUMERIC_DATE.search(text)) and 12 >= int(found[1]) != int(found[3]) <= 12:
@@ -164,12 +164,18 @@ def read_time(text: str) -> datetime:
         defaults = (datetime(n, n, n) for n in (1, 3))  # noqa: DTZ001
         first, second = (parser.parse(plain, default=each, dayfirst=dotted, tzinfos=_zone) for each in defaults)
         if first == second:
-            return in_utc(first)
+            return _as_written(first)
     except LookupError:
         raise ValueError(f"{text[:40]!r} names a time zone; write its offset, such as -05:00") from None
     except (ValueError, ArithmeticError):
         pass
     raise ValueError(f"{text[:40]!r} is not a date; write it as YYYY-MM-DD")
+
+
+def _as_written(moment: datetime) -> datetime:
+    """With its own offset. Raises OverflowError if it is off the calendar in UTC."""
+    in_utc(moment)
+    return zoned(moment)
 
 
 def _zone(name: str | None, offset: int | None) -> Any:

@@ -10,7 +10,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from jepa_memory.errors import InputError
-from jepa_memory.records import Record, in_utc
+from jepa_memory.records import Record, in_utc, zoned
 from jepa_memory.settings import MAX_BATCH, MAX_NAME, MAX_TAGS, MAX_TEXT
 
 Moment = datetime | date | str
@@ -97,13 +97,18 @@ def importance(value: object) -> float:
 
 def moment(value: object, what: str, day_means: time = time.min) -> datetime:
     """In UTC. A date without a time of day is that day at `day_means`."""
+    return in_utc(local_moment(value, what, day_means))
+
+
+def local_moment(value: object, what: str, day_means: time = time.min) -> datetime:
+    """In the zone that it was given in, which says what day it was for the writer."""
     try:
         if isinstance(value, str):
             written = value.strip()
             value = date.fromisoformat(written) if len(written) <= 10 else datetime.fromisoformat(written)
         if isinstance(value, date):
-            given = in_utc(value if isinstance(value, datetime) else datetime.combine(value, day_means))
-            if 1 < given.year < 9000:  # leaves room to count days from it
+            given = zoned(value if isinstance(value, datetime) else datetime.combine(value, day_means))
+            if 1 < in_utc(given).year < 9000:  # leaves room to count days from it
                 return given
     except (ValueError, OverflowError):
         pass

@@ -43,7 +43,7 @@ def without_recall(text: str) -> str:
 
 
 def read_messages(messages: Message | Iterable[Message], session: str | None) -> list[Record]:
-    """`at` is None where the caller gave no time, and `text` is empty where there is nothing to store."""
+    """`at` is in the caller's zone, or None without a time. `text` is empty where there is nothing to store."""
     if isinstance(messages, str):
         raise InputError('messages must be like [{"role": "user", "content": "Hello"}]. To store a fact, use add.')
     given = [messages] if isinstance(_plain(messages), Mapping) else checks.items(messages, "messages")
@@ -103,7 +103,7 @@ def read_message(message: Any, what: str, session: str | None) -> Record:
         role=role,
         speaker=checks.optional_name(message.get("name") or None, f"The name of {what}"),
         session=session,
-        at=None if message.get("at") is None else checks.moment(message["at"], f'"at" of {what}'),
+        at=None if message.get("at") is None else checks.local_moment(message["at"], f'"at" of {what}'),
     )
 
 

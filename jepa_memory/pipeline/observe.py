@@ -12,7 +12,7 @@ from jepa_memory.pipeline.messages import Message, new_id, read_messages, sessio
 from jepa_memory.pipeline.traces import ERASED
 from jepa_memory.pipeline.view import SESSION
 from jepa_memory.pipeline.workspace import Edit, Workspace
-from jepa_memory.records import Record
+from jepa_memory.records import Record, in_utc
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Stored, Tables
 
@@ -84,10 +84,14 @@ def keep_messages(
     notices += edit.notices + workspace.background.notices(user)
     return replace(
         seen,
-        messages=[known.get(message.id) or replace(message, at=message.at or now) for message in given],
+        messages=[known.get(message.id) or _dated(message, now) for message in given],
         notices=tuple(dict.fromkeys(notices)),
         added=len(fresh),
     )
+
+
+def _dated(message: Record, now: datetime) -> Record:
+    return replace(message, at=in_utc(message.at or now))
 
 
 def _embedded(workspace: Workspace, records: Sequence[Record]) -> dict[str, Array]:
@@ -132,7 +136,7 @@ def _known(tables: Tables, messages: Sequence[Record], now: datetime, marks: Map
         if id and (stored := tables.record(id)):
             known[message.id] = stored.record
         elif id or not message.text:
-            known[message.id] = replace(message, id=id or message.id, text=ERASED if id else "", at=message.at or now)
+            known[message.id] = replace(_dated(message, now), id=id or message.id, text=ERASED if id else "")
     return known
 
 
@@ -149,7 +153,7 @@ def _extract(workspace: Workspace, messages: Sequence[Record]) -> tuple[list[Sto
                 id=new_id(),
                 text=checks.text(candidate.text, "A fact"),
                 category=candidate.category,
-                at=message.at,
+                at=message.at and in_utc(message.at),
                 session=message.session,
                 speaker=message.speaker,
                 tags=tuple(candidate.tags),

@@ -52,7 +52,8 @@ class Pair:
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:32]
+    written = (str(in_utc(part) if isinstance(part, datetime) else part) for part in parts)
+    return hashlib.sha256("\0".join(written).encode()).hexdigest()[:32]
 
 
 def query_digest(query: str) -> str:

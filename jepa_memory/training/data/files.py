@@ -10,12 +10,12 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError
 
 from jepa_memory.errors import InputError, first_problem
-from jepa_memory.records import Kind, Record
+from jepa_memory.records import Kind, Record, in_utc
 from jepa_memory.tables import Row, lookalikes, read_rows, read_time
 from jepa_memory.training.data.dataset import Query, User
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-_Time = Annotated[datetime, BeforeValidator(lambda value: read_time(str(value)))]
+_Time = Annotated[datetime, BeforeValidator(lambda value: in_utc(read_time(str(value))))]
 _ONLY_USER = "user"
 _MEANT_AS_USER = {"user_id", "userid", "user_name", "username", "users"}
 
