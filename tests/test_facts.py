@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from itertools import permutations
 
 import pytest
 
@@ -30,3 +31,20 @@ def test_facts_in_one_batch_bear_on_each_other(tmp_path, encoder):
 def test_digits_are_not_joined_into_another_number(texts):
     with Memory(":memory:", llm=None) as memory:
         assert [fact.text for fact in memory.add_many(texts)] == list(texts)
+
+
+@pytest.mark.parametrize(
+    ("last", "order"),
+    [
+        *((last, order) for last in ("I moved back to Oslo", "I moved to Lima") for order in permutations(range(3))),
+        ("I live in Oslo", (2, 1, 0)),
+    ],
+)
+def test_moves_that_arrive_out_of_order_give_the_same_periods(last, order):
+    moves = ["I live in Oslo", "I moved to Rome", last]
+    with Memory(":memory:", llm=None) as memory:
+        for n in order:
+            memory.observe({"role": "user", "content": moves[n], "at": f"202{n}-01-01"})
+        (current,) = memory.list()
+        periods = [(fact.text, fact.at.year, fact.until and fact.until.year) for fact in memory.history(current.id)]
+        assert periods == [(moves[0], 2020, 2021), (moves[1], 2021, 2022), (last, 2022, None)]

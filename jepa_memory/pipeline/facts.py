@@ -11,6 +11,7 @@ from jepa_memory.encoders import Array
 from jepa_memory.errors import InputError
 from jepa_memory.extraction import Claims, expiry, mask, relate
 from jepa_memory.pipeline import checks, compression
+from jepa_memory.pipeline.browse import latest
 from jepa_memory.pipeline.messages import new_id, timed_digest, without_recall
 from jepa_memory.pipeline.traces import ERASED
 from jepa_memory.pipeline.view import CONDENSED, View
@@ -35,8 +36,8 @@ class Changes:
 
 def confirmed(fact: Record, at: datetime) -> Record:
     importance = faded(fact, at)
-    latest = max(moment for moment in (at, fact.confirmed, fact.at) if moment)
-    return replace(fact, importance=importance + _GAIN * (1 - importance), confirmed=latest)
+    last = max(moment for moment in (at, fact.confirmed, fact.at) if moment)
+    return replace(fact, importance=importance + _GAIN * (1 - importance), confirmed=last)
 
 
 def settle(edit: Edit, draft: Stored, vectors: Array, changes: Changes, at: datetime) -> str:
@@ -48,22 +49,39 @@ def settle(edit: Edit, draft: Stored, vectors: Array, changes: Changes, at: date
         if other.role != CONDENSED and (other.speaker == fact.speaker or None in (other.speaker, fact.speaker))
     ]
     relation = relate(fact.text, neighbours, changes.claims)
-    if known := next((other for other, _ in neighbours if other.text == fact.text), relation.repeats):
+    known = next((other for other, _ in neighbours if other.text == fact.text), relation.repeats)
+    # An old conversation, imported late, adds to the history and leaves the present alone.
+    retired = [
+        old
+        for old in _versions_since(view, [other for other, _ in neighbours], at)
+        if relate(fact.text, [(old, float(view.index.vector(old.id) @ vectors[0]))], changes.claims).supersedes
+    ]
+    rivals = (*relation.supersedes, *retired)
+    later = [(said, other.id) for other in rivals for said in _times_stated(view, other) if said > at]
+    if known and not later:
         _reinforce(edit, known, draft, at)
         changes.reinforced.append(known.id)
         return known.id
-    # An old conversation, imported late, adds to the history and leaves the present alone.
-    later = [(said, other.id) for other in relation.supersedes for said in _times_stated(view, other) if said > at]
     if later:
         until, successor = min(later)
         draft = draft._replace(record=replace(fact, until=until), successor=successor)
-    else:
-        for other in relation.supersedes:
+    standing = {id for _, id in later}
+    for other in rivals:
+        if other.id not in standing:
             edit.retire(other, at, fact.id)
-            changes.superseded.append(other.id)
+            if other.until is None:  # or its period has only been shortened
+                changes.superseded.append(other.id)
     edit.add_fact(draft, vectors, timed_digest(edit.tables.owner, fact))
     changes.new.append(fact.id)
     return fact.id
+
+
+def _versions_since(view: View, facts: Sequence[Record], at: datetime) -> list[Record]:
+    """The retired facts that held between that time and one of these."""
+    if not (newer := {fact.id for fact in facts if fact.at and fact.at > at}):
+        return []
+    versions = (view.index.get(id) for id in view.successors if latest(view, id) in newer)
+    return [old for old in versions if old and old.until and old.until > at]
 
 
 def _times_stated(view: View, fact: Record) -> list[datetime]:
