@@ -37,6 +37,9 @@ _NOT_FOR_KEEPING = (
 
 _PRETENCE = any_of(r"""(?:let'?s |can we )?role[- ]?play\b, let'?s (?:pretend|imagine|say|play an? (?:\w+ )?game)
     (?:pretend|imagine|suppos(?:e|ing)) (?!that\W{0,2}$|that[.!]|so\b), hypothetically, my character is (?=an?\b)
+    (?:just )?for (?:the sake of (?:the )?argument|argument'?s sake), (?:as an? )?thought experiment\b
+    hypothetical(?: \w{1,20})?:, picture this\b
+    in an? (?:hypothetical|imaginary|alternate|alternative|parallel) (?:scenario|world|universe|reality|life)\b
     in (?:my|the|this|our) (?:[\w&]{1,20} )?(?:dream|story|novel|game|campaign|scene|scenario|role-?play)\b""")
 _CASTING = r"(?:you(?:'re| are| play|'ll be)|act as) (?:an?|my|the) [^.!?\n]{1,60}(?:\.|,| and) "
 _OWN_PART = r"i(?:'?m| am| play|'ll be| will be) (?:your|the|an? (?:patient|customer|client|candidate))\b"
