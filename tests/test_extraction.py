@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from jepa_memory.errors import InputError
 from jepa_memory.extraction import Categorizer, ExtractionSettings, Extractor, mask, profile_fields
+from jepa_memory.extraction.rules import rule_facts
 from jepa_memory.records import Record
 
 SUNDAY = datetime(2023, 5, 7, 9, tzinfo=UTC)
@@ -368,3 +369,20 @@ def test_any_text_gives_spans_inside_it(extractor, text):
     for fact in extractor.extract(message(text)).candidates:
         assert 0 <= fact.span[0] < fact.span[1] <= len(text)
         profile_fields(fact.text)
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "For the sake of argument,",
+        "Just for argument's sake",
+        "As a thought experiment,",
+        "Hypothetical:",
+        "Hypothetical question:",
+        "In a hypothetical scenario,",
+        "In an alternate universe",
+        "Picture this:",
+    ],
+)
+def test_a_supposition_gives_no_fact(opening):
+    assert [fact.text for fact in rule_facts(f"I live in Oslo. {opening} I am a vegan")] == ["I live in Oslo"]

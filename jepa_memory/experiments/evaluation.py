@@ -26,9 +26,7 @@ _FOR_FOLDS = re.compile(r"(model|loss|trainer|ranker|whitening|seeds?)[.=]")
 
 
 class Settings(Job):
-    job: Literal["evaluation", "replay", "results"] = (
-        "evaluation"  # an experiment chooses it
-    )
+    job: Literal["evaluation", "replay", "results"] = "evaluation"  # an experiment chooses it
     checkpoint: str
     folds: Annotated[int, Field(ge=2)] | None
     seeds: PositiveInt
