@@ -55,6 +55,14 @@ def feedback() -> None:
             names += [user.name] * len(user.queries[1::2])
             fresh += [taught.isdisjoint(query.relevant) for query in user.queries[1::2]]
 
+        # The pace of learning was chosen on the second and third of every five conversations.
+        untuned = np.isin(names, [user.name for position, user in enumerate(users) if position % 5 not in (1, 2)])
+        parts = {
+            "other half, all ten users": np.ones(len(names), bool),
+            "other half, the six that tuning never saw": untuned,
+            "of those, no shared evidence": untuned & np.array(fresh),
+        }
+
         def other_half() -> np.ndarray:
             return np.array([value for user in users for value in recalls(memory, user, user.queries[1::2])])
 
@@ -68,7 +76,7 @@ def feedback() -> None:
             after = other_half()
             print(f"learn for {title}: {promoted} of {len(owners)} promoted;", end=" ")
             print(f"median {median(seconds):.1f} s, longest {max(seconds):.1f} s")
-            for label, rows in [("other half", np.ones(len(names), bool)), ("no shared evidence", np.array(fresh))]:
+            for label, rows in parts.items():
                 low, high = interval((after - before)[rows], list(np.array(names)[rows]))
                 print(f"  {label} ({rows.sum()}): {before[rows].mean():.3f} -> {after[rows].mean():.3f}", end=" ")
                 print(f"[{low:+.3f}, {high:+.3f}]")

@@ -12,6 +12,7 @@ DEPTH = 10
 
 _METRIC = f"ndcg@{DEPTH}"
 _FEWEST_USERS = 5  # to resample; with fewer, queries are resampled
+_LEVEL = 0.9  # only the interval's lower end decides, so luck passes one time in twenty
 _GENERAL_SLACK = 0.01
 _DECOYS = 50
 
@@ -26,7 +27,7 @@ class LearnReport:
     needed: int = 0  # how many more pairs it takes to try
     before: float | None = None  # the incumbent, on held-out pairs
     after: float | None = None  # the candidate, on the same
-    low: float | None = None  # the 95% interval of the gain
+    low: float | None = None  # the 90% interval of the gain
     high: float | None = None
     general: float | None = None  # the candidate's change on a general set that it never trains on
 
@@ -41,7 +42,8 @@ def judge(pairs: int, before: Sequence[Outcome], after: Sequence[Outcome], gener
     """`before` and `after` are the same held-out queries, under the incumbent and under candidates."""
     users = [each.case.user.name for each in before]
     groups = users if len(set(users)) >= _FEWEST_USERS else range(len(users))
-    low, high = interval([a.metrics[_METRIC] - b.metrics[_METRIC] for a, b in zip(after, before, strict=True)], groups)
+    gains = [a.metrics[_METRIC] - b.metrics[_METRIC] for a, b in zip(after, before, strict=True)]
+    low, high = interval(gains, groups, _LEVEL)
     if low <= 0:
         refusal = "The held-out pairs do not show a gain beyond noise."
     elif interval(_beyond_popularity(after), groups)[0] <= 0:

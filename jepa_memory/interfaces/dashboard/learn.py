@@ -48,7 +48,7 @@ def _verdict(report: LearnReport) -> None:
     figures = {
         "Before": f"{report.before:.3f}",
         "After": f"{report.after:.3f}",
-        "95% interval of the gain": f"{report.low:+.3f} to {report.high:+.3f}",
+        "90% interval of the gain": f"{report.low:+.3f} to {report.high:+.3f}",
         "On queries in general": f"{report.general:+.3f}",
     }
     for column, (label, figure) in zip(st.columns([2, 2, 4, 3]), figures.items(), strict=True):
