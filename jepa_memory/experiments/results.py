@@ -39,8 +39,8 @@ The other three are whole public sets that its weights never saw, though the des
 
 ### What each group of signals is worth
 
-The shipped predictor, with a ranker trained again without the group, and without fact keys. The shortlist of 128 is
-chosen as before. Two trainings of one ranker can differ by a point or two, and by more on iKAT.
+The shipped predictor, with a single ranker trained again without the group, and without fact keys. The shortlist of
+128 is chosen as before. Two trainings of one ranker can differ by a point or two, and by more on iKAT.
 
 {signals}
 
