@@ -10,7 +10,7 @@ from jepa_memory.terminal import say
 
 _PAGE = """# Results
 
-`make results` writes this page. It takes about half an hour on two cores, and downloads LoCoMo, PrefEval and iKAT.
+`make results` writes this page. It takes about 20 minutes on two cores, and downloads LoCoMo, PrefEval and iKAT.
 
 Recall@k (R@k) is the share of a query's relevant memories in the top k, averaged over the queries that have any.
 Brackets hold 95% intervals from a paired bootstrap that resamples users (for PrefEval, topics).
