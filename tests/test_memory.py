@@ -304,6 +304,12 @@ def test_bad_input_is_one_line_and_stores_nothing(memory, call):
     assert "\n" not in str(caught.value) and memory.users() == []
 
 
+@pytest.mark.parametrize("day", ["9999-12-31", "0001-01-01T00:00:00+09:00"])
+def test_a_time_out_of_range_names_the_range(memory, day):
+    with pytest.raises(InputError, match="in the years 2 to 8999"):
+        memory.list(until=day)
+
+
 def test_a_record_in_place_of_its_id_names_the_remedy(memory):
     fact = memory.add("I swim")
     for call in (memory.forget, lambda given: memory.feedback("sport", relevant=given)):

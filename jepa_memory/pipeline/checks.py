@@ -112,4 +112,4 @@ def local_moment(value: object, what: str, day_means: time = time.min) -> dateti
                 return given
     except (ValueError, OverflowError):
         pass
-    raise InputError(f"{what} must be a datetime, or ISO 8601 such as 2024-05-07T14:30:00Z.")
+    raise InputError(f"{what} must be a datetime, or ISO 8601 such as 2024-05-07T14:30:00Z, in the years 2 to 8999.")
