@@ -49,6 +49,26 @@ def test_a_failed_run_fails_for_all_who_joined_it():
             future.result()
 
 
+def test_a_long_job_lets_a_waiting_text_go_before_its_next_run():
+    runs, taken, free = [], threading.Event(), threading.Event()
+
+    def run(texts):
+        runs.append(texts[0])
+        taken.set()
+        free.wait(60)
+        return np.array(texts, np.float32)
+
+    batches = Batches(run, lanes=1)
+    with ThreadPoolExecutor(2) as threads:
+        threads.submit(lambda: [batches.encode([[number]]) for number in range(3)])
+        taken.wait(60)
+        threads.submit(batches.encode, [[7, 7]])
+        while not batches._next.locked():
+            time.sleep(0.001)
+        free.set()
+    assert runs == [[0], [7, 7], [1], [2]]
+
+
 def test_a_vector_does_not_depend_on_other_threads(encoder):
     texts = [f"Locker {number} is full" for number in range(16)]
     with ThreadPoolExecutor(16) as threads:

@@ -1,8 +1,9 @@
 """Threads that encode at the same time share runs. Half of a short text's run goes to reading the weights."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from jepa_memory.encoders.base import Array
@@ -24,6 +25,7 @@ class Batches:
     def __init__(self, run: Callable[[list[Tokens]], Array], lanes: int) -> None:
         self._run = run
         self._lanes = threading.Semaphore(lanes)
+        self._next = threading.Lock()
         self._waiting: dict[int, _Batch] = {}  # by length
         self._guard = threading.Lock()
 
@@ -42,10 +44,19 @@ class Batches:
 
     def _lead(self, batch: _Batch, length: int) -> None:
         try:
-            with self._lanes:
+            with self._lane():
                 with self._guard:
                     if self._waiting.get(length) is batch:
                         del self._waiting[length]
                 batch.vectors.set_result(self._run(batch.texts))
         except BaseException as error:  # even an interrupt, or those who joined would wait for ever
             batch.vectors.set_exception(error)
+
+    @contextmanager
+    def _lane(self) -> Iterator[None]:
+        with self._next:  # or an import would take the lane again at once, ahead of a waiting search
+            self._lanes.acquire()
+        try:
+            yield
+        finally:
+            self._lanes.release()

@@ -47,7 +47,8 @@ class OnnxEncoder(Encoder):
         super().__init__(spec)
         threads = os.environ.get("OMP_NUM_THREADS", "")  # NumPy and torch heed it, and ONNX Runtime does not
         self._threads = int(threads) if threads.isdecimal() else 0  # 0 takes every core
-        self._batches = Batches(self._run, lanes=max((os.cpu_count() or 1) // self._threads, 1) if self._threads else 1)
+        cores = (os.cpu_count() or 1) - 1  # one is left for the Python around the runs
+        self._batches = Batches(self._run, lanes=max(cores // self._threads, 1) if self._threads else 1)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
