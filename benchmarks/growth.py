@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 import typer
 
 from jepa_memory import JepaMemoryError, Memory
-from jepa_memory.pipeline import maintenance
+from jepa_memory.admin import maintenance
+from jepa_memory.datasets.bundled import bundled_users
 from jepa_memory.store import open_store
-from jepa_memory.training.data.bundled import bundled_users
 
 
 def measure(users: int, db: str | None, path: Path) -> None:

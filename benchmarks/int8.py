@@ -14,6 +14,7 @@ import numpy as np
 import typer
 
 from jepa_memory import JepaMemoryError
+from jepa_memory.datasets.bundled import NAMES, bundled_users
 from jepa_memory.encoders import Array, Encoder, EncoderSpec, load_encoder
 from jepa_memory.encoders.cache import cached
 from jepa_memory.encoders.onnx import OnnxEncoder
@@ -22,7 +23,6 @@ from jepa_memory.experiments.reports import gain
 from jepa_memory.experiments.settings import DataSettings
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.training.corpus import prepare
-from jepa_memory.training.data.bundled import NAMES, bundled_users
 from jepa_memory.training.scoring import System, run
 
 # The k of each set's headline figure: in a store of twenty facts, recall@10 is mostly chance.

@@ -26,13 +26,14 @@ from typing import Any
 import typer
 
 from jepa_memory import LLM, JepaMemoryError, Memory
+from jepa_memory.admin import doctor
 from jepa_memory.encoders import EncoderSpec, load_encoder
 from jepa_memory.encoders.cache import cached
-from jepa_memory.pipeline import compression, doctor
-from jepa_memory.pipeline.checkpoints import shipped
+from jepa_memory.remember import compression
 from jepa_memory.store import EVERYONE, is_address, migrations, open_store
 from jepa_memory.store.database import Database
 from jepa_memory.store.store import connect
+from jepa_memory.workspace.checkpoints import shipped
 
 Operation = Callable[[], list[str]]  # returns the ids of the records that it wrote
 

@@ -14,14 +14,14 @@ import numpy as np
 import typer
 
 from jepa_memory import Memory
+from jepa_memory.datasets.dataset import Query, User
+from jepa_memory.datasets.public import locomo
 from jepa_memory.encoders import load_encoder
 from jepa_memory.encoders.cache import cached
 from jepa_memory.experiments.replay import store
+from jepa_memory.learning.adapt import General, Learner
 from jepa_memory.retrieval import Checkpoint
-from jepa_memory.training.adapt import General, Learner
 from jepa_memory.training.corpus import prepare
-from jepa_memory.training.data.dataset import Query, User
-from jepa_memory.training.data.public import locomo
 from jepa_memory.training.metrics import interval, recall
 
 app = typer.Typer(help=__doc__, add_completion=False, rich_markup_mode=None)

@@ -15,10 +15,10 @@ import numpy as np
 from speed_tools import WARM_UP, Figure, apart, milliseconds, spread
 
 from jepa_memory import JepaMemoryError, Memory
+from jepa_memory.datasets.dataset import User
+from jepa_memory.datasets.public import locomo
 from jepa_memory.encoders import EncoderSpec, load_encoder
 from jepa_memory.interfaces.transfer import import_file
-from jepa_memory.training.data.dataset import User
-from jepa_memory.training.data.public import locomo
 
 _K = 10
 _EVERY = 5  # of the questions, every fifth is asked

@@ -8,13 +8,13 @@ from random import Random
 
 from speed_tools import Figure, apart, peak_megabytes
 
+from jepa_memory.datasets.bundled import bundled_users
+from jepa_memory.datasets.dataset import User
+from jepa_memory.datasets.splits import Split, split_users
 from jepa_memory.encoders import EncoderSpec, load_encoder
 from jepa_memory.encoders.cache import cached
 from jepa_memory.files import bundled
 from jepa_memory.training.corpus import prepare
-from jepa_memory.training.data.bundled import bundled_users
-from jepa_memory.training.data.dataset import User
-from jepa_memory.training.data.splits import Split, split_users
 
 _USERS = 15
 _ABOUT_TENFOLD = 11

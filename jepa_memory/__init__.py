@@ -17,17 +17,17 @@ from jepa_memory.records import Hit, Record
 
 if TYPE_CHECKING:
     from jepa_memory.asynchronous import AsyncMemory
-    from jepa_memory.conversation import Context, ContextPolicy, Layers
     from jepa_memory.extraction import ExtractionSettings
     from jepa_memory.interfaces.tools import MemoryTools
+    from jepa_memory.learning.promotion import LearnReport
     from jepa_memory.llm import LLM
     from jepa_memory.memory import Memory
-    from jepa_memory.pipeline.erase import Erased
-    from jepa_memory.pipeline.external import External
-    from jepa_memory.pipeline.observe import Observed
-    from jepa_memory.pipeline.summaries import Archived
+    from jepa_memory.prompt import Context, ContextPolicy, Layers
+    from jepa_memory.remember.erase import Erased
+    from jepa_memory.remember.observe import Observed
+    from jepa_memory.remember.summaries import Archived
     from jepa_memory.retrieval import Checkpoint
-    from jepa_memory.training.gate import LearnReport
+    from jepa_memory.workspace.external import External
 
 __all__ = [
     "LLM",
@@ -58,20 +58,20 @@ __all__ = [
 
 # Imported on first use, so that `import jepa_memory` and `--help` load nothing heavy.
 _LAZY = {
-    "Archived": "pipeline.summaries",
+    "Archived": "remember.summaries",
     "AsyncMemory": "asynchronous",
     "Checkpoint": "retrieval",
-    "Context": "conversation",
-    "ContextPolicy": "conversation",
-    "Erased": "pipeline.erase",
-    "External": "pipeline.external",
+    "Context": "prompt",
+    "ContextPolicy": "prompt",
+    "Erased": "remember.erase",
+    "External": "workspace.external",
     "ExtractionSettings": "extraction",
     "LLM": "llm",
-    "Layers": "conversation",
-    "LearnReport": "training.gate",
+    "Layers": "prompt",
+    "LearnReport": "learning.promotion",
     "Memory": "memory",
     "MemoryTools": "interfaces.tools",
-    "Observed": "pipeline.observe",
+    "Observed": "remember.observe",
 }
 
 

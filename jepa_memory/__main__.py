@@ -1,3 +1,3 @@
-from jepa_memory.interfaces.cli import main
+from jepa_memory.interfaces.cli.main import main
 
 main()

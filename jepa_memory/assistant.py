@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from jepa_memory.conversation import Context
-from jepa_memory.conversation.layers import CORRECTS
-from jepa_memory.conversation.marks import INSTRUCTION, Marks
 from jepa_memory.errors import LLMError, NotFoundError
 from jepa_memory.llm import LLM
 from jepa_memory.llm.client import Messages
 from jepa_memory.memory import Memory
-from jepa_memory.pipeline.observe import Observed, extract_later, left_waiting
-from jepa_memory.pipeline.summaries import Archived, archive_where
+from jepa_memory.prompt import Context
+from jepa_memory.prompt.citations import INSTRUCTION, Marks
+from jepa_memory.prompt.layers import CORRECTS
 from jepa_memory.records import Hit
+from jepa_memory.remember.observe import Observed, extract_later, left_waiting
+from jepa_memory.remember.summaries import Archived, archive_where
 
 SYSTEM = (
     "You are a helpful assistant with a long-term memory of the user. Use what you remember where it helps, "

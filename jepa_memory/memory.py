@@ -9,22 +9,24 @@ from datetime import datetime, timedelta
 from types import EllipsisType
 from typing import Any, Self
 
-from jepa_memory.conversation import Context, ContextPolicy
+from jepa_memory.checks import Moment
 from jepa_memory.extraction import ExtractionSettings
+from jepa_memory.learning import feedback, learn
+from jepa_memory.learning.promotion import LearnReport
 from jepa_memory.llm import LLM
-from jepa_memory.pipeline import browse, context, erase, facts, learn, observe, pairs, search, summaries, values
-from jepa_memory.pipeline.checkpoints import CheckpointChoice, EncoderChoice
-from jepa_memory.pipeline.checks import Moment
-from jepa_memory.pipeline.erase import Erased
-from jepa_memory.pipeline.external import External
-from jepa_memory.pipeline.messages import Message
-from jepa_memory.pipeline.observe import Observed
-from jepa_memory.pipeline.summaries import Archived
-from jepa_memory.pipeline.workspace import Workspace
+from jepa_memory.messages import Message
+from jepa_memory.prompt import Context, ContextPolicy
+from jepa_memory.recall import browse, context, search
 from jepa_memory.records import Hit, Record
+from jepa_memory.remember import erase, facts, key_values, observe, summaries
+from jepa_memory.remember.erase import Erased
+from jepa_memory.remember.observe import Observed
+from jepa_memory.remember.summaries import Archived
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.settings import DEFAULT_USER
-from jepa_memory.training.gate import LearnReport
+from jepa_memory.workspace.checkpoints import CheckpointChoice, EncoderChoice
+from jepa_memory.workspace.external import External
+from jepa_memory.workspace.workspace import Workspace
 
 
 class Memory:
@@ -169,7 +171,7 @@ class Memory:
 
         A label that is not the user's own has the `origin` "used", "judged" or "generated", and only teaches.
         """
-        pairs.feedback(self._workspace, query, user, relevant, irrelevant, history, origin)
+        feedback.feedback(self._workspace, query, user, relevant, irrelevant, history, origin)
 
     def learn(self, *, user: str | None = None, label: bool = False) -> LearnReport:
         """Train on one user's logged pairs, or on everyone's, and promote the result if it proves better.
@@ -247,19 +249,19 @@ class Memory:
         self, key: str, value: Any, *, user: str = DEFAULT_USER, ttl: float | timedelta | None = None
     ) -> None:
         """Keep a JSON value, for `ttl` seconds or for good."""
-        values.set_value(self._workspace, key, value, user, ttl)
+        key_values.set_value(self._workspace, key, value, user, ttl)
 
     def get_value(self, key: str, *, user: str = DEFAULT_USER, default: Any = None) -> Any:
         """What `set_value` kept, unless it has expired."""
-        return values.get_value(self._workspace, key, user, default)
+        return key_values.get_value(self._workspace, key, user, default)
 
     def delete_value(self, key: str, *, user: str = DEFAULT_USER) -> bool:
         """Remove a value. Whether there was one."""
-        return values.delete_value(self._workspace, key, user)
+        return key_values.delete_value(self._workspace, key, user)
 
     def values(self, *, user: str = DEFAULT_USER) -> dict[str, Any]:
         """All of a user's values, by key."""
-        return values.all_values(self._workspace, user)
+        return key_values.all_values(self._workspace, user)
 
     def users(self) -> builtins.list[str]:
         """Everyone of whom something is stored."""

@@ -6,7 +6,7 @@ from subprocess import CompletedProcess
 
 import pytest
 
-from jepa_memory.interfaces.cli import main
+from jepa_memory.interfaces.cli.main import main
 
 
 def command(*arguments, stdin=""):

@@ -12,7 +12,7 @@ import typer
 from omegaconf import OmegaConf
 
 import jepa_memory
-from jepa_memory.interfaces.cli import app
+from jepa_memory.interfaces.cli.main import app
 from jepa_memory.interfaces.server.access import Access
 from jepa_memory.interfaces.server.app import create_app
 from jepa_memory.interfaces.tools import TOOLS

@@ -15,7 +15,7 @@ from llm_server import LLMServer, Raw
 from memories import Clock, opened, said, texts
 
 from jepa_memory import AsyncMemory, InputError, Memory, MemoryTools, NotFoundError
-from jepa_memory.pipeline.pairs import logged_users
+from jepa_memory.learning.feedback import logged_users
 from jepa_memory.store import open_store
 
 # The real command, with a library that prints while the store opens and during a call.

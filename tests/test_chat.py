@@ -17,10 +17,10 @@ from memories import condenser
 
 from jepa_memory import Memory, Record
 from jepa_memory.assistant import Assistant, ChatLLM
-from jepa_memory.conversation import count_tokens
-from jepa_memory.interfaces.commands.chat import chat
-from jepa_memory.interfaces.terminal import print_rows
+from jepa_memory.interfaces.cli.commands.chat import chat
+from jepa_memory.interfaces.cli.output import print_rows
 from jepa_memory.store import open_store
+from jepa_memory.text.tokens import count_tokens
 
 FACTS = "I'm allergic to peanuts, love Thai food, going to Tokyo"
 QUESTION = "What am I allergic to?"

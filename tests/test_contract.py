@@ -186,6 +186,6 @@ def test_a_load_in_many_chunks_ranks_as_the_writer_does(memory, other, monkeypat
         memory.observe(said("I play the oboe"), user="ana", session=session)
     expected = memory.search("my instrument", user="ana", kind="message")
     monkeypatch.setattr("jepa_memory.store.tables._CHUNK", 1)
-    monkeypatch.setattr("jepa_memory.pipeline.view._LARGE_LOAD", 0)
+    monkeypatch.setattr("jepa_memory.workspace.state._LARGE_LOAD", 0)
     hits = other.search("my instrument", user="ana", kind="message")
     assert [(hit.id, "fact" in hit.signals) for hit in hits] == [(hit.id, True) for hit in expected]

@@ -7,11 +7,14 @@ from huggingface_hub import hf_hub_download
 from llm_server import LLMServer, status
 from tokenizers import Tokenizer
 
-from jepa_memory.conversation import build_profile, compress, compression_due, count_tokens, summarize
-from jepa_memory.conversation.marks import Marks
 from jepa_memory.encoders import EncoderSpec, load_encoder
 from jepa_memory.errors import LLMError
+from jepa_memory.prompt import build_profile
+from jepa_memory.prompt.citations import Marks
 from jepa_memory.records import Record
+from jepa_memory.remember.condense import compress, compression_due
+from jepa_memory.remember.summarize import summarize
+from jepa_memory.text.tokens import count_tokens
 
 START = datetime(2024, 3, 1, tzinfo=UTC)
 

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jepa_memory.conversation import ContextPolicy, Layers, count_tokens, pack
 from jepa_memory.errors import InputError
+from jepa_memory.prompt import ContextPolicy, Layers, pack
 from jepa_memory.records import Hit, Record
+from jepa_memory.text.tokens import count_tokens
 
 DAY = datetime(2024, 3, 1, tzinfo=UTC)
 

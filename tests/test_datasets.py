@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
+from jepa_memory.datasets.bundled import NAMES, bundled_users
+from jepa_memory.datasets.dataset import seen_in, unseen
+from jepa_memory.datasets.files import read_users, with_distractors
+from jepa_memory.datasets.public import fetch
+from jepa_memory.datasets.splits import split_users
 from jepa_memory.errors import DownloadError, InputError
 from jepa_memory.experiments.datasets import load_users
 from jepa_memory.experiments.settings import DataSettings
-from jepa_memory.training.data.bundled import NAMES, bundled_users
-from jepa_memory.training.data.dataset import seen_in, unseen
-from jepa_memory.training.data.files import read_users, with_distractors
-from jepa_memory.training.data.public import fetch
-from jepa_memory.training.data.splits import split_users
 
 USER = {"user": "u", "memories": [{"id": "m", "text": "I cycle"}], "queries": [{"text": "Hi", "relevant": ["m"]}]}
 

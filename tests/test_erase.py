@@ -7,7 +7,7 @@ from llm_server import LLMServer
 from memories import Outside, opened, said, texts
 
 from jepa_memory import NotFoundError, StoreError
-from jepa_memory.pipeline.traces import cut, moved
+from jepa_memory.text.redaction import cut, moved
 
 KINDS = ["fact", "message", "summary"]
 

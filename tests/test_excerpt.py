@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jepa_memory.conversation.excerpt import excerpt
+from jepa_memory.prompt.excerpt import excerpt
 
 FILLER = "Walk slowly and look about you. " * 20
 PLAN = f"Four days in Lisbon.\n\n{FILLER}\n\n### Hotels\n\nStay at Casa Azul.\n\n{FILLER}"

@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jepa_memory.errors import InputError
-from jepa_memory.extraction import Categorizer, ExtractionSettings, Extractor, mask, profile_fields
+from jepa_memory.extraction import Categorizer, ExtractionSettings, Extractor, profile_fields
 from jepa_memory.extraction.rules import rule_facts
 from jepa_memory.records import Record
+from jepa_memory.text.secrets import mask
 
 SUNDAY = datetime(2023, 5, 7, 9, tzinfo=UTC)
 

@@ -7,8 +7,7 @@ from exports import BRANCHED, CLAUDE, MAY, chatgpt, saved
 from memories import Clock, opened, said, texts
 
 from jepa_memory import InputError
-from jepa_memory.interfaces.transfer import import_file, importer
-from jepa_memory.pipeline import importing
+from jepa_memory.interfaces.transfer import bulk, import_file, importer
 
 EVERYTHING = {"kind": ["fact", "message", "summary"], "retired": True}
 WHEN = datetime.fromtimestamp(MAY, UTC)
@@ -131,7 +130,7 @@ def test_an_interrupted_import_goes_on(memory, tmp_path, monkeypatch):
 
 def test_an_import_keeps_no_messages_in_memory_yet_knows_when_a_fact_was_last_stated(memory, tmp_path, monkeypatch):
     workspaces = []
-    monkeypatch.setattr(importer, "for_import", lambda w: workspaces.append(importing.for_import(w)) or workspaces[0])
+    monkeypatch.setattr(importer, "for_import", lambda w: workspaces.append(bulk.for_import(w)) or workspaces[0])
     stated = [("I work at Acme", 0), ("I work at Acme", 2000), ("I now work at Birch", 1000)]
     import_file(memory, saved(tmp_path / "c.json", [chatgpt(str(s), text, at=MAY + s) for text, s in stated]))
     index = workspaces[0].cache.take("default").index

@@ -7,10 +7,10 @@ import pytest
 from recipes import settings
 
 from jepa_memory import CheckpointError, Memory, StoreError
+from jepa_memory.datasets.bundled import bundled_users
 from jepa_memory.experiments import training
+from jepa_memory.learning.adapt import Learner
 from jepa_memory.retrieval import Checkpoint
-from jepa_memory.training.adapt import Learner
-from jepa_memory.training.data.bundled import bundled_users
 
 JARGON = ["lighthouse", "violin", "volcano", "penguin"]
 FRAMES = [
@@ -77,7 +77,7 @@ def test_shuffled_labels_are_not_promoted_though_they_can_be_fitted(memory):
 
 
 def test_a_candidate_that_loses_in_general_is_not_promoted(memory, monkeypatch):
-    monkeypatch.setattr("jepa_memory.training.gate._GENERAL_SLACK", -0.5)
+    monkeypatch.setattr("jepa_memory.learning.promotion._GENERAL_SLACK", -0.5)
     teach(memory, "ana")
     assert "loses on queries in general" in memory.learn(user="ana").reason
 

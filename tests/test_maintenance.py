@@ -16,11 +16,12 @@ from stores import FORMAT_1, contents
 from typer.testing import CliRunner
 
 from jepa_memory import CheckpointError, InputError, Memory, StoreError
+from jepa_memory.admin import doctor, maintenance
 from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
-from jepa_memory.interfaces.cli import app
-from jepa_memory.pipeline import checkpoints, doctor, maintenance
+from jepa_memory.interfaces.cli.main import app
 from jepa_memory.retrieval import Checkpoint, embed
-from jepa_memory.store import move, open_store
+from jepa_memory.store import open_store
+from jepa_memory.workspace import checkpoints
 
 OTHER = EncoderSpec(document_prefix="passage: ")  # gives other vectors, with no other download
 
@@ -151,7 +152,7 @@ def assert_moved(location):
 
 
 def test_an_interrupted_reindex_leaves_the_store_usable_and_resumes(filled, monkeypatch):
-    monkeypatch.setattr(move, "_BATCH", 4)
+    monkeypatch.setattr("jepa_memory.store.reindex._BATCH", 4)
     promote(filled, "ana")
     with Memory(filled, llm=None, clock=Clock()) as running:
         before = running.search("job", user="ana")

@@ -9,12 +9,12 @@ from memories import Clock, said, texts
 from stores import FORMAT_1, contents
 
 from jepa_memory import Memory, Record, StoreError
-from jepa_memory.pipeline import doctor, maintenance
-from jepa_memory.pipeline.messages import session_digest, text_digest, timed_digest
-from jepa_memory.pipeline.traces import id_digest
+from jepa_memory.admin import doctor, maintenance
+from jepa_memory.messages import session_digest, text_digest, timed_digest
 from jepa_memory.store import copying, migrations, open_store
 from jepa_memory.store.rows import query_digest
 from jepa_memory.store.tables import TABLES
+from jepa_memory.text.redaction import id_digest
 
 TABLES_OF_FORMAT_1 = ("records", "tombstones", "key_values", "retrievals", "pairs", "checkpoints", "users")
 

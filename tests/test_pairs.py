@@ -3,8 +3,8 @@ from llm_server import LLMServer, status
 from memories import opened, said, texts
 
 from jepa_memory import InputError
-from jepa_memory.pipeline.labelling import judge_retrievals, write_questions
-from jepa_memory.pipeline.pairs import logged_users
+from jepa_memory.learning.feedback import logged_users
+from jepa_memory.learning.labelling import judge_retrievals, write_questions
 
 FACTS = ["I love crisps as a snack", "I'm allergic to cashews", "I cycle to work", "I have a cat"]
 

@@ -207,7 +207,7 @@ def test_no_url_shows_its_password_or_becomes_a_file(url, kind, closed_port, tmp
 
 
 def test_the_missing_extra_is_named(closed_port):
-    code = "import sys; sys.modules['psycopg'] = None; from jepa_memory.interfaces.cli import main; main()"
+    code = "import sys; sys.modules['psycopg'] = None; from jepa_memory.interfaces.cli.main import main; main()"
     command = [sys.executable, "-c", code, "list", "--db", f"postgresql://{closed_port}/db"]
     [line] = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     assert 'pip install ".[postgres]"' in line

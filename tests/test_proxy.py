@@ -11,7 +11,7 @@ from served import commanded, served
 
 from jepa_memory import LLM, LLMError, Memory
 from jepa_memory.interfaces.server.access import Access
-from jepa_memory.pipeline.pairs import logged_users
+from jepa_memory.learning.feedback import logged_users
 from jepa_memory.store import open_store
 
 OLLAMA = os.environ.get("JEPA_MEMORY_TEST_OLLAMA", "")

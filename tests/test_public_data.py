@@ -6,12 +6,12 @@ from statistics import fmean
 import pytest
 
 from jepa_memory import Memory
+from jepa_memory.datasets import public
+from jepa_memory.datasets.splits import split_users
 from jepa_memory.encoders.cache import cached
 from jepa_memory.experiments.replay import store
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint
 from jepa_memory.training.corpus import prepare
-from jepa_memory.training.data import public
-from jepa_memory.training.data.splits import split_users
 from jepa_memory.training.scoring import System, run
 
 pytestmark = pytest.mark.skipif(not os.environ.get("JEPA_MEMORY_DATA"), reason="JEPA_MEMORY_DATA is not set")

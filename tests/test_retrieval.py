@@ -4,14 +4,14 @@ from datetime import UTC, date, datetime
 import numpy as np
 import pytest
 
+from jepa_memory.datasets.bundled import bundled_users
 from jepa_memory.encoders import unit
 from jepa_memory.errors import CheckpointError
 from jepa_memory.records import Record
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Index, Query, embed, floor, search
-from jepa_memory.retrieval.dates import periods
-from jepa_memory.retrieval.keywords import Keywords, terms
-from jepa_memory.retrieval.space import Space, Whitening
-from jepa_memory.training.data.bundled import bundled_users
+from jepa_memory.retrieval.bm25 import Keywords, terms
+from jepa_memory.retrieval.whitening import Space, Whitening
+from jepa_memory.text.dates import periods
 
 SHIPPED = Checkpoint.load("default")
 

@@ -235,7 +235,7 @@ def test_a_port_in_use_is_one_line():
 
 @pytest.mark.parametrize(("command", "module", "extra"), [("serve", "fastapi", "server"), ("mcp", "mcp", "mcp")])
 def test_a_missing_extra_names_its_install_command(command, module, extra):
-    code = f"import sys; sys.modules[{module!r}] = None; from jepa_memory.interfaces.cli import main; main()"
+    code = f"import sys; sys.modules[{module!r}] = None; from jepa_memory.interfaces.cli.main import main; main()"
     result = subprocess.run([sys.executable, "-c", code, command], capture_output=True, text=True, input="")
     assert result.stderr.count("\n") == 1 and f'pip install ".[{extra}]"' in result.stderr
 

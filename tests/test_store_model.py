@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from memories import Clock, said, texts
 
 from jepa_memory import Memory, NotFoundError
-from jepa_memory.pipeline.doctor import verify
+from jepa_memory.admin.doctor import verify
 
 NAMES = ("ana", "ben")
 USERS, HANDLES, KEYS = st.sampled_from(NAMES), st.integers(0, 1), st.sampled_from("ab")

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jepa_memory import InputError
-from jepa_memory.tables import as_cell, from_cell, read_rows, read_time
-from jepa_memory.training.data.files import read_users
+from jepa_memory.datasets.files import read_users
+from jepa_memory.tabular import as_cell, from_cell, read_rows, read_time
 
 CLEAN = 'query,memory\nDessert?,"I love crème brûlée, truly"\nA gift?,"I keep\nbees"\n'
 ROWS = [{"query": "Dessert?", "memory": "I love crème brûlée, truly"}, {"query": "A gift?", "memory": "I keep\nbees"}]

@@ -6,6 +6,8 @@ import pytest
 import torch
 from recipes import recipe
 
+from jepa_memory.datasets.bundled import bundled_users
+from jepa_memory.datasets.splits import split_users
 from jepa_memory.encoders import unit
 from jepa_memory.encoders.cache import cached
 from jepa_memory.errors import InputError, TrainingError
@@ -14,8 +16,6 @@ from jepa_memory.retrieval.ranker import Ranker
 from jepa_memory.retrieval.signals import NAMES
 from jepa_memory.training import ranking
 from jepa_memory.training.corpus import prepare
-from jepa_memory.training.data.bundled import bundled_users
-from jepa_memory.training.data.splits import split_users
 from jepa_memory.training.fit import fit
 from jepa_memory.training.losses import listwise
 from jepa_memory.training.models import MODELS

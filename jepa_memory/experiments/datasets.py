@@ -5,16 +5,16 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from jepa_memory.datasets import public
+from jepa_memory.datasets.bundled import NAMES, bundled_users
+from jepa_memory.datasets.dataset import User, unseen
+from jepa_memory.datasets.files import read_users, with_distractors
+from jepa_memory.datasets.splits import split_users
 from jepa_memory.errors import InputError
 from jepa_memory.experiments.settings import DataSettings
-from jepa_memory.pipeline.pairs import logged_users
+from jepa_memory.learning.feedback import logged_users
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.store import existing_store
-from jepa_memory.training.data import public
-from jepa_memory.training.data.bundled import NAMES, bundled_users
-from jepa_memory.training.data.dataset import User, unseen
-from jepa_memory.training.data.files import read_users, with_distractors
-from jepa_memory.training.data.splits import split_users
 
 
 def load_users(data: DataSettings) -> list[User]:

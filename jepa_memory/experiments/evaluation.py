@@ -8,18 +8,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from jepa_memory.datasets.dataset import User
+from jepa_memory.datasets.splits import by_source, split_users
 from jepa_memory.errors import InputError
 from jepa_memory.experiments import plots
 from jepa_memory.experiments.datasets import held_out, load_users
+from jepa_memory.experiments.printing import progress, show_comparison, show_details, show_notices
 from jepa_memory.experiments.reports import build_report, cautions, compare, write_json, write_trec
 from jepa_memory.experiments.settings import Job
-from jepa_memory.experiments.terminal import progress, show_comparison, show_details, show_notices
 from jepa_memory.experiments.tracking import public_overrides, tracked
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.terminal import say
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
-from jepa_memory.training.data.dataset import User
-from jepa_memory.training.data.splits import by_source, split_users
 from jepa_memory.training.scoring import Outcome
 
 _FOR_FOLDS = re.compile(r"(model|loss|trainer|ranker|whitening|seeds?)[.=]")

@@ -14,20 +14,20 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
+from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.errors import InputError, LLMError
 from jepa_memory.experiments import evaluation
 from jepa_memory.experiments.answers import is_answered
 from jepa_memory.experiments.datasets import load_users
 from jepa_memory.experiments.evaluation import Trial, trials
+from jepa_memory.experiments.printing import progress, show_notices, show_table, signed
 from jepa_memory.experiments.reports import with_interval, write_json
 from jepa_memory.experiments.strategies import Strategy, reach, strategies
-from jepa_memory.experiments.terminal import progress, show_notices, show_table, signed
 from jepa_memory.experiments.tracking import public_overrides
 from jepa_memory.llm import LLM
 from jepa_memory.memory import Memory
 from jepa_memory.records import Record
 from jepa_memory.terminal import say
-from jepa_memory.training.data.dataset import Query, User
 
 _COMPARED = [("predictor", "whitening"), ("predictor", "raw"), ("full", "hybrid"), ("full", "raw")]
 _UNDATED = datetime(2000, 1, 1, tzinfo=UTC)

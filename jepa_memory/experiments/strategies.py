@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from jepa_memory.conversation import Context, ContextPolicy, Layers, pack
-from jepa_memory.conversation.text import sentences, words
+from jepa_memory.datasets.dataset import Query
 from jepa_memory.memory import Memory
+from jepa_memory.prompt import Context, ContextPolicy, Layers, pack
 from jepa_memory.records import Record
 from jepa_memory.retrieval import Checkpoint
-from jepa_memory.training.data.dataset import Query
+from jepa_memory.text.sentences import sentences, words
 from jepa_memory.training.scoring import systems
 
 Strategy = Callable[[Query], Context]

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from jepa_memory.datasets.bundled import NAMES
+from jepa_memory.datasets.dataset import User, crowded
+from jepa_memory.datasets.splits import PARTS, Split, split_users
 from jepa_memory.encoders import Encoder
 from jepa_memory.experiments.datasets import load_users
+from jepa_memory.experiments.printing import signed
 from jepa_memory.experiments.reports import build_report, compare, gain
 from jepa_memory.experiments.settings import DataSettings
-from jepa_memory.experiments.terminal import signed
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.retrieval.predictor import Predictor
 from jepa_memory.retrieval.signals import GROUPS
-from jepa_memory.retrieval.space import Whitening
+from jepa_memory.retrieval.whitening import Whitening
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
-from jepa_memory.training.data.bundled import NAMES
-from jepa_memory.training.data.dataset import User, crowded
-from jepa_memory.training.data.splits import PARTS, Split, split_users
 from jepa_memory.training.fit import fit, out_of_fold
 from jepa_memory.training.ranking import fit_ranker
 from jepa_memory.training.recipe import Recipe

@@ -10,7 +10,7 @@ from typing import Any, cast
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
-from jepa_memory.experiments.terminal import show_table
+from jepa_memory.experiments.printing import show_table
 from jepa_memory.terminal import printable, say
 
 FAILURE = "error.txt"

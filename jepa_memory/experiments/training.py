@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
+from jepa_memory.datasets.splits import split_users
 from jepa_memory.experiments.datasets import load_users
+from jepa_memory.experiments.printing import progress, show_comparison, show_notices
 from jepa_memory.experiments.reports import build_report, cautions, compare
 from jepa_memory.experiments.settings import Job
-from jepa_memory.experiments.terminal import progress, show_comparison, show_notices
 from jepa_memory.experiments.tracking import public_overrides, public_settings, tracked
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.terminal import counted, say
 from jepa_memory.training.corpus import prepare
-from jepa_memory.training.data.splits import split_users
 
 _COLLAPSE = 0.5  # of the effective rank before training
 

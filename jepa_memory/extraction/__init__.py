@@ -4,7 +4,6 @@ from jepa_memory.extraction.candidates import Candidate, Extraction, ExtractionS
 from jepa_memory.extraction.categories import Categorizer
 from jepa_memory.extraction.dates import expiry
 from jepa_memory.extraction.extractor import Extractor
-from jepa_memory.extraction.masking import mask
 from jepa_memory.extraction.profile import profile_fields
 from jepa_memory.extraction.relations import Claims, Relation, relate
 
@@ -17,7 +16,6 @@ __all__ = [
     "Extractor",
     "Relation",
     "expiry",
-    "mask",
     "profile_fields",
     "relate",
 ]

@@ -7,7 +7,8 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from dateutil.relativedelta import relativedelta
 
-from jepa_memory.extraction.lexicon import MONTH, MONTHS, NUMBER, NUMBERS, WEEKDAY, WEEKDAYS, lower, pattern
+from jepa_memory.extraction.lexicon import MONTH, MONTHS, NUMBER, NUMBERS, WEEKDAY, WEEKDAYS
+from jepa_memory.text.patterns import lower, pattern
 
 _LENGTH = {
     "day": relativedelta(days=1),

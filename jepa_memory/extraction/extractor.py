@@ -52,7 +52,7 @@ class Extractor:
     def _find(self, text: str) -> Extraction:
         notices: tuple[str, ...] = ()
         if self._llm is not None:
-            from jepa_memory.extraction.prompted import llm_facts  # pydantic, a seventh of a cold search
+            from jepa_memory.extraction.llm_extractor import llm_facts  # pydantic, a seventh of a cold search
 
             try:
                 return llm_facts(self._llm, text, self.categorizer.names)

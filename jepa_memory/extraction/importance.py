@@ -1,6 +1,7 @@
 """How much a fact matters, and its tags, from its wording."""
 
-from jepa_memory.extraction.lexicon import LONGEST_FACT, RELATIVE, pattern
+from jepa_memory.extraction.lexicon import LONGEST_FACT, RELATIVE
+from jepa_memory.text.patterns import pattern
 
 ASKED_FOR = 0.9  # what the user said to remember
 _ORDINARY = 0.5

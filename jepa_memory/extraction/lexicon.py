@@ -1,26 +1,12 @@
-"""The word classes that the rules share, and the helpers that make patterns of word lists."""
+"""The word classes that the rules share."""
 
 import re
-from collections.abc import Iterable
+
+from jepa_memory.text.patterns import any_of, lower, pattern
 
 
 def words(listed: str) -> frozenset[str]:
     return frozenset(listed.split())
-
-
-def any_of(listed: str | Iterable[str]) -> str:
-    """A pattern for any of the phrases. In a string, ", " or a new line parts them, even inside brackets."""
-    phrases = re.split(r",?\n\s*|, ", listed.strip()) if isinstance(listed, str) else listed
-    return f"(?:{'|'.join(phrases)})"
-
-
-def pattern(source: str) -> re.Pattern[str]:
-    return re.compile(source, re.IGNORECASE)
-
-
-def lower(found: str) -> str:
-    """What a `pattern` found, as the word lists spell it. Ignoring case, it takes Turkish İ and ı for i."""
-    return found.translate(str.maketrans("İıſ", "iis")).lower()
 
 
 LONGEST_FACT = 400  # characters. Patterns read no more than this at once, which bounds their backtracking

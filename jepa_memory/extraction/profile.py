@@ -2,8 +2,9 @@
 
 import re
 
-from jepa_memory.extraction.lexicon import LONGEST_FACT, WEEKDAY, any_of, pattern, tidy
+from jepa_memory.extraction.lexicon import LONGEST_FACT, WEEKDAY, tidy
 from jepa_memory.extraction.slots import slots
+from jepa_memory.text.patterns import any_of, pattern
 
 _I = r"^I(?: (?:really|also|now|still|just|absolutely|currently|actually|recently|do))*"
 _AM = r"^I(?:'m| am)(?: (?:really|also|now|still|very|severely|highly|deathly|currently))*"

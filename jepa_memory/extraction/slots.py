@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from jepa_memory.extraction.lexicon import CAPITAL, NUMBER, RELATIVE, WEEKDAY, any_of, pattern, tidy
+from jepa_memory.extraction.lexicon import CAPITAL, NUMBER, RELATIVE, WEEKDAY, tidy
+from jepa_memory.text.patterns import any_of, pattern
 
 _OWNER = pattern(
     r"(?:(?:now|actually|these days),? )?"

@@ -5,7 +5,7 @@ from typing import Any
 from jepa_memory.encoders import Array, EncoderSpec, load_encoder
 from jepa_memory.errors import InputError
 from jepa_memory.extras import needs
-from jepa_memory.interfaces.tier import OWNER, Document, Tier
+from jepa_memory.interfaces.vector_database import OWNER, Document, Tier
 
 with needs("chroma"):
     from chromadb import Collection

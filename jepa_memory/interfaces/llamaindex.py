@@ -4,12 +4,12 @@ import asyncio
 import secrets
 from typing import Any, Self
 
+from jepa_memory import checks
 from jepa_memory.assistant import Recall
 from jepa_memory.errors import InputError
 from jepa_memory.extras import needs
 from jepa_memory.interfaces.adapters import metadata, require_memory, search_options, store_turns
 from jepa_memory.memory import Memory
-from jepa_memory.pipeline import checks
 
 with needs("llamaindex"):
     from llama_index.core.llms import ChatMessage, MessageRole, TextBlock

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.json_schema import SkipJsonSchema
 
+from jepa_memory import checks
 from jepa_memory.errors import InputError, JepaMemoryError, first_problem
 from jepa_memory.interfaces.adapters import require_memory
 from jepa_memory.memory import Memory
-from jepa_memory.pipeline import checks
 from jepa_memory.records import Record
 from jepa_memory.settings import DEFAULT_USER
 

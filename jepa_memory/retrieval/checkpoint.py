@@ -18,7 +18,7 @@ from jepa_memory.retrieval.predictor import Predictor
 from jepa_memory.retrieval.query import TURNS
 from jepa_memory.retrieval.ranker import Ranker
 from jepa_memory.retrieval.signals import NAMES
-from jepa_memory.retrieval.space import Whitening
+from jepa_memory.retrieval.whitening import Whitening
 
 FORMAT = 1
 DESCRIPTION = "checkpoint.json"

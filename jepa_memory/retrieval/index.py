@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jepa_memory.encoders import Array
 from jepa_memory.records import Kind, Record
 from jepa_memory.retrieval.growing import Growing
-from jepa_memory.retrieval.shelf import Shelf
+from jepa_memory.retrieval.kind_index import Shelf
 
 
 class Index:

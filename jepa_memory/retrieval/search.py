@@ -13,12 +13,12 @@ from jepa_memory.errors import CheckpointError, InputError
 from jepa_memory.records import Hit, Record
 from jepa_memory.retrieval.checkpoint import Checkpoint
 from jepa_memory.retrieval.index import Index, best
+from jepa_memory.retrieval.kind_index import Shelf
 from jepa_memory.retrieval.predictor import Predictor
 from jepa_memory.retrieval.query import Query
 from jepa_memory.retrieval.ranker import Ranker
-from jepa_memory.retrieval.shelf import Shelf
 from jepa_memory.retrieval.signals import NAMES, SHORTLIST, Shortlist, centroids, shortlist
-from jepa_memory.retrieval.space import Whitening
+from jepa_memory.retrieval.whitening import Whitening
 
 RETRIEVERS = ("raw", "predictor", "hybrid", "full")
 

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from jepa_memory.encoders import Array
 from jepa_memory.records import faded
-from jepa_memory.retrieval.dates import periods
+from jepa_memory.retrieval.bm25 import Matches, terms
 from jepa_memory.retrieval.index import Index, best
-from jepa_memory.retrieval.keywords import Matches, terms
+from jepa_memory.retrieval.kind_index import STYLE, Shelf, style
 from jepa_memory.retrieval.predictor import Predictor, decayed_mean
 from jepa_memory.retrieval.query import Query
-from jepa_memory.retrieval.shelf import STYLE, Shelf, style
-from jepa_memory.retrieval.space import Whitening
+from jepa_memory.retrieval.whitening import Whitening
+from jepa_memory.text.dates import periods
 
 Rows = NDArray[np.intp]
 Signals = dict[str, Any]  # a name to a [C] array, or to one number that holds for every candidate

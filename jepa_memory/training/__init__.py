@@ -1,1 +1,1 @@
-"""Data sets, torch models and their training. Loaded on demand."""
+"""The torch models and their training. Loaded on demand."""

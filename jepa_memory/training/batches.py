@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from jepa_memory.encoders import Array
+from jepa_memory.retrieval.kind_index import Shelf
 from jepa_memory.retrieval.query import TURNS
-from jepa_memory.retrieval.shelf import Shelf
-from jepa_memory.retrieval.space import Whitening
+from jepa_memory.retrieval.whitening import Whitening
 from jepa_memory.training.corpus import Case
 
 _CHUNK = 16  # queries of one user that travel together and share one copy of the memories

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jepa_memory import retrieval
+from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.encoders import Encoder
 from jepa_memory.extraction import Candidate, ExtractionSettings, Extractor
 from jepa_memory.records import Record
 from jepa_memory.retrieval.query import TURNS
-from jepa_memory.training.data.dataset import Query, User
 
 
 @dataclass(frozen=True, eq=False)

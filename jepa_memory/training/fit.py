@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
+from jepa_memory.datasets.dataset import crowded, data_fingerprint, seen_in
+from jepa_memory.datasets.splits import Split
 from jepa_memory.encoders import Encoder
 from jepa_memory.errors import InputError
 from jepa_memory.retrieval import Checkpoint
@@ -10,8 +12,6 @@ from jepa_memory.retrieval.predictor import Predictor
 from jepa_memory.retrieval.ranker import Ranker
 from jepa_memory.training.batches import Pairs
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
-from jepa_memory.training.data.dataset import crowded, data_fingerprint, seen_in
-from jepa_memory.training.data.splits import Split
 from jepa_memory.training.ranking import Example, examples, fit_committee, with_floor
 from jepa_memory.training.recipe import Recipe
 from jepa_memory.training.trainer import Epoch, choose_device, fit_for, fit_predictor

@@ -15,7 +15,7 @@ from jepa_memory.errors import InputError, TrainingError
 from jepa_memory.retrieval.predictor import Predictor, Weights
 from jepa_memory.retrieval.ranker import PRIORS, Ranker, closest, cues
 from jepa_memory.retrieval.signals import GROUPS, NAMES, shortlist
-from jepa_memory.retrieval.space import Whitening
+from jepa_memory.retrieval.whitening import Whitening
 from jepa_memory.training.corpus import Case
 from jepa_memory.training.losses import listwise
 from jepa_memory.training.recipe import RankerSettings, Recipe

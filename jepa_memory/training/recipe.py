@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from jepa_memory.retrieval.space import Whitening
+from jepa_memory.retrieval.whitening import Whitening
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 

@@ -2,9 +2,10 @@
 
 from functools import cached_property
 
-from jepa_memory.extraction.lexicon import CAPITAL, any_of, pattern, tidy
+from jepa_memory.extraction.lexicon import CAPITAL, tidy
 from jepa_memory.extraction.relations.meaning import Meaning, read
 from jepa_memory.extraction.slots import Slot, slots
+from jepa_memory.text.patterns import any_of, pattern
 
 _OPENS_A_CLAUSE = any_of(rf"""I, my, we, am, have, has, don't, no longer, now, drive, work, live, use, take
     \w{{3,}}ed, {CAPITAL}\w+ (?:\w+ )?\w+ed""")

@@ -2,9 +2,10 @@
 
 import re
 
-from jepa_memory.extraction.lexicon import RELATIVE, pattern
+from jepa_memory.extraction.lexicon import RELATIVE
 from jepa_memory.extraction.relations.meaning import Meaning, stem_set
 from jepa_memory.extraction.relations.repeats import LIGHT, difference, swaps_a_word
+from jepa_memory.text.patterns import pattern
 
 _PEOPLE = pattern(rf"\b{RELATIVE}s?\b")
 _ATTITUDES = frozenset(("like", "want", "fear", "allergy"))  # one can have these towards any number of things

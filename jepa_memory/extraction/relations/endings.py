@@ -2,9 +2,10 @@
 
 import re
 
-from jepa_memory.extraction.lexicon import CAPITAL, MONTHS, any_of, pattern
+from jepa_memory.extraction.lexicon import CAPITAL, MONTHS
 from jepa_memory.extraction.relations.claims import Claim
 from jepa_memory.extraction.relations.meaning import read, stem_set
+from jepa_memory.text.patterns import any_of, pattern
 
 _I_AM = r"I(?:'m| am)"
 _I_HAVE = r"I(?:'ve| have)?(?: just| finally| now)?"

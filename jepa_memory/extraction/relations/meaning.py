@@ -8,10 +8,11 @@ from functools import cache
 
 from Stemmer import Stemmer
 
-from jepa_memory import letters
-from jepa_memory.extraction.lexicon import JAPANESE, MONTH, RELATIVE, WEEKDAY, any_of, pattern, tidy, words
+from jepa_memory.extraction.lexicon import JAPANESE, MONTH, RELATIVE, WEEKDAY, tidy, words
 from jepa_memory.extraction.relations.synonyms import SYNONYMS
 from jepa_memory.extraction.relations.wording import folded, plainly
+from jepa_memory.text.patterns import any_of, pattern
+from jepa_memory.text.words import word_pattern
 
 _FUNCTION = words("""i me my mine myself we us our a an the am is are was were be been being do does did of to in
     on at for with by as and that which who what it there this when how some any very really so quite pretty
@@ -34,7 +35,7 @@ _PAST = re.compile(
     r"(?! (?:born|birthday|built|raised|brought|by|me\b|is\b|\w+ is\b))"
 )
 _PERFECT = pattern(r"(?:'ve|\bhave|\bhas) (?:never |just |always )?(?:been|had|\w+ed)\b")
-_WORD = re.compile(rf"\d+(?:[.:/-]\d+)*|[ap]\.m|{letters.word()}[+#]*|[$€£%]|(?<![\w-])-(?=\d)")
+_WORD = re.compile(rf"\d+(?:[.:/-]\d+)*|[ap]\.m|{word_pattern()}[+#]*|[$€£%]|(?<![\w-])-(?=\d)")
 _NAME = re.compile(r"(?<=\s)(?:[A-ZÀ-Þ]|[a-z][A-Z])\w+")
 _DERIVED = re.compile(r"(?<=\w{3})([bdgmnpt])\1(?:er|ist)$|(?<=\w{4})(?:er|ist|ship)$")  # "drummer", "pianist"
 _DECISIVE = re.compile(

@@ -3,10 +3,11 @@
 import re
 from datetime import datetime
 
-from jepa_memory.extraction.lexicon import MONTH, RELATIVE, WEEKDAY, any_of, pattern, words
+from jepa_memory.extraction.lexicon import MONTH, RELATIVE, WEEKDAY, words
 from jepa_memory.extraction.relations.claims import Claim
 from jepa_memory.extraction.relations.meaning import Meaning, read
 from jepa_memory.extraction.slots import KIND, Slot
+from jepa_memory.text.patterns import any_of, pattern
 
 _MOVED = pattern(r"\b(?:moved|relocated|turned|promoted|got (?:married|engaged|divorced))\b|引っ?越|転職")
 _YEAR = re.compile(r"\bin (?:\w+ )?((?:19|20)\d\d)\b")

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 
-from jepa_memory.extraction.lexicon import NUMBER, NUMBERS, any_of
+from jepa_memory.extraction.lexicon import NUMBER, NUMBERS
+from jepa_memory.text.patterns import any_of
 
 _OPENER = any_of(r"""ok(?:ay)?, oh, um+, uh, ugh, hey, yeah, yes, yep, so, well, anyway, honestly, again, also, and, but
     plus, note, please, basically, don't forget, (?:keep|bear) in mind, did i mention, to repeat, once more

@@ -12,10 +12,10 @@ from itertools import accumulate
 from jepa_memory.extraction.candidates import Candidate
 from jepa_memory.extraction.importance import weigh
 from jepa_memory.extraction.lexicon import JAPANESE
-from jepa_memory.extraction.masking import secret_spans
 from jepa_memory.extraction.rules.english import english_facts
 from jepa_memory.extraction.rules.japanese import japanese_facts
 from jepa_memory.extraction.rules.voices import own_words
+from jepa_memory.text.secrets import secret_spans
 
 _HIRAGANA = re.compile(r"[\u3041-\u3096]")
 _BORROWED = 6  # an English fact may hold fewer hiragana than this, as a word or a title

@@ -2,8 +2,9 @@
 
 import re
 
-from jepa_memory.extraction.lexicon import AUXILIARIES, CAPITAL, RELATIVE, any_of, pattern, words
+from jepa_memory.extraction.lexicon import AUXILIARIES, CAPITAL, RELATIVE, words
 from jepa_memory.extraction.rules.clauses import is_verb
+from jepa_memory.text.patterns import any_of, pattern
 
 NO_FACT = 0.0
 ELSEWHERE = 0.2  # about what might be, the listener or the task in hand

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 
 from jepa_memory.extraction.candidates import Candidate
 from jepa_memory.extraction.importance import ASKED_FOR
-from jepa_memory.extraction.lexicon import MONTH, WEEKDAY, any_of, pattern, tidy
+from jepa_memory.extraction.lexicon import MONTH, WEEKDAY, tidy
 from jepa_memory.extraction.rules.clauses import TIMELY, Clause, sentences
 from jepa_memory.extraction.rules.confidence import LIKELY, SMALL_TALK, confidence
 from jepa_memory.extraction.rules.framing import unframed, without_fillers
 from jepa_memory.extraction.rules.mentions import Mentions
 from jepa_memory.extraction.rules.subjects import OTHER, as_report, subject_of, uncapitalised, with_subject
+from jepa_memory.text.patterns import any_of, pattern
 
 _WISH = pattern(r"I wish|if (?:only|I (?:had|could|were))\b")
 _CONDITION = pattern(

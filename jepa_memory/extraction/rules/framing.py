@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from jepa_memory.extraction.lexicon import FILLERS, any_of, pattern, tidy
+from jepa_memory.extraction.lexicon import FILLERS, tidy
 from jepa_memory.extraction.rules.clauses import Clause
+from jepa_memory.text.patterns import any_of, pattern
 
 _FILLER = any_of([*sorted(FILLERS), "by the way", "for the record", "just so you know", "of course", "in fact"])
 _OPENING = pattern(rf"(?:[^\w'\"“]|(?:{_FILLER}|you know|as(?! an? ))(?![\w'-])|\d{{1,2}}\))*+")

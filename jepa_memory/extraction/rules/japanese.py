@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from jepa_memory.extraction.candidates import Candidate
 from jepa_memory.extraction.importance import ASKED_FOR
-from jepa_memory.extraction.lexicon import any_of
 from jepa_memory.extraction.rules.confidence import LIKELY, PLAIN
+from jepa_memory.text.patterns import any_of
 
 _LONGEST = 200
 _KANA = re.compile(r"[\u3041-\u30ff]")  # which Chinese lacks

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from jepa_memory.extraction.lexicon import CAPITAL, MONTHS, RELATIVE, WEEKDAYS, any_of, pattern, words
+from jepa_memory.extraction.lexicon import CAPITAL, MONTHS, RELATIVE, WEEKDAYS, words
+from jepa_memory.text.patterns import any_of, pattern
 
 # What a clause can name.
 _OWN = pattern(r"(?:I|we|my|our)\b")

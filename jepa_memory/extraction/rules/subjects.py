@@ -1,7 +1,8 @@
 """Puts back the subject that chat leaves out: "love Thai food", "just got back from Rome", "as a nurse"."""
 
-from jepa_memory.extraction.lexicon import CAPITAL, any_of, pattern
+from jepa_memory.extraction.lexicon import CAPITAL
 from jepa_memory.extraction.rules.clauses import EVENTS, PROGRESSIVE, STATIVE
+from jepa_memory.text.patterns import any_of, pattern
 
 OTHER = "other"  # a subject that is not the writer
 

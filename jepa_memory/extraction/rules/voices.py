@@ -5,7 +5,7 @@ These patterns see the whole message, however long, so each repeat is bounded or
 
 import re
 
-from jepa_memory.extraction.lexicon import any_of, pattern
+from jepa_memory.text.patterns import any_of, pattern
 
 _START = r"(?:^|(?<=[.!?,:;\n])) {0,2}(?:(?:ok|okay|so|now|hey|hi|and|please),? ){0,2}"  # of a clause
 _REST_OF_MESSAGE = r"(?s:.*)"

@@ -7,10 +7,9 @@ from contextlib import suppress
 import streamlit as st
 
 from jepa_memory.errors import NotFoundError
-from jepa_memory.interfaces.dashboard import display
+from jepa_memory.interfaces.dashboard import display, inspection
 from jepa_memory.interfaces.dashboard.state import Chosen
-from jepa_memory.pipeline import insight
-from jepa_memory.pipeline.browse import Filter
+from jepa_memory.recall.browse import Filter
 from jepa_memory.records import Record
 from jepa_memory.terminal import counted
 
@@ -43,7 +42,7 @@ def _find(chosen: Chosen) -> tuple[str, Sequence[Record]]:
     category = place.selectbox("Category", categories, None, placeholder="Any category", label_visibility="collapsed")
     if query.strip():
         wanted = Filter(kinds=(kind,), category=category, retired=retired)
-        return query, insight.preview(chosen.workspace, query, chosen.user, wanted, k=_MATCHES).hits["full"]
+        return query, inspection.preview(chosen.workspace, query, chosen.user, wanted, k=_MATCHES).hits["full"]
     return query, [record for record in reversed(records) if category in (None, record.category)]
 
 

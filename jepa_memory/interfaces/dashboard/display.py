@@ -9,8 +9,8 @@ from typing import Literal
 
 import streamlit as st
 
-from jepa_memory.conversation.excerpt import excerpt
-from jepa_memory.interfaces.terminal import day
+from jepa_memory.interfaces.cli.output import day
+from jepa_memory.prompt.excerpt import excerpt
 from jepa_memory.records import Kind, Record
 
 Tone = Literal["info", "success", "warning", "error"]

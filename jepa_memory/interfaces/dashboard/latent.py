@@ -6,11 +6,10 @@ import altair as alt
 import pandas as pd
 import streamlit as st
 
-from jepa_memory.interfaces.dashboard import display
+from jepa_memory.interfaces.dashboard import display, inspection
+from jepa_memory.interfaces.dashboard.inspection import LatentMap, Point
 from jepa_memory.interfaces.dashboard.recall import ask
 from jepa_memory.interfaces.dashboard.state import Chosen
-from jepa_memory.pipeline import insight
-from jepa_memory.pipeline.insight import LatentMap, Point
 
 # Middling in lightness, so that the labels can be read in either theme.
 _COLOURS = [
@@ -32,7 +31,7 @@ def draw(chosen: Chosen) -> None:
     display.heading(
         "Map", "Dots are facts and diamonds are centroids. The arrow leads from the query to the prediction."
     )
-    found = insight.latent_map(chosen.workspace, chosen.user, ask(chosen, "map"))
+    found = inspection.latent_map(chosen.workspace, chosen.user, ask(chosen, "map"))
     if found is None:
         display.notice("A map needs at least three facts.")
         return

@@ -2,11 +2,10 @@
 
 import streamlit as st
 
-from jepa_memory.interfaces.dashboard import display
+from jepa_memory.interfaces.dashboard import display, inspection
 from jepa_memory.interfaces.dashboard.state import Chosen
-from jepa_memory.pipeline import insight
+from jepa_memory.learning.promotion import FEWEST_PAIRS, LearnReport
 from jepa_memory.terminal import counted
-from jepa_memory.training.gate import FEWEST_PAIRS, LearnReport
 
 
 def draw(chosen: Chosen) -> None:
@@ -14,7 +13,7 @@ def draw(chosen: Chosen) -> None:
     if chosen.checkpoint != "default":
         display.notice("Only the checkpoint “default” follows promotions. Choose it in the sidebar to learn.")
         return
-    usage = insight.usage(chosen.workspace, chosen.user)
+    usage = inspection.usage(chosen.workspace, chosen.user)
     with st.container(border=True):
         labelled = counted(usage.labelled_queries, "labelled query", "labelled queries")
         st.progress(

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import streamlit as st
 
-from jepa_memory.interfaces.dashboard import display, sample
+from jepa_memory.interfaces.dashboard import display, inspection, sample
 from jepa_memory.interfaces.dashboard.state import Chosen
-from jepa_memory.pipeline import insight
-from jepa_memory.pipeline.browse import Filter
+from jepa_memory.recall.browse import Filter
 from jepa_memory.records import Record
 
 _COMPARISONS = {"Every signal": ["hybrid", "full"], "Vectors alone": ["raw", "predictor"]}
@@ -41,7 +40,9 @@ def draw(chosen: Chosen) -> None:
         retrievers = retrievers[:1]
     history = [line for line in earlier.splitlines() if line.strip()]
     wanted = Filter(kinds=(kind,))
-    found = insight.preview(chosen.workspace, query, chosen.user, wanted, k=k, retrievers=retrievers, history=history)
+    found = inspection.preview(
+        chosen.workspace, query, chosen.user, wanted, k=k, retrievers=retrievers, history=history
+    )
     if not (any(found.hits.values()) or found.marks):
         display.notice("This user has nothing of that kind to recall yet.")
         return

@@ -4,9 +4,9 @@ import threading
 from dataclasses import dataclass
 
 from jepa_memory.assistant import ChatLLM
-from jepa_memory.interfaces.commands.options import checkpoint_named
+from jepa_memory.interfaces.cli.commands.options import checkpoint_named
 from jepa_memory.memory import Memory
-from jepa_memory.pipeline.workspace import Workspace
+from jepa_memory.workspace.workspace import Workspace
 
 
 class Dashboard:

@@ -4,10 +4,10 @@ from itertools import groupby
 
 import streamlit as st
 
+from jepa_memory.interfaces.cli.output import day
 from jepa_memory.interfaces.dashboard import display
 from jepa_memory.interfaces.dashboard.state import Chosen
-from jepa_memory.interfaces.terminal import day
-from jepa_memory.pipeline.view import DAY
+from jepa_memory.workspace.state import DAY
 
 _SHOWN = 100
 

@@ -4,9 +4,9 @@ import os
 
 from langchain_core.embeddings import Embeddings
 
+from jepa_memory import checks
 from jepa_memory.encoders import load_encoder
 from jepa_memory.errors import InputError
-from jepa_memory.pipeline import checks
 from jepa_memory.retrieval import Checkpoint, Query, predicted
 
 

@@ -10,10 +10,10 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langgraph.config import get_config
 from langgraph.runtime import Runtime
 
+from jepa_memory import checks
 from jepa_memory.assistant import Recall
 from jepa_memory.interfaces.adapters import require_memory, store_turns
 from jepa_memory.memory import Memory
-from jepa_memory.pipeline import checks
 
 
 class MemoryMiddleware(AgentMiddleware):

@@ -7,9 +7,9 @@ from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage
 from langchain_core.retrievers import BaseRetriever
 
+from jepa_memory import checks
 from jepa_memory.interfaces.adapters import metadata, require_memory, search_options
 from jepa_memory.memory import Memory
-from jepa_memory.pipeline import checks
 
 
 class MemoryRetriever(BaseRetriever):

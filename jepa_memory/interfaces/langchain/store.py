@@ -21,10 +21,10 @@ from langgraph.store.base import (
 )
 from langgraph.store.memory import InMemoryStore
 
+from jepa_memory import checks
 from jepa_memory.errors import InputError, NotFoundError
 from jepa_memory.interfaces.adapters import require_memory
 from jepa_memory.memory import Memory
-from jepa_memory.pipeline import checks
 from jepa_memory.records import Record
 from jepa_memory.settings import MAX_K
 from jepa_memory.store.rows import digest

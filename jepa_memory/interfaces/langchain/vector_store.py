@@ -9,7 +9,7 @@ from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 from jepa_memory.encoders import Array, EncoderSpec
 from jepa_memory.errors import InputError, StoreError
 from jepa_memory.interfaces.langchain.embeddings import PredictorEmbeddings
-from jepa_memory.interfaces.tier import BATCH, OWNER, RECORD, Document, Tier, mirror_id
+from jepa_memory.interfaces.vector_database import BATCH, OWNER, RECORD, Document, Tier, mirror_id
 
 _PROBE = "The library opens at nine."
 

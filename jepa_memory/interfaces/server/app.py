@@ -17,6 +17,7 @@ from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 from starlette.exceptions import HTTPException
 
+from jepa_memory import checks
 from jepa_memory.asynchronous import AsyncMemory
 from jepa_memory.errors import InputError, StoreError, first_line
 from jepa_memory.interfaces.server import proxy, routes
@@ -25,9 +26,8 @@ from jepa_memory.interfaces.server.backlog import Backlog
 from jepa_memory.interfaces.server.bodies import Failure
 from jepa_memory.interfaces.server.dependencies import UNLIMITED
 from jepa_memory.interfaces.server.failures import error_response, logger
-from jepa_memory.interfaces.server.gate import Gate
+from jepa_memory.interfaces.server.middleware import Gate
 from jepa_memory.memory import Memory
-from jepa_memory.pipeline import checks
 from jepa_memory.settings import DEFAULT_USER
 
 _THREADS = 64  # far more than cores, as a write may be waiting for the LLM's extraction

@@ -6,8 +6,8 @@ from urllib.parse import unquote
 from fastapi import Depends, HTTPException, Request
 from pydantic import AfterValidator
 
+from jepa_memory import checks
 from jepa_memory.asynchronous import AsyncMemory
-from jepa_memory.pipeline import checks
 
 Name = Annotated[str, AfterValidator(lambda part: unquote(part, errors="strict"))]  # a part of the path
 

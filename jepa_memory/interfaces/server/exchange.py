@@ -5,13 +5,13 @@ from contextlib import closing
 from typing import Any
 
 from jepa_memory.assistant import Recall
-from jepa_memory.conversation.marks import Marks
 from jepa_memory.errors import LLMError
 from jepa_memory.interfaces.adapters import log_notices
 from jepa_memory.interfaces.server.turns import Transcript, store
 from jepa_memory.llm import LLM
 from jepa_memory.llm.replies import failure
 from jepa_memory.memory import Memory
+from jepa_memory.prompt.citations import Marks
 
 _EXACT = ("response_format", "logprobs", "prediction", "audio")  # a mark would spoil the reply that these ask for
 

@@ -12,12 +12,12 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.types import Receive, Scope, Send
 
+from jepa_memory import checks
 from jepa_memory.errors import InputError, LLMError
 from jepa_memory.interfaces.server.dependencies import ProxyUser, Served, admitted
 from jepa_memory.interfaces.server.exchange import Exchange
 from jepa_memory.interfaces.server.failures import error_body, json_response
 from jepa_memory.llm import LLM
-from jepa_memory.pipeline import checks
 
 _PATIENCE = 1.0  # seconds for which the end of a reply waits for its turn to be stored; extraction can take longer
 

@@ -8,11 +8,11 @@ from jepa_memory.interfaces.server import bodies
 from jepa_memory.interfaces.server.bodies import Items, Page
 from jepa_memory.interfaces.server.dependencies import UNLIMITED, Name, Served, User
 from jepa_memory.interfaces.server.failures import json_response
-from jepa_memory.pipeline.erase import Erased
-from jepa_memory.pipeline.observe import Observed
-from jepa_memory.pipeline.summaries import Archived
+from jepa_memory.learning.promotion import LearnReport
 from jepa_memory.records import Record
-from jepa_memory.training.gate import LearnReport
+from jepa_memory.remember.erase import Erased
+from jepa_memory.remember.observe import Observed
+from jepa_memory.remember.summaries import Archived
 
 Paging = Annotated[bodies.Paging, Query()]
 Listing = Annotated[bodies.Listing, Query()]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jepa_memory.memory import Memory
-from jepa_memory.pipeline.messages import read_messages
+from jepa_memory.messages import read_messages
 from jepa_memory.records import Record
 from jepa_memory.store.rows import digest
 

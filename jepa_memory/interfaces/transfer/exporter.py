@@ -12,15 +12,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
+from jepa_memory import checks
 from jepa_memory.errors import InputError
 from jepa_memory.files import replacing
 from jepa_memory.interfaces.transfer import native
+from jepa_memory.interfaces.transfer.restore import Item, contents
 from jepa_memory.memory import Memory
-from jepa_memory.pipeline import checks
-from jepa_memory.pipeline.restore import Item, contents
 from jepa_memory.settings import DEFAULT_USER
 from jepa_memory.store import Stored
-from jepa_memory.tables import as_cell
+from jepa_memory.tabular import as_cell
 
 _Items = Iterable[tuple[str, Item]]
 

@@ -7,17 +7,17 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from jepa_memory import checks
 from jepa_memory.errors import InputError
 from jepa_memory.interfaces.transfer import native
+from jepa_memory.interfaces.transfer.bulk import Entry, Tally, for_import, store_entries
 from jepa_memory.interfaces.transfer.reader import Reader
+from jepa_memory.interfaces.transfer.restore import Restorer
 from jepa_memory.memory import Memory
-from jepa_memory.pipeline import checks
-from jepa_memory.pipeline.importing import Entry, Tally, for_import, store_entries
-from jepa_memory.pipeline.restore import Restorer
 from jepa_memory.records import Record
 from jepa_memory.settings import DEFAULT_USER
 from jepa_memory.store import Stored
-from jepa_memory.tables import lookalikes
+from jepa_memory.tabular import lookalikes
 
 _OTHERS = "other users'"
 _BATCH = 200  # items in a transaction, which other writers wait for

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, NonNegativeInt, TypeAdapter, ValidationError
 
+from jepa_memory import checks
 from jepa_memory.errors import InputError, first_problem
-from jepa_memory.pipeline import checks, values
-from jepa_memory.pipeline.restore import Item, Tombstone, Value
+from jepa_memory.interfaces.transfer.restore import Item, Tombstone, Value
 from jepa_memory.records import Kind, Record
+from jepa_memory.remember import key_values
 from jepa_memory.store import Pair, Stored
-from jepa_memory.tables import Row
+from jepa_memory.tabular import Row
 
 FORMAT, VERSION = "jepa-memory", 1
 
@@ -61,7 +62,7 @@ class _Pair(_Line):
 class _Value(_Line):
     type: Literal["value"]
     key: _Name
-    value: Annotated[Any, AfterValidator(lambda value: values.encode(value) and value)] = None
+    value: Annotated[Any, AfterValidator(lambda value: key_values.encode(value) and value)] = None
     expires: _Time | None = None
 
 

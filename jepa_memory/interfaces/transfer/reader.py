@@ -8,12 +8,12 @@ from typing import Any
 
 from jepa_memory.errors import InputError
 from jepa_memory.interfaces.transfer import native
+from jepa_memory.interfaces.transfer.bulk import Entry, Tally
 from jepa_memory.interfaces.transfer.chats import READERS
+from jepa_memory.interfaces.transfer.restore import Item
 from jepa_memory.interfaces.transfer.rows import COLUMNS, Found, read_row
 from jepa_memory.interfaces.transfer.sources import read_objects
-from jepa_memory.pipeline.facts import Given
-from jepa_memory.pipeline.importing import Entry, Tally
-from jepa_memory.pipeline.restore import Item
+from jepa_memory.remember.facts import Given
 from jepa_memory.store.rows import digest
 
 UNREADABLE = "unreadable"

@@ -15,7 +15,7 @@ import ijson
 from jepa_memory.errors import InputError, first_line
 from jepa_memory.files import open_text
 from jepa_memory.interfaces.transfer.rows import COLUMNS
-from jepa_memory.tables import Reject, Row, as_row, csv_rows, from_cell, json_rows
+from jepa_memory.tabular import Reject, Row, as_row, csv_rows, from_cell, json_rows
 
 File = Path | zipfile.Path
 

@@ -1,0 +1,1 @@
+"""Work on a whole store: checking, backing up, copying and reindexing."""

@@ -1,0 +1,161 @@
+"""Checks of the store, the encoder, the checkpoints and the LLM. Each reports, whatever became of the others."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from jepa_memory.encoders import Array, EncoderSpec, load_encoder
+from jepa_memory.errors import JepaMemoryError, StoreError
+from jepa_memory.llm import LLM
+from jepa_memory.records import Record
+from jepa_memory.retrieval import Checkpoint
+from jepa_memory.store import EVERYONE, NoStoreError, Store, Tables, existing_store, is_address
+from jepa_memory.store.reindex import NEXT_ENCODER
+from jepa_memory.workspace.checkpoints import shipped
+
+Verdict = Literal["ok", "note", "failed"]
+Findings = Iterator[tuple[Verdict, str]]
+
+_SAME = 0.95  # cosine of two embeddings of one text, with room for another precision
+_RESTORE = "Restore it from a backup."
+
+
+@dataclass(frozen=True)
+class Finding:
+    part: str
+    verdict: Verdict
+    text: str
+
+
+def examine(location: str, checkpoint: str | None) -> Iterator[Finding]:
+    try:
+        store = existing_store(location)
+    except JepaMemoryError as error:
+        yield Finding("store", "note" if isinstance(error, NoStoreError) else "failed", str(error))
+        yield from _part("encoder", lambda: _encoder(None))
+        yield from _part("checkpoint", lambda: _checkpoint(None, checkpoint))
+    else:
+        with closing(store):
+            yield from _part("store", lambda: _store(store))
+            yield from _part("encoder", lambda: _encoder(store))
+            yield from _part("checkpoint", lambda: _checkpoint(store, checkpoint))
+    yield from _part("llm", _llm)
+
+
+def verify(store: Store) -> int:
+    """Reads everything, and raises at the first damage. Returns the number of records."""
+    name = store.database.name
+    if damage := store.database.damage():
+        raise StoreError(f"{name} is damaged ({' '.join(damage[0].split())}). {_RESTORE}")
+    store.encoder()
+    count, widths = 0, set[int]()
+    for user in [EVERYONE, *store.users()]:
+        try:
+            with store.reading(user) as tables:
+                count += _verify_user(tables, widths)
+        except (ValueError, TypeError) as error:  # their messages can quote what is stored
+            problem = str(error) if isinstance(error, _Broken) else "a row cannot be read"
+            raise StoreError(f"{name} is damaged for the user {user!r}: {problem}. {_RESTORE}") from None
+    return count
+
+
+class _Broken(ValueError):
+    pass
+
+
+def _verify_user(tables: Tables, widths: set[int]) -> int:
+    ids, links = set[str](), set[str | None]()
+    for rows, vectors in tables.records(0):
+        for row, own in zip(rows, vectors, strict=True):
+            ids.add(row.record.id)
+            links.update(row.record.sources, row.spans or (), [row.successor])
+            widths.add(own.shape[1])
+            if len(widths) > 1 or not np.isfinite(own).all():
+                raise _Broken(f"the vectors of {row.record.id} do not fit")
+    tables.retrievals()
+    links.update(pair.id for pair in tables.pairs())
+    if missing := links - ids - {None}:
+        raise _Broken(f"the record {missing.pop()} is referred to but missing")
+    if (state := tables.state()) and state.revision and any(tables.records(state.revision)):
+        raise _Broken("some records are newer than the count of writes")
+    return len(ids)
+
+
+def _part(name: str, check: Callable[[], Findings]) -> Iterator[Finding]:
+    try:
+        yield from (Finding(name, *finding) for finding in check())
+    except JepaMemoryError as error:
+        yield Finding(name, "failed", str(error))
+
+
+def _store(store: Store) -> Findings:
+    name, records = store.database.name, verify(store)
+    yield "ok", f"{name} is whole. Users: {len(store.users()):,}. Records: {records:,}."
+    if not is_address(name) and Path(name).stat().st_mode & 0o007:
+        yield "note", "Others may be able to read the file. Restrict it with `chmod 600`."
+    with store.reading(EVERYONE) as tables:
+        target = tables.setting(NEXT_ENCODER)
+    if target:
+        yield "note", f"A move to {json.loads(target)['name']} is unfinished. Run `jepa-memory reindex` again."
+
+
+def _spec(store: Store | None) -> EncoderSpec:
+    return (store and store.encoder()) or EncoderSpec()
+
+
+def _encoder(store: Store | None) -> Findings:
+    encoder, sample = load_encoder(_spec(store)), store and _sample(store)
+    vector = encoder.documents([sample[0].document if sample else "test"])[0]
+    if sample and (vector.shape != sample[1].shape or not vector @ sample[1] > _SAME):
+        yield "failed", f"{encoder.spec} no longer gives the vectors that are stored. Restore the model's files."
+    else:
+        yield "ok", f"{encoder.spec} gives vectors of {len(vector)} dimensions."
+
+
+def _sample(store: Store) -> tuple[Record, Array] | None:
+    for user in store.users():
+        try:
+            with store.reading(user) as tables:
+                for rows, vectors in tables.records(0):
+                    return rows[0].record, vectors[0][0]
+        except (ValueError, TypeError):
+            continue  # the store's own check reports it
+    return None
+
+
+def _checkpoint(store: Store | None, choice: str | None) -> Findings:
+    if choice is None:
+        yield "note", "None was chosen, so no predictor ranks."
+    elif choice != "default":
+        checkpoint = Checkpoint.load(choice)
+        checkpoint.require((store and store.encoder()) or checkpoint.encoder)
+        yield "ok", f"{choice} loads, and fits the encoder."
+    elif shipped().encoder == _spec(store):
+        yield "ok", "The shipped one loads, and fits the encoder."
+    else:
+        yield "note", f"The shipped one does not fit {_spec(store)}, so no predictor ranks until one is trained."
+    if store and choice == "default" and (count := verify_promoted(store)):
+        yield "ok", f"The promoted ones that are in use load: {count}."
+
+
+def verify_promoted(store: Store) -> int:
+    seen, spec = set[str](), _spec(store)
+    for user in [EVERYONE, *store.users()]:
+        with store.reading(user) as tables:
+            if (id := tables.active_checkpoint()) and id not in seen:
+                Checkpoint.from_bytes(tables.checkpoint(id)).require(spec)
+                seen.add(id)
+    return len(seen)
+
+
+def _llm() -> Findings:
+    if (llm := LLM.from_environment()) is None:
+        yield "note", "None is set, so rules extract and summarise. Set OPENROUTER_API_KEY to use one."
+    else:
+        llm.complete([{"role": "user", "content": "Reply with the word OK."}])
+        yield "ok", f"{llm.model} at {llm.host} answers."

@@ -1,0 +1,87 @@
+"""The commands doctor, backup, copy and reindex. Each works on a whole store, also while it is in use."""
+
+import json
+import sys
+from contextlib import closing
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jepa_memory.errors import InputError
+from jepa_memory.interfaces.cli.commands.options import CheckpointName, Db, Json, checkpoint_named
+from jepa_memory.settings import default_db
+from jepa_memory.terminal import counted, say
+
+if TYPE_CHECKING:
+    from jepa_memory.admin.maintenance import Copied
+    from jepa_memory.store import Store
+
+_COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
+
+
+def doctor(db: Db = None, checkpoint: CheckpointName = "default", as_json: Json = False) -> None:
+    """Check the store, encoder, checkpoint and LLM. Exits with 1 if one of them fails."""
+    from jepa_memory.admin.doctor import examine
+
+    findings = []
+    for finding in examine(default_db() if db is None else db, checkpoint_named(checkpoint)):
+        findings.append(finding)
+        if not as_json:
+            say(f"{finding.verdict:8}", colour=_COLOURS[finding.verdict], end="")
+            say(f"{finding.part:12}{finding.text}")
+    if as_json:
+        typer.echo(json.dumps([asdict(finding) for finding in findings], indent=2))
+    raise typer.Exit(any(finding.verdict == "failed" for finding in findings))
+
+
+def backup(file: Annotated[str, typer.Argument(help="A new file, which --db can then open.")], db: Db = None) -> None:
+    """Write the store as it is at this moment to a SQLite file."""
+    from jepa_memory.admin import maintenance
+
+    with _open(db) as store:
+        _report(maintenance.backup(store, file))
+
+
+def copy(
+    target: Annotated[str, typer.Argument(help="A postgresql:// URL or a file that holds no memories yet.")],
+    db: Db = None,
+) -> None:
+    """Copy the store into an empty one, as into PostgreSQL."""
+    from jepa_memory.admin import maintenance
+
+    with _open(db) as store:
+        _report(maintenance.copy(store, target))
+
+
+def reindex(encoder: Annotated[str, typer.Argument(help="A sentence-transformers model.")], db: Db = None) -> None:
+    """Move the store to another encoder. If it is interrupted, run it again to resume."""
+    from jepa_memory.admin import maintenance
+    from jepa_memory.encoders import EncoderSpec, load_encoder
+
+    if not encoder.strip():
+        raise InputError("The encoder's name is empty. Give a model such as all-MiniLM-L6-v2.")
+    spec = EncoderSpec.named(encoder)
+    with _open(db) as store:
+        result = maintenance.reindex(store, load_encoder(spec), _progress)
+    if result is None:
+        say(f"The store already uses {spec}.")
+        return
+    say(f"Embedded {counted(result.records, 'record')}. The store now uses {spec}: restart whatever has it open.")
+    if result.checkpoints:
+        say(f"Dropped {counted(result.checkpoints, 'promoted checkpoint')}. `jepa-memory learn` trains again.")
+
+
+def _open(db: str | None) -> "closing[Store]":
+    from jepa_memory.store import existing_store
+
+    return closing(existing_store(default_db() if db is None else db))
+
+
+def _report(copied: "Copied") -> None:
+    say(f"Copied {counted(copied.records, 'record')} of {counted(copied.users, 'user')} to {copied.target}.")
+
+
+def _progress(done: int, total: int) -> None:
+    if sys.stderr.isatty():
+        typer.echo(f"{done:,} of {total:,} records\r", nl=False, err=True)

@@ -1,0 +1,231 @@
+"""The commands add, search, list and forget. They call no LLM."""
+
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import jepa_memory
+from jepa_memory.errors import InputError, NotFoundError
+from jepa_memory.interfaces.cli.commands.options import (
+    DEFAULT_USER,
+    CheckpointName,
+    Db,
+    EncoderName,
+    Json,
+    Retriever,
+    User,
+    checkpoint_named,
+    existing,
+)
+from jepa_memory.records import Record
+from jepa_memory.terminal import counted, printable, say
+
+if TYPE_CHECKING:
+    from jepa_memory.memory import Memory
+
+Kinds = Annotated[
+    list[str] | None,
+    typer.Option("--kind", metavar="KIND", help="fact, message or summary; repeat for several. Default: fact."),
+]
+Category = Annotated[str | None, typer.Option(help="Only this category.")]
+Tag = Annotated[str | None, typer.Option(help="Only records with this tag.")]
+Session = Annotated[str | None, typer.Option(help="Only this session.")]
+Since = Annotated[str | None, typer.Option(help="From this UTC date or time, such as 2024-05-07.")]
+Until = Annotated[str | None, typer.Option(help="Up to and including this UTC date or time.")]
+Retired = Annotated[bool, typer.Option("--retired", help="Include what is no longer current.")]
+
+
+def add(
+    text: Annotated[list[str], typer.Argument(help="The fact, as it is to be kept. '-' reads one a line from a pipe.")],
+    db: Db = None,
+    user: User = DEFAULT_USER,
+    category: Annotated[str | None, typer.Option(help="Predicted when left out.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(metavar="TAG", help="Repeat for several.")] = None,
+    importance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
+    pinned: Annotated[bool, typer.Option("--pinned", help="Never let it fade.")] = False,
+    at: Annotated[str | None, typer.Option(help="When it was said. Default: now.")] = None,
+    encoder: EncoderName = None,
+    as_json: Json = False,
+) -> None:
+    """Store a fact."""
+    texts = [" ".join(text)]
+    if text == ["-"]:
+        texts = [line for line in sys.stdin.buffer.read().decode("utf-8-sig", "replace").splitlines() if line.strip()]
+    with _open(db, None, encoder) as memory:
+        records = memory.add_many(
+            texts, user=user, category=category, tags=tag, importance=importance, pinned=pinned or None, at=at
+        )
+    _print(records, as_json)
+    if not records:
+        _hint("There was nothing to store.")
+
+
+def search(
+    query: Annotated[list[str], typer.Argument(help="What to look for.")],
+    db: Db = None,
+    user: User = DEFAULT_USER,
+    k: Annotated[int, typer.Option("--k", "-k", help="How many to print.")] = 5,
+    retriever: Retriever = "full",
+    checkpoint: CheckpointName = "default",
+    min_score: Annotated[float | None, typer.Option(help="Leave out what scores less.")] = None,
+    kind: Kinds = None,
+    category: Category = None,
+    tag: Tag = None,
+    session: Session = None,
+    since: Since = None,
+    until: Until = None,
+    retired: Retired = False,
+    as_json: Json = False,
+) -> None:
+    """Print the memories that best fit a query."""
+    with ThreadPoolExecutor(1) as pool:
+        location = _readable(db)
+        _load_encoder(location, pool)
+        memory = _open(location, checkpoint_named(checkpoint))
+    with memory:
+        hits = memory.search(
+            " ".join(query),
+            user=user,
+            k=k,
+            retriever=retriever,
+            min_score=min_score,
+            kind=kind or "fact",
+            category=category,
+            tag=tag,
+            session=session,
+            since=since,
+            until=until,
+            retired=retired,
+        )
+        _print(hits, as_json, " ".join(query))
+        _explain(memory, user, kind, found=bool(hits))
+
+
+def list_records(
+    db: Db = None,
+    user: User = DEFAULT_USER,
+    kind: Kinds = None,
+    category: Category = None,
+    tag: Tag = None,
+    session: Session = None,
+    since: Since = None,
+    until: Until = None,
+    retired: Retired = False,
+    limit: Annotated[int | None, typer.Option(help="At most this many.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a user's memories, oldest first."""
+    with _open(_readable(db), None) as memory:
+        records = memory.list(
+            user=user,
+            kind=kind or "fact",
+            category=category,
+            tag=tag,
+            session=session,
+            since=since,
+            until=until,
+            retired=retired,
+            limit=limit,
+        )
+        _print(records, as_json)
+        _explain(memory, user, kind, found=bool(records))
+
+
+def forget(
+    ids: Annotated[list[str] | None, typer.Argument(help="Ids, as `list` and `search` print them.")] = None,
+    db: Db = None,
+    user: User = DEFAULT_USER,
+    everything: Annotated[bool, typer.Option("--all", help="Erase the user altogether.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="With --all, do not ask first.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Erase memories for good, and all derived from them."""
+    from jepa_memory.interfaces.cli.output import labelled, print_json
+
+    if bool(ids) == everything:
+        raise InputError("Give either the ids to erase or --all. `jepa-memory list` shows the ids.")
+    if everything and not yes:
+        if not sys.stdin.isatty():
+            raise InputError("--all cannot be undone. Add --yes to confirm it.")
+        typer.confirm(f"Erase everything about the user {user!r}?", abort=True, err=True)
+    with _open(existing(db), None) as memory:
+        if everything:
+            known = user in memory.users()
+            records = memory.list(user=user, kind=("fact", "message", "summary"), retired=True)
+            notices = [*memory.forget_user(user).notices]  # even if unknown: it finishes an erasure that was cut short
+            if not known:  # or a misspelt name would pass for an erasure
+                raise NotFoundError(f"Nothing is stored for the user {user!r}, so nothing was erased. Check the name.")
+            lines = [f"Erased the user {user}, with {counted(len(records), 'record')}."]
+        else:
+            # Every id is checked before any is erased.
+            records = [_to_erase(memory, id, user) for id in dict.fromkeys(ids or ())]
+            lines = [f"Erased: {labelled(record)}" for record in records]
+            notices = []
+            for record in records:
+                with suppress(NotFoundError):  # it went with an earlier one
+                    notices += memory.forget(record.id, user=user).notices
+    if as_json:
+        print_json(records)
+    else:
+        say("\n".join(lines))
+    for notice in dict.fromkeys(notices):
+        _hint(notice)
+
+
+def _to_erase(memory: "Memory", id: str, user: str) -> Record:
+    try:
+        return memory.get(id, user=user)
+    except NotFoundError:
+        memory.forget(id, user=user)  # it refuses the id too, but first finishes an erasure that was cut short
+        raise
+
+
+def _readable(db: str | None) -> str:
+    """A script may search before its first `add`, so a missing store reads as an empty one, and is not made."""
+    from jepa_memory.store import NoStoreError
+
+    try:
+        return existing(db)
+    except NoStoreError as error:
+        _hint(str(error))
+        return ":memory:"
+
+
+def _load_encoder(location: str, pool: ThreadPoolExecutor) -> None:
+    """Its weights load while the rest is imported. A failure here comes up again in the search."""
+    from jepa_memory.encoders import EncoderSpec, load_encoder
+    from jepa_memory.store import open_store
+
+    with closing(open_store(location)) as store:
+        if store.encoder() == EncoderSpec():
+            pool.submit(load_encoder(EncoderSpec()).encode, [""])
+
+
+def _open(db: str | None, checkpoint: str | None, encoder: str | None = None) -> "Memory":
+    return jepa_memory.Memory(db, checkpoint=checkpoint, encoder=encoder, llm=None)
+
+
+def _print(records: Sequence[Record], as_json: bool, query: str = "") -> None:
+    from jepa_memory.interfaces.cli.output import print_json, print_rows
+
+    if as_json:
+        print_json(records)
+    else:
+        print_rows(records, query)
+
+
+def _explain(memory: "Memory", user: str, kind: list[str] | None, *, found: bool) -> None:
+    """What is sought may lie under another user, or in the messages, as most of an imported history does."""
+    if not found and (users := memory.users()):
+        others = "" if user in users else f" Choose one with --user, such as {users[0]!r}."
+        _hint(f"Nothing found for the user {user!r}.{others}")
+    if not kind and sys.stdout.isatty() and memory.list(user=user, kind="message", limit=1):
+        _hint("That was the facts alone. Add --kind message for what was said.")
+
+
+def _hint(text: str) -> None:
+    typer.secho(printable(text), dim=True, err=True)

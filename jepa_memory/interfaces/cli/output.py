@@ -1,0 +1,51 @@
+"""Records as lines on a terminal."""
+
+import json
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable
+from dataclasses import fields
+from datetime import datetime
+
+import typer
+
+from jepa_memory.prompt.excerpt import excerpt
+from jepa_memory.records import Hit, Record
+from jepa_memory.terminal import one_line, say
+
+BRIEF = 200  # characters of a memory in a list
+_NARROWEST = 40  # columns that a text needs beside what leads it
+
+
+def labelled(record: Record, width: int | None = BRIEF, query: str = "") -> str:
+    """`[food] I love Thai food`, on one line. Of a longer text than `width` it has what bears on the query."""
+    label = record.category if record.kind == "fact" else record.speaker or record.role
+    text = one_line(f"[{label or record.kind}] {excerpt(record.text, query, width) if width else record.text}")
+    return text + (f" (until {record.until:%Y-%m-%d})" if record.until else "")
+
+
+def say_wrapped(lead: str, text: str, *, colour: str | None = None, dim: bool = False) -> None:
+    """A terminal gets it broken between words, and indented past its lead. A pipe gets one line."""
+    line, columns = lead + text, shutil.get_terminal_size().columns
+    if sys.stdout.isatty():
+        indent = " " * (len(lead) if columns - len(lead) >= _NARROWEST else 4)
+        line = textwrap.fill(line, max(columns, _NARROWEST), subsequent_indent=indent, break_on_hyphens=False)
+    say(line, colour=colour, dim=dim)
+
+
+def print_rows(records: Iterable[Record], query: str = "") -> None:
+    """A pipe gets each text whole."""
+    width = BRIEF if sys.stdout.isatty() else None
+    for record in records:
+        score = f"{record.score:5.2f}  " if isinstance(record, Hit) else ""
+        say_wrapped(f"{score}{record.id}  {day(record):10}  ", labelled(record, width, query))
+
+
+def day(record: Record) -> str:
+    return record.at.date().isoformat() if record.at else ""
+
+
+def print_json(records: Iterable[Record]) -> None:
+    rows = [{field.name: getattr(record, field.name) for field in fields(record)} for record in records]
+    typer.echo(json.dumps(rows, indent=2, default=datetime.isoformat))

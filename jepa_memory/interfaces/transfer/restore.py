@@ -1,0 +1,198 @@
+"""All that is kept of a user, read out of one store and put into another with its ids and links."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple
+
+from jepa_memory.interfaces.transfer.bulk import GONE, KNOWN, Tally
+from jepa_memory.messages import stored_digest, text_digest, timed_digest
+from jepa_memory.records import Record
+from jepa_memory.retrieval import embed
+from jepa_memory.store import Pair, Stored, Tables
+from jepa_memory.store.rows import query_digest
+from jepa_memory.text.redaction import Traces, id_digest
+from jepa_memory.workspace.state import CONDENSED
+from jepa_memory.workspace.workspace import Edit, Workspace
+
+
+class Value(NamedTuple):
+    key: str
+    value: object
+    expires: datetime | None
+
+
+class Tombstone(NamedTuple):
+    digest: str
+    id: str
+
+
+Item = Stored | Pair | Value | Tombstone
+
+
+def contents(workspace: Workspace, user: str) -> Iterator[Item]:
+    """From one snapshot, in the order that `Restorer` needs."""
+    with workspace.store.reading(user) as tables:
+        for kind in ("message", "fact", "summary"):
+            yield from tables.of_kind(kind)
+        yield from tables.pairs()
+        yield from (Value(key, json.loads(value), expires) for key, value, expires in tables.values(workspace.now()))
+        yield from (Tombstone(*row) for row in tables.tombstones())
+
+
+class Restorer:
+    """Adds one user's items to what the store has. Give each kind in turn, and all the facts in one call."""
+
+    def __init__(self, workspace: Workspace, user: str, tally: Tally) -> None:
+        self._workspace, self._user, self._tally = workspace, user, tally
+        with workspace.store.reading(user) as tables:
+            self._merging = (state := tables.state()) is not None and state.revision > 0
+        self._aliases: dict[str, str] = {}  # the store's id for what the export knows by another
+        self._matched: set[str] = set()  # when merging, so that twins are not taken for each other
+        self._reworded: set[str] = set()  # messages that differ here, since part of one was erased
+        self._erased: list[str] = []
+        self._surviving: list[str] = []
+
+    def records(self, rows: Sequence[Stored]) -> None:
+        traces = self._traces() if rows[0].record.kind == "summary" else Traces((), ())
+        with self._workspace.store.reading(self._user) as tables:
+            verdicts = {row.record.id: self._verdict(tables, row.record, traces) for row in rows}
+        new = list({row.record.id: row for row in rows if not verdicts[row.record.id]}.values())
+        vectors = embed(self._workspace.encoder, [row.record for row in new]) if new else []
+        coming = {row.record.id for row in new}
+        with self._workspace.edit(self._user) as edit:
+            for row, own in zip(new, vectors, strict=True):
+                if edit.tables.record(row.record.id):  # another import was quicker
+                    continue
+                linked = self._linked(edit.tables, row, coming)
+                if row.record.kind == "fact":
+                    edit.add_fact(linked, own, self._digest(row.record))
+                else:
+                    edit.tables.insert([(linked, own, self._digest(row.record))])
+                self._tally.added[row.record.kind] += 1
+            for row in rows:
+                if verdicts[row.record.id] == KNOWN and row.record.kind != "message":
+                    self._merge(edit, self._linked(edit.tables, row, coming))
+        self._tally.skipped.update(filter(None, verdicts.values()))
+        self._tally.notice(*edit.notices)
+
+    def pairs(self, pairs: Sequence[Pair]) -> None:
+        traces, new = self._traces(), []
+        with self._workspace.store.writing(self._user) as tables:
+            known = {(query_digest(pair.query), pair.id, pair.origin) for pair in tables.pairs()}
+            for pair in (replace(pair, id=self._own(pair.id)) for pair in pairs):
+                if (query_digest(pair.query), pair.id, pair.origin) in known:
+                    self._tally.skipped[KNOWN] += 1
+                elif not tables.record(pair.id) or any(text in traces for text in (pair.query, *pair.history)):
+                    self._tally.skipped[GONE] += 1
+                else:
+                    new.append(pair)
+                    self._tally.added["pair"] += 1
+            tables.add_pairs(new)
+
+    def values(self, values: Sequence[Value]) -> None:
+        now = self._workspace.now()
+        with self._workspace.store.writing(self._user) as tables:
+            for key, value, expires in values:
+                if expires and expires <= now:
+                    self._tally.skipped["expired"] += 1
+                elif tables.value(key, now) is not None:
+                    self._tally.skipped[KNOWN] += 1
+                else:
+                    tables.delete_value(key, now)
+                    tables.set_value(key, json.dumps(value), expires)
+                    self._tally.added["value"] += 1
+
+    def tombstones(self, tombstones: Sequence[Tombstone]) -> None:
+        with self._workspace.store.writing(self._user) as tables:
+            if new := [(digest, self._own(id)) for digest, id in tombstones if not tables.buried(digest)]:
+                tables.bury(new)
+                tables.touch()
+            self._tally.notice(
+                *(
+                    f"{id} was erased before the export, but this store still has it. Erase it here with `forget`."
+                    for digest, id in tombstones
+                    if digest == id_digest(id) and tables.record(id)
+                )
+            )
+
+    def _own(self, id: str) -> str:
+        return self._aliases.get(id, id)
+
+    def _traces(self) -> Traces:
+        return Traces(self._erased, self._surviving if self._erased else ())
+
+    def _digest(self, record: Record) -> str | None:
+        return None if record.kind == "summary" or record.role == CONDENSED else stored_digest(self._user, record)
+
+    def _verdict(self, tables: Tables, record: Record, traces: Traces) -> str | None:
+        """Why the record is not to be added, if it is not."""
+        id = record.id if tables.record(record.id) else self._merging and self._match(tables, record)
+        if not self._merging:
+            return KNOWN if id else None
+        self._matched.add(id or record.id)
+        if id and (stored := tables.record(id)):
+            if id != record.id:
+                self._aliases[record.id] = id
+            if record.kind == "message" and stored.record.text != record.text:
+                self._reworded.add(id)
+            verdict = KNOWN
+        elif id or self._draws_on_erased(record) or record.text in traces:
+            self._aliases[record.id] = id or record.id
+            self._erased += [record.text] if record.kind != "summary" else []
+            self._reworded.add(id or record.id)
+            return GONE
+        else:
+            verdict = None
+        if record.kind == "fact" and record.role != CONDENSED:
+            self._surviving.append(record.text)
+        return verdict
+
+    def _match(self, tables: Tables, record: Record) -> str | None:
+        """The id under which the store has it, or had it."""
+        if erased := tables.buried(id_digest(record.id)):
+            return erased
+        if (digest := self._digest(record)) is None:
+            return None
+        twin = next((id for id in tables.with_digest(digest) if id not in self._matched), None)
+        said = tables.buried(text_digest(self._user, record)) if record.kind == "fact" else None
+        return twin or tables.buried(timed_digest(self._user, record)) or said
+
+    def _draws_on_erased(self, record: Record) -> bool:
+        derived = record.kind == "summary" or record.role == CONDENSED
+        return derived and any(self._own(id) in self._reworded for id in record.sources)
+
+    def _linked(self, tables: Tables, row: Stored, coming: set[str]) -> Stored:
+        """With the store's ids, and no link to what the store lacks."""
+
+        def here(id: str) -> bool:
+            return id in coming or tables.record(id) is not None
+
+        sources = tuple(dict.fromkeys(filter(here, map(self._own, row.record.sources))))
+        spans = {}
+        for id, span in ((self._own(id), span) for id, span in (row.spans or {}).items()):
+            if message := tables.record(id):  # where the text has shifted, an erasure must take all of it
+                spans[id] = (0, len(message.record.text)) if id in self._reworded else span
+        own, successor = self._own(row.record.id), row.successor and self._own(row.successor)
+        # Two stores that replaced facts in opposite orders must not make a history without an end.
+        later = successor
+        while later and later != own:
+            later = (stored := tables.record(later)) and stored.successor
+        follows = successor if successor and here(successor) and later != own else None
+        return Stored(replace(row.record, id=own, sources=sources), spans or None, follows)
+
+    def _merge(self, edit: Edit, theirs: Stored) -> None:
+        """The store's own version stands, but gains the export's further sources, and retires if that one has."""
+        if (ours := edit.tables.record(theirs.record.id)) is None:
+            return
+        sources = tuple(dict.fromkeys(ours.record.sources + theirs.record.sources))
+        merged = Stored(
+            replace(ours.record, sources=sources, until=ours.record.until or theirs.record.until),
+            {**(theirs.spans or {}), **(ours.spans or {})} or None,
+            ours.successor if ours.record.until else theirs.successor,
+        )
+        if merged != ours:
+            edit.tables.update(merged)
+            if merged.record.kind == "fact" and merged.record.until != ours.record.until:
+                edit.removed.append(ours.record.id)

@@ -1,0 +1,1 @@
+"""Learning from use: feedback, labelling, training a candidate, and promoting it."""

@@ -1,0 +1,126 @@
+"""Learning from use: candidates trained from the active checkpoint, and put before the gate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from jepa_memory.datasets.bundled import NAMES, bundled_users
+from jepa_memory.datasets.dataset import User
+from jepa_memory.datasets.splits import by_source, split_users
+from jepa_memory.encoders import Encoder
+from jepa_memory.encoders.cache import cached
+from jepa_memory.learning import promotion
+from jepa_memory.learning.promotion import LearnReport
+from jepa_memory.retrieval import Checkpoint
+from jepa_memory.retrieval.predictor import Predictor
+from jepa_memory.training.batches import Pairs
+from jepa_memory.training.corpus import Case, prepare
+from jepa_memory.training.ranking import Example, examples, fit_ranker
+from jepa_memory.training.recipe import Recipe
+from jepa_memory.training.scoring import Outcome, System, run
+from jepa_memory.training.trainer import choose_device, fit_for
+
+_FOLDS = 5
+_ENOUGH_HELD_OUT = 500  # queries; cross-validation stops once it has this many
+_SAMPLE = 50  # queries from each bundled file, to rehearse and again to check on
+_EPOCHS = 4
+
+
+@dataclass(frozen=True)
+class _Pace:
+    ranker_lr: float
+    lightest_rehearsal: float  # the rehearsal is weighed down to the questions' own weight, but no further than this
+
+
+# Boldest first. A bold pace learns twice as much from a few dozen questions, but can cost too much in general.
+_PACES = (_Pace(0.01, 0.25), _Pace(0.003, 1), _Pace(0.0003, 1))
+
+
+@dataclass(frozen=True)
+class General:
+    """Bundled data: some to mix into training, so that nothing is forgotten, and some only to check that."""
+
+    rehearsal: list[Case]
+    check: list[Case]
+
+    @classmethod
+    def load(cls, encoder: Encoder) -> "General":
+        split, encoder = split_users([user for name in NAMES for user in bundled_users(name)]), cached(encoder)
+        return cls(*(prepare(_sample(users), encoder) for users in (split.train, split.validation)))
+
+
+def _sample(users: Sequence[User]) -> list[User]:
+    chosen = []
+    for group in by_source(users).values():
+        room = _SAMPLE
+        for user in group:
+            if room >= min(len(user.labelled), _SAMPLE) // 2:
+                chosen.append(replace(user, queries=tuple(user.labelled)))
+                room -= len(user.labelled)
+    return chosen
+
+
+def asked(cases: Sequence[Case]) -> list[Case]:
+    """A fact's link to its source may teach, but it is no question, so it proves nothing."""
+    return [case for case in cases if case.label.relevant and case.label.origin != "source"]
+
+
+class Learner:
+    def __init__(self, incumbent: Checkpoint, general: General) -> None:
+        self._incumbent, self._general = incumbent, general
+        # A store with another encoder starts with no checkpoint, and so with no recipe of its own.
+        recipe = Recipe.model_validate(incumbent.config or Checkpoint.load("default").config)
+        self._recipe = recipe.model_copy(update={"device": "cpu"})
+        self._rehearsal = self._examples(general.rehearsal)
+        self._general_score = promotion.mean_score(_outcomes(incumbent, general.check))
+
+    def learn(self, cases: Sequence[Case]) -> tuple[Checkpoint, LearnReport]:
+        """The candidate trained on every pair, and the verdict from candidates that each left some out."""
+        questions = asked(cases)
+        shortlists = self._examples(questions)
+        for pace in _PACES:
+            candidate = self._train(cases, shortlists, pace)
+            general = promotion.mean_score(_outcomes(candidate, self._general.check)) - self._general_score
+            if promotion.holds_up(general):
+                break
+        texts = dict.fromkeys(case.label.text.casefold() for case in questions)
+        fold_of = {text: position % _FOLDS for position, text in enumerate(texts)}
+        before: list[Outcome] = []
+        after: list[Outcome] = []
+        for fold in range(_FOLDS):
+            held = [case for case in questions if fold_of[case.label.text.casefold()] == fold]
+            if held and len(before) < _ENOUGH_HELD_OUT:
+                left_out = set(held)
+                rest = [case for case in cases if case not in left_out]
+                partial = self._train(rest, [each for each in shortlists if each.case not in left_out], pace)
+                before += _outcomes(self._incumbent, held)
+                after += _outcomes(partial, held)
+        return candidate, promotion.judge(len(questions), before, after, general)
+
+    def _examples(self, cases: Sequence[Case]) -> list[Example]:
+        return examples(cases, self._incumbent.predictor, self._incumbent.whitening)
+
+    def _train(self, cases: Sequence[Case], shortlists: Sequence[Example], pace: _Pace) -> Checkpoint:
+        """The ranker learns from the incumbent's shortlists: the candidate's would flatter the predictor."""
+        brief = self._recipe.ranker.model_copy(update={"epochs": _EPOCHS, "lr": pace.ranker_lr})
+        incumbent, recipe = self._incumbent, self._recipe.model_copy(update={"ranker": brief})
+        weight = min(max(len(shortlists) / len(self._rehearsal), pace.lightest_rehearsal), 1)
+        rehearsal = [replace(each, case=_weighed(each.case, weight)) for each in self._rehearsal]
+        pairs = Pairs([*cases, *(each.case for each in rehearsal)], incumbent.whitening, choose_device(recipe.device))
+        start: Predictor | None = incumbent.predictor if incumbent.predictor.weights else None
+        predictor = fit_for(_EPOCHS, pairs, incumbent.width, recipe, start)
+        ranker = fit_ranker([*shortlists, *rehearsal], recipe, incumbent.rankers.get("full"))
+        return replace(
+            incumbent,
+            predictor=predictor,
+            rankers={**incumbent.rankers, "full": ranker},
+            config=recipe.model_dump(mode="json"),
+            metrics={},
+        )
+
+
+def _weighed(case: Case, weight: float) -> Case:
+    return replace(case, label=replace(case.label, weight=weight))
+
+
+def _outcomes(checkpoint: Checkpoint, cases: Sequence[Case]) -> list[Outcome]:
+    return run(System(checkpoint, "full"), cases, promotion.DEPTH)

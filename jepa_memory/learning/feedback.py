@@ -1,0 +1,105 @@
+"""Labelled (query, record) pairs: how they are logged, and how they become training data."""
+
+from collections.abc import Iterable, Sequence
+
+from jepa_memory import checks
+from jepa_memory.datasets.dataset import Query, User
+from jepa_memory.errors import InputError
+from jepa_memory.messages import Message, read_history
+from jepa_memory.recall.search import LOGGED_TEXT, read_query
+from jepa_memory.records import Record
+from jepa_memory.remember.facts import confirmed
+from jepa_memory.store import Pair, Store
+from jepa_memory.store.rows import query_digest
+from jepa_memory.workspace.state import CONDENSED
+from jepa_memory.workspace.workspace import Workspace
+
+# How far each origin is trusted, the user's own word most.
+WEIGHTS = {"feedback": 1.0, "used": 0.5, "judged": 0.5, "generated": 0.3, "source": 0.2}
+
+_GIVEN = ("feedback", "used", "judged", "generated")  # those that a caller may name; links are the store's own
+_CONFIRMING = ("feedback", "used")  # origins that show a fact to have been useful
+
+
+def feedback(
+    workspace: Workspace,
+    text: str,
+    user: str,
+    relevant: Iterable[str],
+    irrelevant: Iterable[str],
+    history: Iterable[Message | str] | None,
+    origin: str,
+) -> None:
+    query = checks.statement(read_query(text), "query")[:LOGGED_TEXT]
+    good, bad = checks.names(relevant, "relevant"), checks.names(irrelevant, "irrelevant")
+    if not set(good).isdisjoint(bad):
+        raise InputError("An id is both relevant and irrelevant. Give it once.")
+    weight, now = WEIGHTS[checks.choice(origin, "origin", _GIVEN)], workspace.now()
+    turns = None if history is None else tuple(turn[:LOGGED_TEXT] for turn in read_history(history))
+    with workspace.read(user) as reading:
+        for id in good + bad:
+            reading.view[id]  # a wrong id is refused without taking the write lock
+    workspace.store.log.flush()
+    with workspace.edit(user) as edit:
+        records = [edit.view[id] for id in good + bad]
+        if turns is None:
+            turns = edit.tables.logged_history(query)
+        if workspace.log or origin == "feedback":  # a correction is asked for, not logged in passing
+            edit.tables.add_pairs(
+                [
+                    Pair(query=query, history=turns, id=id, relevant=id in good, origin=origin, weight=weight, at=now)
+                    for id in good + bad
+                ]
+            )
+        for record in records[: len(good)]:
+            if origin in _CONFIRMING and record.kind == "fact" and record.until is None:
+                edit.change(confirmed(record, now))
+
+
+def logged_users(store: Store, user: str | None = None) -> list[User]:
+    """Each user's records as memories and their pairs as weighted queries. Users without a query are left out."""
+    users = []
+    for name in store.users() if user is None else [checks.name(user, "user")]:
+        with store.reading(name) as tables:
+            records = [row.record for rows, _ in tables.records(after=0) for row in rows]
+            pairs = tables.pairs()
+        labelled = {pair.id for pair in pairs if pair.relevant}
+        memories = {record.id: record for record in records if record.until is None or record.id in labelled}
+        queries = _labelled([pair for pair in pairs if pair.id in memories]) + _linked(memories)
+        if queries:
+            users.append(User(name=name, source="logs", memories=tuple(memories.values()), queries=tuple(queries)))
+    return users
+
+
+def _labelled(pairs: Sequence[Pair]) -> list[Query]:
+    """One query for each text, so that no split can part two labels of it. The most trusted origin decides."""
+    groups: dict[str, list[Pair]] = {}
+    for pair in pairs:
+        groups.setdefault(query_digest(pair.query), []).append(pair)
+    queries = []
+    for group in groups.values():
+        verdicts = {pair.id: pair for pair in sorted(group, key=lambda pair: pair.weight)}
+        # With only refusals, nothing is known to be needed, but that is not to say that nothing is.
+        if good := [pair for pair in verdicts.values() if pair.relevant]:
+            best = max(reversed(good), key=lambda pair: pair.weight)
+            queries.append(
+                Query(
+                    text=best.query,
+                    relevant=tuple(pair.id for pair in good),
+                    history=best.history,
+                    at=best.at,
+                    weight=best.weight,
+                    origin=best.origin,
+                )
+            )
+    return queries
+
+
+def _linked(memories: dict[str, Record]) -> list[Query]:
+    """A fact asks for the messages that stated it. The links are the store's own, so they are not logged twice."""
+    return [
+        Query(text=fact.text, relevant=sources, at=fact.at, weight=WEIGHTS["source"], origin="source")
+        for fact in memories.values()
+        if fact.kind == "fact" and fact.role != CONDENSED
+        if (sources := tuple(id for id in fact.sources if id in memories and memories[id].kind == "message"))
+    ]

@@ -1,0 +1,139 @@
+"""OpenAI's message forms as records, and how a message is known when it comes again."""
+
+import re
+import secrets
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
+
+from jepa_memory import checks
+from jepa_memory.errors import InputError
+from jepa_memory.prompt.packing import PREFACE
+from jepa_memory.records import Record
+from jepa_memory.store.rows import digest
+from jepa_memory.text.secrets import mask
+
+
+class Model(Protocol):
+    """An object of the openai SDK."""
+
+    def model_dump(self) -> dict[str, Any]: ...
+
+
+Message = Mapping[str, Any] | Model
+
+_ROLES = {"developer": "system", "function": "tool"} | {role: role for role in ("user", "assistant", "system", "tool")}
+_ATTACHMENTS = {"image_url": "[image]", "input_image": "[image]", "input_audio": "[audio]", "file": "[file]"}
+_TURNS = 10  # of history: more than retrieval looks at
+# What `context()` writes: the preface, then headings, dates, the profile and quoted lines.
+_RECALLED = re.compile(
+    re.escape(PREFACE)
+    + r"""(?:\r?\n(?: [A-Z][a-z ]{1,30}: | \d{4}-\d\d-\d\d | undated | \{".*\}
+                    | (?:\d+\.[ ])? (?:\w+:[ ])? ".*" (?:[ ]\(until[ ][\d-]+\))? )(?=\r?\n|$))+""",
+    re.VERBOSE,
+)
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+def without_recall(text: str) -> str:
+    """What was recalled is already stored. A second copy would be learned from, and would outlive an erasure."""
+    return _RECALLED.sub("", text).strip() if PREFACE in text else text
+
+
+def read_messages(messages: Message | Iterable[Message], session: str | None) -> list[Record]:
+    """`at` is in the caller's zone, or None without a time. `text` is empty where there is nothing to store."""
+    if isinstance(messages, str):
+        raise InputError('messages must be like [{"role": "user", "content": "Hello"}]. To store a fact, use add.')
+    given = [messages] if isinstance(_plain(messages), Mapping) else checks.items(messages, "messages")
+    return [read_message(message, f"messages[{position}]", session) for position, message in enumerate(given)]
+
+
+def read_history(history: Iterable[Message | str] | None) -> tuple[str, ...]:
+    """The user's last turns, from strings or from messages of any role."""
+    if history is None:
+        return ()
+    turns: list[str] = []
+    for turn in reversed(checks.items(history, "history")):
+        if len(turns) == _TURNS:
+            break
+        if isinstance(turn, str):
+            turns.append(mask(checks.text(turn, "Each turn of history")))
+        elif (message := turn if isinstance(turn, Record) else read_message(turn, "history", None)).role == "user":
+            turns.append(message.text)
+    return tuple(turn for turn in reversed(turns) if turn)
+
+
+def spoken(record: Record) -> bool:
+    """System prompts and tool output are kept, but are no part of the conversation."""
+    return record.role not in ("system", "tool")
+
+
+def timed_digest(user: str, record: Record) -> str:
+    return digest(user, record.kind, record.role, record.speaker, record.text, "at", record.at)
+
+
+def session_digest(user: str, record: Record) -> str:
+    """For a message that came without a time."""
+    return digest(user, record.kind, record.role, record.speaker, record.text, "in", record.session)
+
+
+def text_digest(user: str, record: Record) -> str:
+    """For an erased fact, which no file may bring back, whatever time it gives."""
+    return digest(user, record.kind, " ".join(record.text.casefold().split()).rstrip(".!。"))
+
+
+def stored_digest(user: str, record: Record) -> str:
+    """A system prompt comes again with every request, so it is kept once in each session."""
+    return session_digest(user, record) if record.role == "system" else timed_digest(user, record)
+
+
+def read_message(message: Any, what: str, session: str | None) -> Record:
+    if not isinstance(message := _plain(message), Mapping):
+        raise InputError(f'{what} must be a message such as {{"role": "user", "content": "Hello"}}.')
+    if not {"content", "tool_calls", "function_call", "refusal"} & message.keys():
+        raise InputError(f'{what} has no "content". Put its text under that key.')
+    role = _ROLES[checks.choice(message.get("role"), f"The role of {what}", _ROLES)]
+    parts = [*_content(message.get("content"), what), *_content(message.get("refusal"), what), *_calls(message, what)]
+    return Record(
+        id=new_id(),
+        text=mask(without_recall(checks.text("\n".join(filter(None, parts)), what))).strip(),
+        kind="message",
+        role=role,
+        speaker=checks.optional_name(message.get("name") or None, f"The name of {what}"),
+        session=session,
+        at=None if message.get("at") is None else checks.local_moment(message["at"], f'"at" of {what}'),
+    )
+
+
+def _plain(value: Any) -> Any:
+    """The SDK's objects come as whole messages, and inside dicts as parts and tool calls."""
+    return value.model_dump() if hasattr(value, "model_dump") else value
+
+
+def _content(content: object, what: str) -> list[str]:
+    if content is None or isinstance(content, str):
+        return [content or ""]
+    if not isinstance(content, list | tuple):
+        raise InputError(f"The content of {what} must be a string, a list of parts or None.")
+    return [_part(part, f"Each part of {what}") for part in checks.items(content, f"The content of {what}")]
+
+
+def _part(part: object, what: str) -> str:
+    if isinstance(part := _plain(part), Mapping):
+        part = part.get("text") or part.get("refusal") or _ATTACHMENTS.get(str(part.get("type")), "")
+    return checks.text(part, what)
+
+
+def _calls(message: Mapping[str, Any], what: str) -> list[str]:
+    calls = checks.items(message.get("tool_calls") or (), f"The tool calls of {what}")
+    lines = []
+    for call in map(_plain, filter(None, [*calls, message.get("function_call")])):
+        function = (call.get("function") or call.get("custom") or call) if isinstance(call, Mapping) else None
+        if not isinstance(function, Mapping):
+            raise InputError(
+                f'Each tool call of {what} must be like {{"function": {{"name": ..., "arguments": ...}}}}.'
+            )
+        lines.append(f"[calls {function.get('name', 'a tool')}({function.get('arguments') or ''})]")
+    return lines

@@ -1,0 +1,127 @@
+"""The lines that compete for room in a prompt, and when one makes another needless."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+from jepa_memory.extraction import profile_fields
+from jepa_memory.prompt.layers import CORRECTS, Layers
+from jepa_memory.records import Hit, Record, in_utc
+from jepa_memory.text.secrets import mask
+from jepa_memory.text.sentences import quote, sentences, words
+
+Masked = TypeVar("Masked", bound=Record)
+
+_FILLER = {"i", "im", "am", "my"}  # what extraction adds to make a clause stand alone
+
+
+@dataclass(eq=False)
+class Entry:
+    layer: str
+    record: Record  # its text is masked, and may be clipped
+    hits: list[Hit] = field(default_factory=list)  # the hits that this line shows
+    number: int = 0  # by which an LLM can cite it
+
+    @cached_property
+    def group(self) -> str:
+        """The date that it stands under."""
+        record = self.record
+        if self.layer == "buffer" or record.at is None:
+            return "undated" if self.layer in ("recalled", "daily") else ""
+        return in_utc(record.at).date().isoformat()
+
+    @property
+    def line(self) -> str:
+        record = self.record
+        if self.layer == "profile":
+            return f"{json.dumps(record.category)}:{quote(record.text)}"
+        who = record.speaker or (record.role if self.layer == "buffer" or record.role != "user" else None)
+        parts = [
+            f"{self.number}." if self.layer == "recalled" else "",
+            (who if who.isalnum() else quote(who)) + ":" if who else "",
+            quote(record.text),
+            f"(until {in_utc(record.until).date()})" if record.until else "",
+        ]
+        return " ".join(part for part in parts if part)
+
+    @property
+    def _voice(self) -> str:
+        return self.record.speaker or self.record.role or "user"
+
+    @cached_property
+    def _sentences(self) -> set[str]:
+        return {" ".join(words(part)) or part for part in sentences(self.record.text)}
+
+    @cached_property
+    def _fields(self) -> set[tuple[str | None, str]]:
+        fields = {(name, value.casefold()) for name, value in profile_fields(self.record.text)}
+        return fields | {("name", value) for name, value in fields if name == "nickname"}
+
+    @cached_property
+    def folded(self) -> str:
+        return self.record.text.casefold()
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """Outside the profile, an entry that says anything can repeat only one with which it shares a key."""
+        record = self.record
+        return self._sentences | {record.id, *(record.sources if record.kind == "fact" else ())} - {""}
+
+    @property
+    def blank(self) -> bool:
+        return not self._sentences
+
+    def repeats(self, other: "Entry") -> bool:
+        """Whether `other` already says all that this says."""
+        mine, theirs = self.record, other.record
+        if other.layer == "profile" or self.layer == "buffer":
+            return False
+        if other.layer == "buffer" and any(CORRECTS in hit.signals for hit in self.hits):
+            return False  # the dialogue says both the old and the new, and this line says which holds
+        if self.layer == "profile":
+            said = other._voice == "user" and self.folded in other.folded
+            return said and (mine.category, self.folded) in other._fields
+        if other.layer in ("session_summary", "daily") and self.hits:
+            return False  # the hit has the date and the number, so the summary's line is the one to go
+        if mine.id and mine.id == theirs.id:
+            return True
+        if mine.kind == "fact" and theirs.id in mine.sources:
+            return set(words(mine.text)) - _FILLER <= set(words(theirs.text))
+        if mine.kind == theirs.kind == "message" and other.layer != "buffer" and self.group != other.group:
+            return False  # the same words on another day are another event
+        return self._voice == other._voice and self._sentences <= other._sentences
+
+
+def entries(layers: Layers) -> dict[str, list[Entry]]:
+    """Each layer's lines, the most wanted first. The hits come masked."""
+    daily = sorted(layers.daily, key=lambda record: record.at.timestamp() if record.at else 0, reverse=True)
+    return {
+        "buffer": [Entry("buffer", masked(message)) for message in reversed(layers.buffer)],
+        "session_summary": list(_lines("session_summary", [Record(id="", text=layers.session_summary)])),
+        "recalled": [Entry("recalled", hit, [hit]) for hit in layers.recalled],
+        "profile": list(_profile(layers)),
+        "daily": list(_lines("daily", daily)),
+        "external": [Entry("external", hit, [hit]) for hit in layers.external],
+    }
+
+
+def masked(record: Masked) -> Masked:
+    return record if (text := mask(record.text)) == record.text else replace(record, text=text)
+
+
+def _lines(layer: str, summaries: Sequence[Record]) -> Iterator[Entry]:
+    for summary in summaries:
+        for line in filter(str.strip, mask(summary.text).splitlines()):
+            yield Entry(layer, Record(id="", text=line, kind="summary", at=summary.at))
+
+
+def _profile(layers: Layers) -> Iterator[Entry]:
+    """Every field's newest value before any field's second, and no allergy after a taste."""
+    ranked = []
+    for name, values in layers.profile.items():
+        for place, value in enumerate(reversed(values) if isinstance(values, list | tuple) else [values]):
+            rank = -1 if name in ("name", "nickname", "allergies") else place
+            ranked.append((rank, Entry("profile", Record(id="", text=mask(str(value)), category=name))))
+    return (entry for _, entry in sorted(ranked, key=lambda pair: pair[0]))

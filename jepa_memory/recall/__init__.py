@@ -1,0 +1,1 @@
+"""The steps that read: searching, browsing, and gathering a prompt's context."""

@@ -1,0 +1,1 @@
+"""The steps that write: observing messages, keeping facts true, summarising and erasing."""

@@ -1,0 +1,179 @@
+"""One user's records of one kind, laid out in arrays for ranking."""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jepa_memory.encoders import Array
+from jepa_memory.records import Record
+from jepa_memory.retrieval.bm25 import Keywords, terms
+from jepa_memory.retrieval.growing import Growing
+from jepa_memory.retrieval.whitening import Space, Whitening
+
+_COLUMNS = {
+    "start": np.intp,  # the record's first row among the vectors
+    "current": np.bool_,
+    "assistant": np.bool_,
+    "category": np.intp,  # these three are codes; 0 is none
+    "speaker": np.intp,
+    "session": np.intp,
+    "previous": np.intp,  # rows of the neighbouring turns in the session; -1 is none
+    "next": np.intp,
+    "turn": np.int32,
+    "day": np.int32,  # an ordinal; 0 is undated
+}
+_SPACED = bytes(code if bytes([code]).islower() else 32 for code in range(256))  # all but a to z parts words
+_SELF = frozenset(b"i my me we our im ive".split())
+_OTHER = frozenset(b"you your u ur".split())
+_TIME_WORDS = b"""yesterday today tonight tomorrow ago last next recently since week weeks weekend month months year
+years monday tuesday wednesday thursday friday saturday sunday"""
+_TIME = frozenset(_TIME_WORDS.split())
+_PROPER = re.compile(r"[a-z,] [\"“]?[A-Z][a-z]")
+STYLE = ("length", "asks", "about_self", "about_other", "tells_time", "names")
+
+
+def style(text: str) -> tuple[float, ...]:
+    """What sort of sentence this is, whatever its subject."""
+    words = text.lower().encode().translate(_SPACED).split()
+    return (
+        math.log1p(len(text.encode()) / 40),
+        float("?" in text or "？" in text),
+        math.log1p(sum(map(_SELF.__contains__, words))),
+        math.log1p(sum(map(_OTHER.__contains__, words))),
+        float(not _TIME.isdisjoint(words)),
+        math.log1p(len(_PROPER.findall(text))),
+    )
+
+
+class Totals:
+    """What every search would otherwise count again. It holds until the next write."""
+
+    def __init__(self, category: NDArray[np.intp], session: NDArray[np.intp], day: NDArray[np.int32]) -> None:
+        self.category_sizes = np.maximum(np.bincount(category), 1)
+        self.session_sizes = np.bincount(session)
+        self.last_day = int(day.max())
+        self._day = day
+
+    @cached_property
+    def days(self) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
+        """The distinct days, and each record's place among them."""
+        return np.unique(self._day, return_inverse=True)
+
+
+class Shelf:
+    def __init__(self) -> None:
+        self.records: list[Record] = []
+        self.speakers: dict[str | None, int] = {None: 0}
+        self._categories: dict[str | None, int] = {None: 0}
+        self._sessions: dict[str | None, int] = {None: 0}
+        self._last_turn: dict[int, tuple[int, int]] = {}  # session: row, turn
+        self._vectors, self._styles = Growing(), Growing()
+        self._columns = {name: Growing() for name in _COLUMNS}
+        self._names: list[frozenset[str]] = []  # the terms of each speaker's name
+        self._keywords = Keywords()
+        self._space: Space | None = None
+        self._text_bytes = 0
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, column: str) -> NDArray[Any]:
+        return self._columns[column].values
+
+    def expect(self, vectors: int) -> None:
+        self._vectors.expected = vectors
+
+    def extend(self, records: Sequence[Record], vectors: Sequence[Array]) -> None:
+        first, start, rows = len(self), len(self.vectors), []
+        for row, (record, passages) in enumerate(zip(records, vectors, strict=True), first):
+            session = _code(self._sessions, record.session) if record.kind == "message" else 0
+            previous, turn = self._last_turn.get(session, (-1, -1))
+            if session:
+                self._last_turn[session] = (row, turn + 1)
+            rows.append((start, *self._labels(record), session, previous, -1, turn + 1, _day(record)))
+            start += len(passages)
+            self._text_bytes += len(record.text)
+        self.records += records
+        self._vectors.extend(np.concatenate(vectors, dtype=np.float32))
+        for (name, dtype), values in zip(_COLUMNS.items(), zip(*rows, strict=True), strict=True):
+            self._columns[name].extend(np.array(values, dtype))
+        vars(self).pop("totals", None)
+        following = first + np.flatnonzero(self["previous"][first:] >= 0)
+        self["next"][self["previous"][following]] = following
+
+    def replace(self, row: int, record: Record) -> None:
+        self.records[row] = record
+        self["current"][row], self["assistant"][row], self["category"][row], self["speaker"][row] = self._labels(record)
+        self["day"][row] = _day(record)
+        vars(self).pop("totals", None)
+
+    def _labels(self, record: Record) -> tuple[bool, bool, int, int]:
+        category, speaker = _code(self._categories, record.category), _code(self.speakers, record.speaker)
+        return record.until is None, record.role == "assistant", category, speaker
+
+    @property
+    def vectors(self) -> Array:
+        """[V, D], the passages of long texts included."""
+        return self._vectors.values
+
+    def by_record(self, scores: Array) -> Array:
+        """[..., V] to [..., N]: a record scores as its best passage."""
+        return scores if scores.shape[-1] == len(self) else np.maximum.reduceat(scores, self["start"], axis=-1)
+
+    def cosines(self, space: Space, raw: Array, refined: Array, rows: NDArray[np.intp]) -> Array:
+        """[1 + Q, rows]: `Space.cosines` for a few records, each as its best passage."""
+        if len(self.vectors) == len(self):
+            return space.cosines(self.vectors, raw, refined, rows)
+        starts = self["start"][rows]
+        counts = np.append(self["start"], len(self.vectors))[rows + 1] - starts
+        firsts = np.cumsum(counts) - counts
+        passages = np.arange(counts.sum()) + np.repeat(starts - firsts, counts)
+        return np.maximum.reduceat(space.cosines(self.vectors, raw, refined, passages), firsts, axis=-1)
+
+    # What follows is brought up to date when a search needs it, so that writes stay cheap.
+
+    def space(self, whitening: Whitening) -> Space:
+        if self._space is None or self._space.key != (whitening, whitening.basis(len(self.vectors))):
+            self._space = Space(self.vectors, whitening)
+        return self._space
+
+    @cached_property
+    def totals(self) -> Totals:
+        return Totals(self["category"], self["session"], self["day"])
+
+    @property
+    def names(self) -> list[frozenset[str]]:
+        """By speaker code."""
+        self._names += [frozenset(terms(name or "")) for name in islice(self.speakers, len(self._names), None)]
+        return self._names
+
+    @property
+    def keywords(self) -> Keywords:
+        self._keywords.extend(record.text for record in self.records[len(self._keywords) :])
+        return self._keywords
+
+    @property
+    def styles(self) -> Array:
+        """[N, len(STYLE)]"""
+        if new := self.records[len(self._styles.values) :]:
+            self._styles.extend(np.array([style(record.text) for record in new], np.float32))
+        return self._styles.values
+
+    @property
+    def nbytes(self) -> int:
+        """An estimate, with room for the space and the keywords whether or not they are built yet."""
+        return self._vectors.nbytes + self.vectors[:64].nbytes + 4 * self._text_bytes + 800 * len(self)
+
+
+def _code(codes: dict[str | None, int], name: str | None) -> int:
+    return codes.setdefault(name, len(codes))
+
+
+def _day(record: Record) -> int:
+    return record.at.toordinal() if record.at else 0

@@ -1,0 +1,1 @@
+"""Text handling: words, sentences, dates, secrets, redaction and token counts."""

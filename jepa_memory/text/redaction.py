@@ -1,0 +1,113 @@
+"""Finding a statement's words in other text, and cutting them out."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from jepa_memory.store.rows import Span, digest
+from jepa_memory.text.words import word_pattern
+
+ERASED = "[erased]"
+
+# Japanese words are runs of kanji or of katakana; the hiragana between them is mostly grammar.
+_WORD = re.compile(r"[\u30a1-\u30ff]{2,}|[\u3400-\u9fff]+|" + word_pattern(r"\u3040-\u30ff\u3400-\u9fff"))
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # Thai, Lao, Burmese and Khmer
+_STRETCH = 6  # characters that are taken for a word there; fewer recur by chance
+_SENTENCE = re.compile(r"[^\s.!?。！？][^\n.!?。！？]*")
+# Words that say nothing of a person without the words beside them.
+_PLAIN_WORDS = """
+    about actually after again all allergic allergy also always am an and any anymore are aren as at be
+    because been before being best big both but by call called can cannot could day days did didn dislike
+    dislikes do does doesn doing don dont drink drinks each eat eats enjoy enjoys erased ever every favorite
+    favourite few food for from get gets go goes going good got had has hate hates have haven having he her
+    here hers him his how if im in into is isn it its ive just know last like liked likes live lived lives
+    living ll longer lot love loved loves made make many me mine more most moved much my name named need never
+    new next no not now of off often oh ok okay old on one only or other our out over own plan planning play
+    plays please prefer prefers re really remember said she should since so some still than thanks that the
+    their them then there these they thing things think this those time to today too up us use used user
+    usually ve very want wants was wasn way we week well went were what when where which while who why will
+    with without won work worked working works would year years yes yesterday you your yours 私 僕 好 大好 嫌 住 名前
+    毎日 今
+"""
+_PLAIN = frozenset(_PLAIN_WORDS.split())
+
+
+def id_digest(id: str) -> str:
+    return digest("id", id)
+
+
+def topic_words(text: str) -> set[str]:
+    return {word.casefold() for word in _WORD.findall(text) if len(word) > 1 or word >= "\u3400"} - _PLAIN
+
+
+def _with_stretches(words: set[str]) -> set[str]:
+    """In a script without spaces a "word" is a whole phrase, which a reply repeats only in part."""
+    phrases = filter(_UNSPACED.search, words)
+    return words | {each[start : start + _STRETCH] for each in phrases for start in range(len(each) - _STRETCH + 1)}
+
+
+class Traces:
+    """What statements leave in other text: sentences with all of one's words, and words that no surviving text has."""
+
+    def __init__(self, statements: Iterable[str], surviving: Iterable[str]) -> None:
+        self._statements = {statement.casefold().strip(" .!") for statement in statements} - {"", ERASED}
+        self._topics = [words for statement in self._statements if (words := topic_words(statement))]
+        self._telltale = _with_stretches(set().union(*self._topics))
+        for text in surviving:
+            folded = text.casefold()
+            if any(word in folded for word in self._telltale):
+                self._telltale -= _with_stretches(topic_words(text))
+
+    def words(self, text: str) -> list[Span]:
+        folded = text.casefold()
+        if not (present := [word for word in self._telltale if word in folded]):
+            return []
+        # A plural holds the word, and so does a longer run of kanji; "art" in "start" is chance.
+        inner = [word for word in present if len(word) >= _STRETCH or (len(word) > 1 and word >= "\u30a1")]
+        return [
+            found.span()
+            for found in _WORD.finditer(text)
+            if (word := found[0].casefold()).removesuffix("s") in present
+            or word in present
+            or any(part in word for part in inner)
+        ]
+
+    def sentences(self, text: str) -> list[Span]:
+        folded = text.casefold()
+        topics = [words for words in self._topics if all(word in folded for word in words)]
+        return [
+            found.span()
+            for found in (_SENTENCE.finditer(text) if topics else ())
+            if any(words <= topic_words(found[0]) for words in topics)
+        ]
+
+    def echoes(self, text: str) -> list[Span]:
+        return self.sentences(text) + self.words(text)
+
+    def __contains__(self, text: str) -> bool:
+        return bool(self.echoes(text)) or any(statement in text.casefold() for statement in self._statements)
+
+
+def cut(text: str, spans: Sequence[Span], mark: str) -> str:
+    for start, end in reversed(_merged(spans)):
+        text = text[:start] + mark + text[end:]
+    return text
+
+
+def moved(span: Span, cuts: Sequence[Span], mark: str) -> Span:
+    """Where a span lies after `cut`. An end inside a cut takes in its whole mark."""
+    start, end = span
+    for first, last in reversed(_merged(cuts)):
+        shift = len(mark) - (last - first)
+        start = start + shift if start >= last else min(start, first)
+        end = max(end, last) + shift if end > first else end
+    return start, end
+
+
+def _merged(spans: Sequence[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged

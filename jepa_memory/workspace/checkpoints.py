@@ -1,0 +1,112 @@
+"""Which encoder and checkpoint serve a user, and the promoted checkpoints in the store."""
+
+import os
+import threading
+from collections import OrderedDict
+from datetime import datetime
+from pathlib import Path
+
+from jepa_memory import checks
+from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
+from jepa_memory.errors import CheckpointError, InputError, StoreError
+from jepa_memory.files import bundled
+from jepa_memory.retrieval import Checkpoint
+from jepa_memory.retrieval.checkpoint import DESCRIPTION
+from jepa_memory.store import EVERYONE, Store, Tables
+
+CheckpointChoice = str | os.PathLike[str] | Checkpoint | None
+EncoderChoice = str | EncoderSpec | Encoder | None
+
+_PARSED = 32  # promoted checkpoints kept ready
+
+
+class Checkpoints:
+    """In `promote`, `rollback` and `active`, the user None means everyone."""
+
+    def __init__(self, store: Store, checkpoint: CheckpointChoice, encoder: EncoderChoice) -> None:
+        self._store = store
+        self.follows = isinstance(checkpoint, str) and checkpoint == "default"
+        self._parsed: OrderedDict[str, Checkpoint] = OrderedDict()
+        self._guard = threading.Lock()
+        self.base = shipped() if self.follows else _named(checkpoint)
+        self.notices: tuple[str, ...] = ()
+        own = store.encoder()
+        spec = _spec(encoder) or own or (self.base.encoder if self.base else EncoderSpec())
+        if self.follows and self.base and self.base.encoder != spec:
+            self.base = None
+            self.notices = (f"There is no default checkpoint for {spec}, so no predictor ranks until one is trained.",)
+        if own:
+            with store.reading(EVERYONE) as tables:
+                store.require(tables, spec)
+        if self.base:
+            self.base.require(spec)
+        self.encoder = encoder if isinstance(encoder, Encoder) else load_encoder(spec)
+        if own is None:
+            if spec != EncoderSpec():
+                self.encoder.encode(["test"])  # a misspelt name must not be tied to the store
+            store.adopt(spec)
+
+    def serving(self, tables: Tables) -> Checkpoint | None:
+        if not self.follows or (id := tables.active_checkpoint()) is None:
+            return self.base
+        with self._guard:
+            if id not in self._parsed:
+                checkpoint = Checkpoint.from_bytes(tables.checkpoint(id))
+                checkpoint.require(self.encoder.spec)
+                self._parsed[id] = checkpoint
+                if len(self._parsed) > _PARSED:
+                    self._parsed.popitem(last=False)
+            self._parsed.move_to_end(id)
+            return self._parsed[id]
+
+    def active(self, user: str | None) -> Checkpoint | None:
+        with self._store.reading(_owner(user)) as tables:
+            return self.serving(tables)
+
+    def promote(self, checkpoint: Checkpoint, user: str | None, at: datetime, epoch: str | None = None) -> str:
+        """Every process that follows promotions uses it from its next search. Returns its id.
+
+        `epoch` is the user's when training began: what was erased since must not come back in the weights.
+        """
+        checkpoint.require(self.encoder.spec)
+        data = checkpoint.to_bytes()
+        with self._store.writing(_owner(user)) as tables:
+            if epoch is not None and ((state := tables.state()) is None or state.epoch != epoch):
+                raise StoreError("Memories were erased while learning, so nothing was promoted. Learn again.")
+            self._store.require(tables, checkpoint.encoder)  # it may have been reindexed during training
+            return tables.promote(data, at)
+
+    def rollback(self, user: str | None) -> bool:
+        """Undo the latest promotion, if there is one."""
+        with self._store.writing(_owner(user)) as tables:
+            return tables.roll_back()
+
+    def clear(self) -> None:
+        with self._guard:
+            self._parsed.clear()
+
+
+def _owner(user: str | None) -> str:
+    return EVERYONE if user is None else checks.name(user, "user")
+
+
+def shipped() -> Checkpoint:
+    if not ((folder := bundled("checkpoints") / "default") / DESCRIPTION).is_file():
+        raise CheckpointError(
+            f"The shipped checkpoint is missing from {folder}. Install jepa-memory again, or choose no checkpoint."
+        )
+    return Checkpoint.load(folder)
+
+
+def _named(checkpoint: CheckpointChoice) -> Checkpoint | None:
+    if checkpoint is None or isinstance(checkpoint, Checkpoint):
+        return checkpoint
+    if not isinstance(checkpoint, str | os.PathLike):
+        raise InputError('checkpoint must be "default", the path of a checkpoint folder, or None.')
+    return Checkpoint.load(Path(checkpoint))
+
+
+def _spec(encoder: EncoderChoice) -> EncoderSpec | None:
+    if encoder is None or isinstance(encoder, EncoderSpec):
+        return encoder
+    return encoder.spec if isinstance(encoder, Encoder) else EncoderSpec.named(checks.name(encoder, "encoder"))

@@ -1,0 +1,144 @@
+"""One user's records in memory. Everything here is read from the store, so every process sees the same."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from jepa_memory.encoders import Array
+from jepa_memory.errors import NotFoundError
+from jepa_memory.extraction import profile_fields
+from jepa_memory.prompt import build_profile
+from jepa_memory.records import Record
+from jepa_memory.retrieval import Index
+from jepa_memory.store import State, Stored, Tables
+from jepa_memory.store.rows import Span, query_digest
+
+CONDENSED = "condensed"  # the role of a fact that stands for several others
+SESSION, DAY = "session", "daily"  # the roles of summaries
+
+Scope = tuple[str, str | None]  # what a summary is of: its role, with the session's name or the day
+
+_LARGE_LOAD = 10_000  # writes to catch up with; from here on it pays to count first, and make room once
+_LINK_BYTES = 300  # about what an entry of the mappings below takes
+_LEEWAY = 4  # characters by which two spellings of one message may differ in length
+
+
+def day_of(record: Record) -> str:
+    return record.at.date().isoformat() if record.at else ""
+
+
+def scope_of(summary: Record) -> Scope:
+    return (DAY, day_of(summary)) if summary.role == DAY else (SESSION, summary.session)
+
+
+class View:
+    def __init__(self, epoch: str = "") -> None:
+        self.state = State(epoch, 0)
+        self.index = Index()
+        self.nbytes = 0
+        self.spans: dict[str, Mapping[str, Span]] = {}  # fact -> message -> where the fact is stated
+        self.stated: dict[str, list[str]] = {}  # message -> facts
+        self.successors: dict[str, str] = {}
+        self.sessions: dict[str | None, list[str]] = {}  # the messages of each, in order
+        self.summaries: dict[Scope, Record] = {}  # the latest of each
+        self.summarized: dict[str, set[str]] = {SESSION: set(), DAY: set()}
+        self.condensed: dict[str, Record] = {}  # the current ones
+        self.expiring: dict[str, datetime] = {}  # current plans
+        self._telling: list[str] = []  # the facts that the profile draws on, among the first `_examined`
+        self._examined = 0
+        self._profile: tuple[list[str], dict[str, Any]] = ([], {})
+
+    def catch_up(self, tables: Tables, state: State) -> None:
+        if state.revision - self.state.revision > _LARGE_LOAD:
+            for kind, count in tables.vector_counts().items():
+                self.index.shelves[kind].expect(count)
+        changed = []
+        for rows, vectors in self._written(tables):
+            known = [self.index.get(row.record.id) is not None for row in rows]
+            changed += [row.record for row, old in zip(rows, known, strict=True) if old]
+            new = [position for position, old in enumerate(known) if not old]
+            self.index.add([rows[position].record for position in new], [vectors[position] for position in new])
+            for row, old in zip(rows, known, strict=True):
+                if row.record.kind == "fact":
+                    self._note_fact(row)
+                    if not old and row.record.sources and row.record.confirmed:
+                        changed.append(row.record)
+                elif not old:
+                    self._note_new(row.record)
+        for record in changed:  # last, since a repeated fact has sources that were stored after it
+            self.index.replace(record)
+        links = len(self.spans) + len(self.stated) + len(self.successors) + len(self.sessions) + len(self.summaries)
+        self.state, self.nbytes = state, self.index.nbytes + _LINK_BYTES * links
+
+    def _written(self, tables: Tables) -> Iterator[tuple[list[Stored], list[Array]]]:
+        return tables.records(after=self.state.revision)
+
+    def _note_new(self, record: Record) -> None:
+        if record.kind == "message":
+            self.sessions.setdefault(record.session, []).append(record.id)
+        elif record.kind == "summary":
+            self.summaries[scope_of(record)] = record
+            self.summarized[scope_of(record)[0]].update(record.sources)
+
+    def _note_fact(self, row: Stored) -> None:
+        fact = row.record
+        if row.spans:
+            for message in row.spans.keys() - self.spans.get(fact.id, {}).keys():
+                self.stated.setdefault(message, []).append(fact.id)
+            self.spans[fact.id] = row.spans
+        if row.successor:
+            self.successors[fact.id] = row.successor
+        if fact.until is not None:
+            self.expiring.pop(fact.id, None)
+            self.condensed.pop(fact.id, None)
+        elif fact.role == CONDENSED:
+            self.condensed[fact.id] = fact
+        elif fact.expires and not fact.pinned:
+            self.expiring[fact.id] = fact.expires
+        else:
+            self.expiring.pop(fact.id, None)
+
+    def __getitem__(self, id: str) -> Record:
+        if (record := self.index.get(id)) is None:
+            raise NotFoundError(f"This user has no memory with the id {id!r}. List their memories to see the ids.")
+        return record
+
+    def stored(self, record: Record) -> Stored:
+        """The record, or a changed copy of it, with the links that it has now."""
+        return Stored(record, self.spans.get(record.id), self.successors.get(record.id))
+
+    def facts(self) -> Iterator[Record]:
+        """Current facts as they were stated, whether or not they have been condensed."""
+        return (fact for fact in self.index.records("fact") if fact.until is None and fact.role != CONDENSED)
+
+    def folded(self) -> set[str]:
+        """Facts that a condensed one stands for. They stay current and searchable, but are not listed."""
+        return {source for fact in self.condensed.values() for source in fact.sources}
+
+    def exchanges(self, text: str) -> Iterator[str]:
+        """The user's messages that say this, but for case and the closing mark, and the replies that followed them."""
+        wanted, lengths = query_digest(text), range(len(text) - _LEEWAY, len(text) + _LEEWAY + 1)
+        near = (message for message in self.index.records("message") if len(message.text) in lengths)
+        return self.with_replies([each for each in near if each.role == "user" and query_digest(each.text) == wanted])
+
+    def with_replies(self, messages: Sequence[Record]) -> Iterator[str]:
+        """Each message, and what followed it until the user spoke again."""
+        ids = {message.id for message in messages}
+        for session in {message.session for message in messages}:
+            inside = False
+            for id in self.sessions[session]:
+                inside = id in ids or (inside and self[id].role != "user")
+                if inside:
+                    yield id
+
+    def profile(self) -> dict[str, Any]:
+        """Reading a fact is slow, so the profile is built again only when the facts that it draws on have changed."""
+        facts = self.index.records("fact")
+        self._telling += [f.id for f in facts[self._examined :] if f.role != CONDENSED and profile_fields(f.text)]
+        self._examined = len(facts)
+        if (current := [id for id in self._telling if self[id].until is None]) != self._profile[0]:
+            self._profile = current, build_profile([self[id] for id in current])
+        return {name: list(value) if isinstance(value, list) else value for name, value in self._profile[1].items()}
+
+    def expired(self, now: datetime) -> list[Record]:
+        return [self[id] for id, expires in self.expiring.items() if expires <= now]
