@@ -1,9 +1,9 @@
 import os
 
 import pytest
-from stores import location, postgres_url  # noqa: F401
 
 from jepa_memory.encoders import EncoderSpec, load_encoder
+from tests.support.stores import location, postgres_url  # noqa: F401
 
 _KEPT = ("JEPA_MEMORY_TEST_", "JEPA_MEMORY_DATA")
 

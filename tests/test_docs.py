@@ -6,7 +6,8 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from markdown_it import MarkdownIt
 
-ROOT = Path(__file__).parent.parent
+from tests.support import ROOT
+
 PATTERNS = ("*.md", "docs/**/*.md", "data/**/*.md", "checkpoints/default/*.md")
 PAGES = sorted(page for pattern in PATTERNS for page in ROOT.glob(pattern))
 

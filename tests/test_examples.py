@@ -2,12 +2,13 @@ import re
 import runpy
 import sys
 from importlib import import_module
-from pathlib import Path
 
 import pytest
-from llm_server import LLMServer
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+from tests.support import ROOT
+from tests.support.llm_server import LLMServer
+
+EXAMPLES = ROOT / "examples"
 SHOWN = {
     "langchain_agent": "Retriever: I'm allergic to peanuts",
     "llamaindex_chat": "Retriever: I'm allergic to peanuts",

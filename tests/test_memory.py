@@ -2,7 +2,6 @@ import time
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
-from memories import Clock, opened, said, texts
 from openai.types.chat import ChatCompletionMessage
 
 import jepa_memory
@@ -10,6 +9,7 @@ from jepa_memory import CheckpointError, InputError, NotFoundError, StoreError
 from jepa_memory.encoders import EncoderSpec
 from jepa_memory.records import faded
 from jepa_memory.retrieval import Checkpoint
+from tests.support.memories import Clock, opened, said, texts
 
 OTHER = EncoderSpec(query_prefix="query: ")  # another encoder of the same width
 

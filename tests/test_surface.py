@@ -6,12 +6,12 @@ import sys
 import typing
 
 import pytest
-from llm_server import LLMServer
 from openai import OpenAI
-from surface import RECORD, ROOT, broken, python, surface
 
 import jepa_memory
 from jepa_memory import LLM, AsyncMemory, Memory
+from tests.support.llm_server import LLMServer
+from tests.support.surface import RECORD, ROOT, broken, python, surface
 
 HELP = """
 import sys

@@ -1,0 +1,140 @@
+"""The tools, over MCP and as OpenAI functions, and AsyncMemory."""
+
+import asyncio
+import inspect
+import json
+import os
+import subprocess
+import sys
+import threading
+
+import mcp
+import openai
+import pytest
+
+from jepa_memory import AsyncMemory, InputError, Memory, MemoryTools, NotFoundError
+from jepa_memory.learning.feedback import logged_users
+from jepa_memory.store import open_store
+from tests.support.llm_server import LLMServer, Raw
+from tests.support.memories import Clock, opened, said, texts
+
+# The real command, with a library that prints while the store opens and during a call.
+NOISY = """
+import os
+from jepa_memory.interfaces.cli import main
+from jepa_memory.memory import Memory
+opening, adding = Memory.__init__, Memory.add
+Memory.__init__ = lambda *given, **named: (print("noise"), opening(*given, **named))[1]
+Memory.add = lambda *given, **named: (print("noise"), os.write(1, b"noise"), adding(*given, **named))[2]
+main()
+"""
+
+
+@pytest.fixture
+def memory(tmp_path, encoder):
+    with opened(tmp_path, encoder=encoder) as memory:
+        yield memory
+
+
+def test_an_mcp_client_over_stdio(tmp_path, memory):
+    arguments = ["-m", "jepa_memory", "mcp", "--db", str(tmp_path / "m.db"), "--user", "ana"]
+    bens = memory.add("I love crisps", user="ben")
+
+    async def session():
+        server = mcp.StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
+        async with mcp.Client(server) as client:
+
+            async def call(name, **given):
+                result = await client.call_tool(name, given)
+                assert not result.is_error and json.loads(result.content[0].text) == result.structured_content
+                return result.structured_content
+
+            listed = (await client.list_tools()).tools
+            functions = [{"name": t.name, "description": t.description, "parameters": t.input_schema} for t in listed]
+            assert functions == [schema["function"] for schema in MemoryTools(memory).schemas]
+            assert [tool.name for tool in listed if tool.annotations.destructive_hint] == ["forget"]
+            allergy = await call("remember", text="I'm allergic to peanuts", tags=["health"], importance=0.9)
+            pottery = await call("remember", text="週末は京都で陶芸を習っています")
+            assert (allergy["tags"], allergy["importance"]) == (["health"], 0.9)
+            assert {hit["id"] for hit in (await call("recall", query="snack"))["hits"]} == {
+                allergy["id"],
+                pottery["id"],
+            }
+            assert len((await call("recall", query="snack", tag="health"))["hits"]) == 1
+            await call("feedback", query="snack", relevant=[allergy["id"]])
+            for name, given in [("forget", {"id": bens.id}), ("recall", {"query": "a", "user": "ben"}), ("other", {})]:
+                assert (await client.call_tool(name, given)).is_error
+            assert (await call("forget", id=pottery["id"]))["ids"] == [pottery["id"]]
+            return allergy["id"]
+
+    kept = asyncio.run(session())
+    assert [fact.id for fact in memory.list(user="ana")] == [kept]
+    store = open_store(tmp_path / "m.db")
+    assert [(query.text, query.relevant) for query in logged_users(store, "ana")[0].queries] == [("snack", (kept,))]
+    store.close()
+
+
+def test_only_json_rpc_is_on_standard_output():
+    client = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    requests = [
+        {"id": 1, "method": "initialize", "params": client},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "remember", "arguments": {"text": "I love tea"}}},
+    ]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", NOISY, "mcp"], text=True, **pipes) as process:
+        for request in requests:
+            print(json.dumps({"jsonrpc": "2.0"} | request), file=process.stdin, flush=True)
+            if "id" in request:
+                reply = json.loads(process.stdout.readline())
+                assert reply["id"] == request["id"] and not reply["result"].get("isError")
+        rest, errors = process.communicate()
+    assert (process.returncode, rest, errors.count("noise")) == (0, "", 3)
+
+
+def test_the_openai_sdk_calls_the_functions(memory):
+    tools = MemoryTools(memory, user="ana")
+    arguments = json.dumps({"text": "I love tea", "tags": ["drinks"], "importance": None})
+    calls = [{"id": "c1", "type": "function", "function": {"name": "remember", "arguments": arguments}}]
+    reply = {"choices": [{"index": 0, "message": {"role": "assistant", "tool_calls": calls}}]}
+    with LLMServer(Raw([json.dumps(reply)]), "Done.") as server, openai.OpenAI(base_url=server.url, api_key="x") as sdk:
+        messages = [said("Remember that I love tea")]
+        message = sdk.chat.completions.create(model="m", messages=messages, tools=tools.schemas).choices[0].message
+        sdk.chat.completions.create(model="m", messages=[*messages, message, *map(tools.dispatch, message.tool_calls)])
+    (fact,) = memory.list(user="ana", tag="drinks")
+    answer = server.requests[1]["messages"][-1]
+    assert (answer["role"], answer["tool_call_id"], json.loads(answer["content"])["id"]) == ("tool", "c1", fact.id)
+    assert "anyOf" not in str(server.requests[0]["tools"])
+
+
+@pytest.mark.parametrize("arguments", ["{", "[]", "", '{"text": " "}', '{"text": "a", "importance": 9}', {"text": 1}])
+def test_a_models_mistake_goes_back_to_the_model(memory, arguments):
+    answer = MemoryTools(memory).dispatch({"id": "c1", "function": {"name": "remember", "arguments": arguments}})
+    assert json.loads(answer["content"]).keys() == {"error"} and memory.users() == []
+
+
+def test_async_memory_has_every_method_with_its_signature():
+    for name, method in inspect.getmembers(Memory, inspect.isfunction):
+        if not name.startswith("_"):
+            assert inspect.iscoroutinefunction(getattr(AsyncMemory, name))
+            assert inspect.signature(getattr(AsyncMemory, name)) == inspect.signature(method)
+    with pytest.raises(InputError, match=r"AsyncMemory\(Memory"):
+        AsyncMemory("memories.db")
+
+
+def test_async_memory_leaves_the_loop_free(tmp_path, encoder):
+    threads = set()
+
+    def clock():
+        threads.add(threading.current_thread())
+        return Clock()()
+
+    async def use():
+        async with AsyncMemory(opened(tmp_path, encoder=encoder, clock=clock)) as memory:
+            await asyncio.gather(*(memory.add("I love tea", user="ana") for _ in range(8)))
+            with pytest.raises(NotFoundError):
+                await memory.get("absent")
+            return await memory.search("drink", user="ana")
+
+    assert texts(asyncio.run(use())) == ["I love tea"]
+    assert threads and threading.current_thread() not in threads

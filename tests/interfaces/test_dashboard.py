@@ -1,0 +1,253 @@
+import html
+import re
+import socket
+import sys
+from collections import Counter
+from contextlib import closing
+
+import numpy as np
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from jepa_memory import Memory
+from jepa_memory.interfaces.dashboard import inspection, sample
+from jepa_memory.interfaces.dashboard.app import PAGES
+from jepa_memory.interfaces.dashboard.state import Dashboard
+from jepa_memory.learning.promotion import FEWEST_PAIRS, LearnReport
+from tests.support.commands import command
+from tests.support.llm_server import LLMServer, status
+
+TITLES = [page.title for page in PAGES]
+FACTS = ["I'm allergic to peanuts", "I cycle to work", "I play the cello", "I love Thai food"]
+MARKUP = "ZZ <b>x</b> **y** ![](z.png)"
+
+
+def script(dashboard, page):
+    from jepa_memory.interfaces.dashboard.app import draw
+
+    draw(dashboard, [page])
+
+
+@pytest.fixture
+def memory():
+    with Memory(llm=None) as memory:
+        yield memory
+
+
+@pytest.fixture
+def visit():
+    opened = []
+
+    def visit(title, user="ana", checkpoint="default"):
+        opened.append(Dashboard(None, user=user, checkpoint=checkpoint))
+        page = PAGES[TITLES.index(title)]
+        return run(AppTest.from_function(script, args=(opened[-1], page), default_timeout=120))
+
+    yield visit
+    for dashboard in opened:
+        dashboard.close()
+
+
+def run(changed):
+    app = changed.run()
+    assert not app.exception
+    return app
+
+
+def labelled(widgets, label):
+    (widget,) = [each for each in widgets if each.label == label]
+    return widget
+
+
+def click(app, label):
+    return run(labelled(app.button, label).click())
+
+
+def fill(app, label, text):
+    return run(labelled(app.text_input, label).set_value(text))
+
+
+def shown(block):
+    return html.unescape(re.sub("<[^>]+>", " ", "\n".join(each.proto.body for each in block.get("html"))))
+
+
+def listed(app, prefix):
+    return [each.key.removeprefix(prefix) for each in app.button if (each.key or "").startswith(prefix)]
+
+
+@pytest.mark.parametrize("title", TITLES)
+def test_an_empty_store_offers_the_sample_and_stays_empty(title, visit, memory):
+    assert labelled(visit(title).button, "Load sample data")
+    assert memory.users() == []
+
+
+def test_the_sample_is_enough_to_learn_from_and_costs_no_llm_call(visit, memory, monkeypatch):
+    with LLMServer() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        app = click(visit("Recall"), "Load sample data")
+    assert server.requests == []
+    assert app.selectbox(key="user").value == sample.USER
+    assert len(listed(app, "good-full-")) == 5
+    assert "Load sample data" not in [button.label for button in app.button]
+    assert inspection.usage(memory._workspace, sample.USER).labelled_queries >= FEWEST_PAIRS
+
+
+def test_recall_shows_what_search_returns_and_a_click_logs_a_pair(visit, memory):
+    memory.add_many(FACTS, user="ana")
+    app = fill(visit("Recall"), "Query", "Suggest a snack")
+    assert inspection.usage(memory._workspace, "ana").retrievals == 0
+    for side in ("hybrid", "full"):
+        expected = [hit.id for hit in memory.search("Suggest a snack", user="ana", retriever=side)]
+        assert listed(app, f"good-{side}-") == expected
+    first, last = expected[0], expected[-1]
+    run(app.button(key=f"good-full-{last}").click())
+    run(app.button(key=f"bad-full-{first}").click())
+    found = [hit.id for hit in memory.search("Suggest a snack", user="ana")]
+    assert found[0] == last and first not in found
+    assert inspection.usage(memory._workspace, "ana").pairs == Counter(feedback=2)
+    run(app.button(key=f"good-refused-{first}").click())
+    assert first in listed(app, "good-full-")
+
+
+def test_without_a_checkpoint_recall_has_one_side(visit, memory):
+    memory.add_many(FACTS, user="ana")
+    app = fill(visit("Recall"), "Query", "Suggest a snack")
+    run(app.selectbox(key="checkpoint").select("none"))
+    assert "No predictor is in use" in shown(app)
+    assert listed(app, "good-hybrid-") and not listed(app, "good-full-")
+
+
+def test_chat_stores_replies_and_survives_the_llm_failing(visit, memory, monkeypatch):
+    memory.add("I'm allergic to peanuts", user="ana")
+    with LLMServer(lambda body: "Try an apple." if body.get("stream") else {"facts": []}) as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        app = run(visit("Chat").chat_input[0].set_value("Which snack is safe with my allergy?"))
+        assert "peanuts" in server.requests[0]["messages"][0]["content"]
+        assert "Try an apple." in shown(app.chat_message[1])
+        server.script(status(401))
+        run(app.chat_input[0].set_value("I live in Porto"))
+        assert "jm-warning" in "".join(each.proto.body for each in app.main.get("html")[1:])
+        click(app, "Archive and start afresh")
+    assert memory.profile(user="ana")["home"] == "Porto"
+    assert len(memory.list(user="ana", kind="message")) == 3
+    assert memory.list(user="ana", kind="summary") and not app.chat_message
+
+
+def test_chat_shows_nothing_erased_and_nothing_of_another_user(visit, memory):
+    memory.add("I play the cello", user="ben")
+    app = run(visit("Chat").chat_input[0].set_value("I live in Zanzibar"))
+    assert "Zanzibar" in shown(app)
+    assert "Zanzibar" not in shown(run(app.selectbox(key="user").select("ben")))
+    memory.forget(memory.list(user="ana")[0].id, user="ana")
+    assert "Zanzibar" not in shown(run(app.selectbox(key="user").select("ana")))
+
+
+def test_a_long_answer_is_shown_by_the_passage_that_was_asked_for(visit, memory):
+    plan = "Four days in Lisbon. " + "Walk slowly and look about you. " * 20 + "The best hotel is Casa Azul."
+    memory.observe({"role": "assistant", "content": plan}, user="ana")
+    for title, box in (("Recall", "Query"), ("Memories", "Search")):
+        app = fill(run(labelled(visit(title).selectbox, "Kind").select("Messages")), box, "Which hotel?")
+        assert "… The best hotel is Casa Azul." in shown(app)
+    assert "… The best hotel is Casa Azul." in shown(run(visit("Chat").chat_input[0].set_value("Which hotel?")))
+
+
+def test_a_fact_is_edited_with_its_history_and_erased_from_its_source(visit, memory):
+    memory.observe({"role": "user", "content": "Hello there! I live in Leeds."}, user="ana")
+    app = visit("Memories")
+    assert "Hello there!" in shown(app)
+    labelled(app.text_area, "Fact").set_value(" ")
+    click(app, "Save")
+    assert [fact.text for fact in memory.list(user="ana")] == ["I live in Leeds"]
+    labelled(app.text_area, "Fact").set_value("I live in York")
+    labelled(app.checkbox, "Pinned").check()
+    click(app, "Save")
+    (fact,) = memory.list(user="ana")
+    assert (fact.text, fact.pinned) == ("I live in York", True)
+    assert "I live in Leeds" in shown(app)
+    click(app, "Erase for good")
+    left = memory.list(user="ana", kind=("fact", "message"), retired=True)
+    assert not re.search("Leeds|York", shown(app) + repr(left))
+
+
+def test_erasing_a_user_takes_their_name(visit, memory):
+    for user in ("ana", "ben"):
+        memory.add("I play the cello", user=user)
+    app = visit("Memories")
+    for typed, users in (("ben", ["ana", "ben"]), ("ana", ["ben"])):
+        labelled(app.text_input, "Type the user's name to confirm").set_value(typed)
+        click(app, "Erase the user")
+        assert memory.users() == users
+
+
+def test_statistics_count_one_user(visit, memory):
+    memory.add_many([*FACTS, "I live in Leeds"], user="ana")
+    memory.observe({"role": "user", "content": "I moved to Porto"}, user="ana", session="one")
+    memory.add("I play chess", user="ben")
+    memory.search("music", user="ana")
+    figures = {metric.label: int(metric.value) for metric in visit("Statistics").metric}
+    assert figures == {"Facts": 5, "Retired facts": 1, "Messages": 1, "Sessions": 1, "Logged retrievals": 1, "Pairs": 0}
+
+
+def test_learn_gives_the_verdict(visit, memory, monkeypatch):
+    memory.add_many(FACTS, user="ana")
+    app = click(visit("Learn"), "Learn")
+    assert f"Not promoted. It takes {FEWEST_PAIRS}" in shown(app)
+    assert "no promotion to roll back" in shown(click(app, "Roll back"))
+    report = LearnReport(promoted=True, reason="Better.", pairs=40, before=0.4, after=0.6, low=0.1, high=0.3, general=0)
+    monkeypatch.setattr(Memory, "learn", lambda self, user: report)
+    assert "Promoted. Better." in shown(click(app, "Learn"))
+    assert [metric.value for metric in app.metric] == ["0.400", "0.600", "+0.100 to +0.300", "+0.000"]
+
+
+def test_a_map_of_three_facts_keeps_their_true_distances(memory, encoder):
+    memory.add_many(FACTS[:2], user="ana", category="a")
+    assert inspection.latent_map(memory._workspace, "ana") is None
+    memory.add(FACTS[2], user="ana", category="b")
+    found = inspection.latent_map(memory._workspace, "ana", FACTS[2])
+    points, vectors = np.array([point for _, point in found.facts]), encoder.documents(FACTS[:3])
+    assert np.linalg.norm(points - points[0], axis=1) == pytest.approx(
+        np.linalg.norm(vectors - vectors[0], axis=1), abs=1e-3
+    )
+    assert found.kept == pytest.approx(1)
+    assert found.centroids["a"] == pytest.approx(points[:2].mean(axis=0), abs=1e-5)
+    assert found.query.point == pytest.approx(points[2], abs=1e-3)
+    assert found.prediction.point != pytest.approx(found.query.point, abs=1e-3)
+
+
+def test_stored_text_reaches_no_element_that_reads_markup(visit, memory):
+    said = {"role": "user", "name": MARKUP, "content": f"I love {MARKUP}"}
+    memory.observe(said, user=MARKUP, session=MARKUP)
+    memory.archive(user=MARKUP)
+    memory.add_many([f"{fact} {MARKUP}" for fact in FACTS], user=MARKUP, category=MARKUP, tags=[MARKUP])
+    for title in TITLES:
+        app = visit(title, user=MARKUP)
+        if title in ("Recall", "Map"):
+            fill(app, "Query", MARKUP)
+        if title == "Chat":
+            run(app.chat_input[0].set_value(MARKUP))
+        assert title in ("Statistics", "Learn") or MARKUP in shown(app)
+        for element in [*app.main, *app.sidebar]:
+            proto = getattr(element, "proto", None)
+            if element.type == "html":
+                assert "<b>" not in proto.body
+            else:
+                assert not [name for name in ("body", "label", "help", "text") if "ZZ" in str(getattr(proto, name, ""))]
+
+
+def refusal(*arguments):
+    done = command("dashboard", *arguments)
+    assert done.returncode == 1
+    (line,) = done.stderr.splitlines()
+    return line
+
+
+def test_the_command_refuses_in_one_line(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delitem(sys.modules, "jepa_memory.interfaces.dashboard.server", raising=False)
+        patch.setitem(sys.modules, "streamlit", None)
+        assert 'pip install ".[dashboard]"' in refusal()
+    assert "holds no checkpoint.json" in refusal("--checkpoint", "nowhere", "--port", "0")
+    with closing(socket.create_server(("127.0.0.1", 0))) as taken:
+        assert "--port" in refusal("--port", str(taken.getsockname()[1]))

@@ -1,0 +1,205 @@
+import json
+import zipfile
+from datetime import UTC, datetime
+
+import pytest
+
+from jepa_memory import InputError
+from jepa_memory.interfaces.transfer import bulk, import_file, importer
+from tests.support.exports import BRANCHED, CLAUDE, MAY, chatgpt, saved
+from tests.support.memories import Clock, opened, said, texts
+
+EVERYTHING = {"kind": ["fact", "message", "summary"], "retired": True}
+WHEN = datetime.fromtimestamp(MAY, UTC)
+FILES = {
+    "chatgpt.json": [chatgpt("a", "I keep bees. I love quince", "Good", "yes", "Good", "yes")],
+    "claude.json": [{"uuid": "a", "chat_messages": [{"sender": "human", "text": "I keep bees. I love quince"}]}],
+    "openai.jsonl": [{"messages": [said("I keep bees. I love quince"), said("Good", "assistant"), said("yes")] * 2}],
+    "mem0.json": {"results": [{"id": "1", "memory": "Keeps bees"}, {"id": "2", "memory": "Loves quince"}]},
+    "facts.csv": "text\nI keep bees\nI love quince\nI really love quince\nI work at Acme\nI now work at Birch\n",
+    "turns.csv": "role,content\nuser,I keep bees. I love quince\nuser,yes\nuser,yes\n",
+}
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def memory(tmp_path, clock):
+    clock.advance(days=30)
+    with opened(tmp_path, clock=clock) as memory:
+        yield memory
+
+
+def test_chatgpt_follows_the_kept_branch_and_says_what_it_skipped(memory, tmp_path):
+    report = import_file(memory, saved(tmp_path / "conversations.json", [BRANCHED]))
+    messages = memory.list(kind="message")
+    assert texts(messages) == ["[image]\nI live in Porto", "Porto is lovely."]
+    assert {(message.at.timestamp(), message.session) for message in messages} == {(MAY + 0.25, "trip")}
+    assert [(fact.text, fact.sources) for fact in memory.list()] == [("I live in Porto", (messages[0].id,))]
+    assert (report.format, report.added) == ("ChatGPT", {"message": 2, "fact": 1})
+    assert report.skipped == {
+        "tool calls and output": 2,
+        "on abandoned branches": 1,
+        "system prompts and hidden messages": 1,
+        "the assistant's reasoning": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        ('Try \ue200entity\ue202["restaurant","Ao 26","Lisbon, PT"]\ue201 too.', ["Try Ao 26 too."]),
+        ('Buy \ue200product_entity\ue202["turn0product1", "a kettle"]\ue201.', ["Buy a kettle."]),
+        ("See \ue200url\ue202the timetable\ue202turn0search0\ue201.", ["See the timetable."]),
+        ("\ue203Take tram 28.\ue204 \ue200cite\ue202turn0search0\ue201 【4:1†source】", ["Take tram 28."]),
+        ("【重要】予約してください", ["【重要】予約してください"]),
+        ([{"content_type": "image_asset_pointer"}, ""], []),
+    ],
+)
+def test_chatgpts_widgets_leave_their_words_and_a_lone_image_nothing(memory, tmp_path, written, kept):
+    import_file(memory, saved(tmp_path / "c.json", [chatgpt("a", "Where?", written)]), extract=False)
+    assert texts(memory.list(kind="message")) == ["Where?", *kept]
+
+
+def test_claude_keeps_the_last_answer_without_its_reasoning(memory, tmp_path):
+    report = import_file(memory, saved(tmp_path / "c.json", {"conversations": [CLAUDE]}), extract=False)
+    assert [(m.role, m.text, m.at.minute) for m in memory.list(kind="message")] == [
+        ("user", "I'm allergic to peanuts", 31),
+        ("assistant", "Noted", 33),
+    ]
+    assert (report.format, report.skipped, memory.list()) == ("Claude", {"on abandoned branches": 1}, [])
+
+
+def test_a_zip_in_parts_and_its_folder_are_one_export_with_the_newest_first(memory, tmp_path):
+    with zipfile.ZipFile(tmp_path / "export.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("x/conversations-000.json", json.dumps([chatgpt("b", "I now work at Birch", at=MAY + 999)]))
+        archive.writestr("x/conversations-001.json", json.dumps([chatgpt("a", "I work at Acme")]))
+        archive.writestr("x/user.json", "{}")
+        archive.writestr("__MACOSX/x/._conversations-000.json", b"\0")
+        archive.extractall(tmp_path / "folder")
+    steps = []
+    import_file(memory, tmp_path / "export.zip", progress=lambda *step: steps.append(step))
+    assert steps == [(0, 2), (2, 2)]
+    [fact] = memory.list()
+    assert texts(memory.history(fact.id)) == ["I work at Acme", fact.text]
+    assert import_file(memory, tmp_path / "folder").skipped == {"already stored": 2}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_second_import_changes_nothing_and_brings_back_nothing_erased(memory, clock, tmp_path, name, monkeypatch):
+    path = saved(tmp_path / name, FILES[name])
+    assert import_file(memory, path).added["fact"] >= 2
+    before = memory.list(**EVERYTHING)
+    clock.advance(days=1)
+    monkeypatch.setattr(importer, "_BATCH", 1)
+    assert import_file(memory, path).added == {}
+    assert memory.list(**EVERYTHING) == before
+    while quince := [fact for fact in memory.list() if "quince" in fact.text]:
+        memory.forget(quince[0].id)
+    assert import_file(memory, path).added == {}
+    assert "quince" not in str(memory.list(**EVERYTHING))
+    assert "bees" in str(memory.list())
+
+
+def test_a_fact_erased_before_any_import_stays_out(memory, tmp_path):
+    memory.forget(memory.add("I love quince").id)
+    assert import_file(memory, saved(tmp_path / "f.csv", "text\nI love Quince.")).skipped == {"erased earlier": 1}
+
+
+def test_a_conversation_that_grew_adds_only_its_new_turns(memory, tmp_path):
+    turns = [said("Hello"), said("Hi", "assistant"), said("yes"), said("Good", "assistant"), said("yes")]
+    import_file(memory, saved(tmp_path / "log.jsonl", [{"messages": turns[:2]}, {"messages": turns[:3]}]))
+    assert import_file(memory, saved(tmp_path / "log.jsonl", [{"messages": turns}])).added == {"message": 2}
+    assert texts(memory.list(kind="message")) == [turn["content"] for turn in turns]
+
+
+def test_an_interrupted_import_goes_on(memory, tmp_path, monkeypatch):
+    def stop(done, _):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(importer, "_BATCH", 1)
+    path = saved(tmp_path / "turns.csv", FILES["turns.csv"])
+    with pytest.raises(KeyboardInterrupt):
+        import_file(memory, path, progress=stop)
+    assert import_file(memory, path).added == {"message": 1}
+
+
+def test_an_import_keeps_no_messages_in_memory_yet_knows_when_a_fact_was_last_stated(memory, tmp_path, monkeypatch):
+    workspaces = []
+    monkeypatch.setattr(importer, "for_import", lambda w: workspaces.append(bulk.for_import(w)) or workspaces[0])
+    stated = [("I work at Acme", 0), ("I work at Acme", 2000), ("I now work at Birch", 1000)]
+    import_file(memory, saved(tmp_path / "c.json", [chatgpt(str(s), text, at=MAY + s) for text, s in stated]))
+    index = workspaces[0].cache.take("default").index
+    assert (len(index.records("fact")), len(index.records("message")), memory._workspace.cache.nbytes) == (2, 0, 0)
+    assert texts(memory.list()) == ["I work at Acme"]
+
+
+def test_mem0_users_are_never_poured_into_one(memory, tmp_path):
+    rows = [
+        {"id": "1", "memory": "Keeps bees", "user_id": "ana", "role": "user", "categories": ["hobbies"]},
+        {"id": "2", "memory": "Plays the oboe", "user_id": "rui", "created_at": "2024-05-07T07:30:00-07:00"},
+    ]
+    path = saved(tmp_path / "mem0.json", {"count": 2, "results": rows})
+    with pytest.raises(InputError, match="holds 2 users"):
+        import_file(memory, path, user="eve")
+    assert import_file(memory, path, user="ana").skipped == {"other users'": 1}
+    assert import_file(memory, path).users == ("ana", "rui")
+    assert [(fact.text, fact.tags) for fact in memory.list(user="ana")] == [("Keeps bees", ("hobbies",))]
+    assert [(fact.text, fact.at) for fact in memory.list(user="rui")] == [("Plays the oboe", WHEN)]
+
+
+def test_a_spreadsheet_as_saved_with_bad_rows_named(memory, tmp_path):
+    table = (
+        "Memory\r\n\r\nMemory;Created At;Importance;Tags;Pinned;Category\r\n"
+        "I love crème brûlée;7.5.2024 14:30;0,8;sweet, French;TRUE;food\r\n"
+        ";;;;;\r\nI keep bees;03/04/2024\r\nI row;;high\r\nTotal;;0,8\r\n"
+    )
+    report = import_file(memory, saved(tmp_path / "f.csv", table, "cp1252"))
+    [fact] = memory.list()
+    assert (fact.text, fact.at, fact.importance) == ("I love crème brûlée", WHEN, 0.8)
+    assert (fact.tags, fact.pinned, fact.category) == (("sweet", "French"), True, "food")
+    assert report.skipped == {"unreadable": 2, "rows of totals": 1}
+    assert report.problems[0].startswith("f.csv, line 6: '03/04/2024' may be day first")
+    assert report.problems[1].startswith("f.csv, line 7: importance must be")
+    assert "Windows-1252" in report.notices[0]
+
+
+def test_a_chat_log_keeps_its_speakers_apart(memory, tmp_path):
+    log = "Date,Time,Sender,Text\n2024-05-07,14:30,Ana,I live in Porto\n2024-05-07,14:31,Rui,I live in Oslo\n"
+    import_file(memory, saved(tmp_path / "log.csv", log + "2024-05-07,14:32,Assistant,I live in a computer"))
+    assert [(fact.speaker, fact.at.minute) for fact in memory.list()] == [("Ana", 30), ("Rui", 31)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_json_in_any_encoding_with_half_an_emoji_and_a_bad_message(memory, tmp_path, encoding):
+    odd = chatgpt("a", "Cut \udc00 short 🐝 \\udc00", "x" * 1_000_001, "Fine") | {"seed": 10**30}
+    report = import_file(memory, saved(tmp_path / "c.json", [odd, {"mapping": {"a": 1}}, 7], encoding))
+    assert texts(memory.list(kind="message")) == ["Cut \ufffd short 🐝 \\udc00", "Fine"]
+    assert report.skipped == {"unreadable": 3}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("c.json", json.dumps([BRANCHED, BRANCHED])[:-99], "cut short or is not valid JSON after item 1"),
+        ("c.json", " ", "is empty"),
+        ("c.json", "[]", "holds no message or fact"),
+        ("c.json", '{"theme": "dark"}', "neither a conversation"),
+        ("c.json", '[{"a": ' + "[" * 50_000 + "]" * 50_000 + "}]", "not valid JSON"),
+        ("c.zip", "PK", "not a whole zip"),
+        ("c.csv", "a,b\n1,2", "no column 'text'"),
+        ("c.csv", 'text\nI row\n"I keep bees', "line 3.*quotation mark"),
+        ("c.csv", "user,text\nana,I row\n,I keep bees", "some rows only"),
+        ("c.pdf", "%PDF\0", "not a text file"),
+        ("missing.json", None, "Cannot read"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_file_is_refused_before_anything_is_stored(memory, tmp_path, name, content, cause):
+    with pytest.raises(InputError, match=cause):
+        import_file(memory, tmp_path / name if content is None else saved(tmp_path / name, content))
+    assert memory.users() == []

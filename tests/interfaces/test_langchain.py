@@ -1,0 +1,193 @@
+import asyncio
+import json
+
+import numpy as np
+import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.store.memory import InMemoryStore
+
+from jepa_memory import CheckpointError, InputError
+from jepa_memory.interfaces.langchain import MemoryMiddleware, MemoryRetriever, MemoryStore, PredictorEmbeddings
+from jepa_memory.retrieval import Query, predicted
+from tests.support.llm_server import LLMServer, Raw, delta, event, status, stream
+from tests.support.memories import opened, texts
+
+THREAD = {"configurable": {"thread_id": "monday"}}
+
+
+@pytest.fixture
+def memory(tmp_path):
+    with opened(tmp_path) as memory:
+        yield memory
+
+
+@pytest.fixture
+def server():
+    with LLMServer() as server:
+        yield server
+
+
+def agent_on(server, memory, user="ana", **options):
+    model = ChatOpenAI(base_url=server.url, api_key="none", model="scripted", max_retries=0)
+    return create_agent(model, middleware=[MemoryMiddleware(memory, user=user)], **options)
+
+
+def ask(agent, text, **options):
+    return agent.invoke({"messages": [("user", text)]}, THREAD, **options)["messages"][-1].text
+
+
+def pairs(memory):
+    with memory._workspace.store.reading("ana") as tables:
+        return [(pair.query, pair.id, pair.origin) for pair in tables.pairs()]
+
+
+def test_the_retriever_ranks_as_search_does_for_its_user_alone(memory):
+    memory.add_many(["I live in Porto", "I keep bees", "I play the oboe"], user="ana")
+    memory.add("I live in Oslo", user="ben")
+    retriever = MemoryRetriever(memory, user="ana", k=2)
+    found = retriever.invoke("Where do I live?")
+    hits = memory.search("Where do I live?", user="ana", k=2)
+    assert [(each.id, each.page_content) for each in found] == [(hit.id, hit.text) for hit in hits]
+    assert found[0].metadata["score"] == pytest.approx(hits[0].score, abs=1e-3)
+    history = [HumanMessage("Tell me about the oboe"), AIMessage("Bees, bees and honey")]
+    [followed] = asyncio.run(retriever.ainvoke("and what about it?", k=1, history=history))
+    assert followed.page_content == "I play the oboe"
+    with pytest.raises(InputError, match="no search option search_kwargs"):
+        MemoryRetriever(memory, user="ana", search_kwargs={"k": 1})
+    with pytest.raises(InputError, match="no search option user"):
+        retriever.invoke("Where do I live?", user="ben")
+
+
+@pytest.mark.parametrize("run", [ask, lambda agent, text: asyncio.run(ask_async(agent, text))])
+def test_an_agent_recalls_stores_and_logs_what_it_used(memory, server, run):
+    allergy = memory.add("I'm allergic to peanuts", user="ana")
+    server.script("Try an apple. [[used: 1]]")
+    agent = agent_on(server, memory, system_prompt="Be brief.", checkpointer=InMemorySaver())
+    assert run(agent, "Suggest a snack") == "Try an apple."
+    system, _ = server.requests[0]["messages"]
+    assert system["content"].startswith("Be brief.") and "peanuts" in system["content"]
+    assert "peanuts" not in str(agent.get_state(THREAD).values)
+    assert pairs(memory) == [("Suggest a snack", allergy.id, "used")]
+    server.script("Lovely.")
+    run(agent, "I live in Porto")
+    stored = memory.list(user="ana", kind="message", session="monday")
+    assert texts(stored) == ["Suggest a snack", "Try an apple.", "I live in Porto", "Lovely."]
+    assert texts(memory.list(user="ana")) == [allergy.text, "I live in Porto"]
+
+
+async def ask_async(agent, text):
+    return (await agent.ainvoke({"messages": [("user", text)]}, THREAD))["messages"][-1].text
+
+
+def test_a_streaming_agent_asks_for_no_mark(memory, server):
+    memory.add("I'm allergic to peanuts", user="ana")
+    opening = event({"choices": [{"index": 0, "delta": {"role": "assistant", "content": ""}}]})
+    server.script(stream(opening, delta("An apple."), delta("", "stop"), "data: [DONE]\n\n"))
+    chunks = agent_on(server, memory).stream({"messages": [("user", "Suggest a snack")]}, stream_mode="messages")
+    assert "".join(chunk.text for chunk, _ in chunks) == "An apple."
+    assert "peanuts" in (system := server.requests[0]["messages"][0]["content"]) and "[[used" not in system
+    assert texts(memory.list(user="ana", kind="message")) == ["Suggest a snack", "An apple."]
+
+
+def test_tool_traffic_is_not_stored_and_a_failed_turn_is_not_lost(memory, server):
+    def weather() -> str:
+        """Today's weather."""
+        return "I love rain"
+
+    call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
+    message = {"role": "assistant", "content": None, "tool_calls": [call]}
+    server.script(status(400), Raw([json.dumps({"choices": [{"index": 0, "message": message}]})]), "Wet.")
+    agent = agent_on(server, memory, tools=[weather], checkpointer=InMemorySaver())
+    with pytest.raises(Exception, match="Scripted"):
+        ask(agent, "I live in Porto")
+    assert ask(agent, "How is the weather?") == "Wet."
+    assert texts(memory.list(user="ana", kind="message")) == ["I live in Porto", "How is the weather?", "Wet."]
+
+
+def test_one_agent_keeps_its_users_apart(memory, server):
+    memory.add("I'm allergic to peanuts", user="ana")
+    system = SystemMessage([{"type": "text", "text": "Be brief."}])
+    agent = agent_on(server, memory, user=lambda runtime: runtime.context["user"], system_prompt=system)
+    for user in ("ben", "ana"):
+        ask(agent, "Any allergies?", context={"user": user})
+    assert ["peanuts" in str(request) for request in server.requests] == [False, True]
+    with pytest.raises(InputError, match="user"):
+        ask(agent, "Any allergies?", context={"user": None})
+
+
+def test_the_store_answers_as_langgraphs_own_does(tmp_path):
+    def fill(store):
+        store.put(("ana", "notes"), "a", {"text": "I keep bees", "rank": 1})
+        store.put(("ana", "notes"), "twin", {"text": "I keep bees", "rank": 2})
+        store.put(("ana", "notes", "old"), "a", {"text": "I play the oboe", "rank": 3})
+        store.put(("ana", "state"), "k" * 999, {"rank": 4, "nested": {"on": True}})
+        store.put(("ben", "notes"), "a", {"text": "I live in Oslo", "rank": 5})
+        store.put(("ana", "notes", "old"), "a", {"text": "I play the harp", "rank": 6})
+        store.delete(("ana", "notes"), "a")
+        store.delete(("ana", "notes"), "absent")
+
+    def answers(store):
+        searches = [
+            store.search(("ana",)),
+            store.search(("ana", "notes"), filter={"rank": {"$gt": 2}}),
+            store.search(("ana",), filter={"nested": {"on": True}}),
+            store.search(("ana",), limit=1, offset=1),
+            store.search(("nobody",), query="bees"),
+            [asyncio.run(store.aget(("ben", "notes"), "a"))],
+        ]
+        return (
+            [[(item.namespace, item.key, item.value) for item in items] for items in searches],
+            [store.list_namespaces(**how) for how in ({}, {"suffix": ("notes",)}, {"max_depth": 1})],
+            store.get(("ana", "notes"), "a"),
+        )
+
+    fill(reference := InMemoryStore())
+    with opened(tmp_path) as memory:
+        fill(MemoryStore(memory))
+    with opened(tmp_path) as memory:
+        assert answers(MemoryStore(memory)) == answers(reference)
+        assert texts(memory.list(user="ana")) == ["I keep bees", "I play the harp"]
+
+
+def test_the_store_searches_by_meaning_within_a_namespace(memory):
+    store = MemoryStore(memory, user_at=1)
+    for key, text in enumerate(["I keep bees", "I cycle to work", "I play the oboe"]):
+        store.put(("notes", "ana"), str(key), {"content": text})
+    store.put(("notes", "ana"), "plain", {"content": "My instrument is tuned"}, index=False)
+    store.put(("drafts", "ana"), "0", {"title": "Which instrument do I play"}, index=["title"])
+    store.put(("notes", "ben"), "0", {"content": "I play an instrument"})
+    assert [item.key for item in store.search(("notes", "ana"), query="Which instrument do I play?", limit=1)] == ["2"]
+    assert [item.score is None for item in store.search(("notes", "ana"), query="music")] == [False] * 3 + [True]
+    with pytest.raises(InputError, match="names no user"):
+        store.search(("notes",), query="music")
+
+
+def test_erasure_passes_between_items_and_facts_and_spares_other_items(memory, tmp_path):
+    store, place = MemoryStore(memory), ("ana", "notes")
+    for key, text in {"then": "I love sushi", "now": "I hate sushi", "pet": "My axolotl is shy"}.items():
+        store.put(place, key, {"text": text})
+    store.delete(place, "now")
+    assert store.get(place, "then").value == {"text": "I love sushi"}
+    assert not any(b"hate sushi" in file.read_bytes() for file in tmp_path.glob("m.db*"))
+    memory.forget(memory.search("axolotl", user="ana")[0].id, user="ana")
+    assert [item.key for item in store.search(place)] == ["then"] and "axolotl" not in str(memory.values(user="ana"))
+    with pytest.raises(InputError, match="not JSON"):
+        store.put(place, "then", {"text": "I keep bees", "bad": object()})
+    assert texts(memory.list(user="ana")) == [store.get(place, "then").value["text"]] == ["I love sushi"]
+    memory.forget_user("ana")
+    assert store.list_namespaces() == []
+
+
+def test_the_embeddings_change_queries_only(tmp_path, encoder):
+    with opened(tmp_path, checkpoint="default") as memory:
+        checkpoint = memory.checkpoint()
+    embeddings, text = PredictorEmbeddings(), "Suggest a snack"
+    assert np.array_equal(embeddings.embed_documents([text]), encoder.documents([text]))
+    assert np.array_equal(embeddings.embed_query(text), predicted(Query.encode(encoder, text), checkpoint))
+    assert not np.allclose(embeddings.embed_query(text), encoder.queries([text])[0], atol=1e-4)
+    assert PredictorEmbeddings(checkpoint).embed_documents([]) == []
+    with pytest.raises(CheckpointError):
+        PredictorEmbeddings(tmp_path / "absent")

@@ -1,0 +1,252 @@
+import json
+import os
+import threading
+import time
+
+import openai
+import pytest
+
+from jepa_memory import LLM, LLMError, Memory
+from jepa_memory.interfaces.server.access import Access
+from jepa_memory.learning.feedback import logged_users
+from jepa_memory.store import open_store
+from tests.support.llm_server import LLMServer, Raw, completion, delta, event, status, stream
+from tests.support.memories import opened, said, texts
+from tests.support.served import commanded, served
+
+OLLAMA = os.environ.get("JEPA_MEMORY_TEST_OLLAMA", "")
+CALL = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "[[used: 1]]"}'}}
+TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]
+
+either_way = pytest.mark.parametrize("streamed", [False, True])
+
+
+class RelayOnly(LLM):
+    """Leaves extraction and summaries to the rules, so that the script holds only replies."""
+
+    def json(self, *_):
+        raise LLMError("Not scripted.")
+
+    complete = json
+
+
+@pytest.fixture
+def upstream():
+    with LLMServer() as server:
+        yield server
+
+
+@pytest.fixture
+def memory(tmp_path, encoder, upstream):
+    llm = RelayOnly(base_url=upstream.url, model="scripted", api_key="the-servers-key")
+    with opened(tmp_path, encoder=encoder, llm=llm) as memory:
+        yield memory
+
+
+@pytest.fixture
+def api(memory):
+    with served(memory) as client:
+        yield client
+
+
+def sdk(api, path="/v1", key="the-clients-key", **options):
+    return openai.OpenAI(base_url=f"{api.base_url}{path}", api_key=key, **{"max_retries": 0} | options)
+
+
+def dialogue(*turns):
+    """The last is the user's."""
+    return [said(text, "user" if (len(turns) - place) % 2 else "assistant") for place, text in enumerate(turns)]
+
+
+def ask(api, *turns, streamed=False, **options):
+    options = {"model": "any", "messages": dialogue(*turns)} | options
+    with sdk(api) as client:
+        if not streamed:
+            return client.chat.completions.create(**options).choices[0].message.content
+        chunks = client.chat.completions.create(stream=True, **options)
+        return "".join(choice.delta.content or "" for chunk in chunks for choice in chunk.choices)
+
+
+def stored(api, what="messages", user="default", field="text"):
+    return [item[field] for item in api.get(f"/v1/users/{user}/{what}").json()["items"]]
+
+
+@either_way
+def test_it_recalls_strips_the_mark_and_logs_the_pair(api, memory, upstream, tmp_path, streamed):
+    fact = memory.add("I'm allergic to peanuts", user="ana")
+    upstream.script("No, avoid them. [[used: 1]]")
+    messages = [said("Be brief.", "system"), said("Can I eat peanuts?")]
+    assert ask(api, messages=messages, user="ana", seed=7, streamed=streamed) == "No, avoid them."
+    (sent,) = upstream.requests
+    assert (sent["model"], sent["seed"], sent["messages"][1:]) == ("scripted", 7, messages[1:]) and "user" not in sent
+    assert sent["messages"][0]["content"].startswith("Be brief.") and fact.text in sent["messages"][0]["content"]
+    assert stored(api, user="ana") == ["Can I eat peanuts?", "No, avoid them."]
+    store = open_store(tmp_path / "m.db")
+    (query,) = logged_users(store)[0].queries
+    store.close()
+    assert (query.text, query.relevant, query.origin) == ("Can I eat peanuts?", (fact.id,), "used")
+
+
+def test_no_mark_is_asked_for_where_it_would_spoil_the_reply(api, memory, upstream):
+    memory.add("I'm allergic to peanuts")
+    upstream.script(' {"a": "[[used: 1]]"}')
+    assert ask(api, "Can I eat peanuts?", response_format={"type": "json_object"}) == ' {"a": "[[used: 1]]"}'
+    assert "[[used" not in str(upstream.requests) and "allergic" in str(upstream.requests)
+
+
+def test_the_clients_key_chooses_the_user_and_goes_no_further(memory, upstream):
+    with served(memory, Access(keys={"anas-key": "ana", "general-key": None})) as api:
+        ana = sdk(api, key="anas-key", organization="the-clients-organization", default_headers={"Cookie": "clients"})
+        ana.chat.completions.create(model="any", messages=dialogue("I live in Porto"))
+        ben = sdk(api, "/v1/users/ben", "general-key")
+        ben.chat.completions.create(model="any", messages=dialogue("Where do I live?"))
+        assert [model.id for model in ana.models.list()] == [model.id for model in ben.models.list()] == ["scripted"]
+    assert [headers["authorization"] for headers in upstream.headers] == ["Bearer the-servers-key"] * 2
+    assert not any(word in str([upstream.headers, upstream.requests]) for word in ("anas", "general", "clients"))
+    assert "Porto" not in str(upstream.requests[1]) and memory.users() == ["ana", "ben"]
+
+
+@either_way
+def test_history_retry_regeneration_edit_and_restart_store_each_turn_once(memory, upstream, streamed):
+    upstream.script("R1", "R1", status(500), "R2", "R2 again", "R2", "R3", "R4")
+    with served(memory) as api:
+        ask(api, "I love tea", streamed=streamed)
+        ask(api, "I love tea", streamed=streamed)
+        with pytest.raises(openai.InternalServerError):
+            ask(api, "I love tea", "R1", "U2", streamed=streamed)
+        assert stored(api) == ["I love tea", "R1", "U2"]
+        for _ in range(2):
+            ask(api, "I love tea", "R1", "U2", streamed=streamed)
+    with served(memory) as api:
+        ask(api, "I love tea", "R1", "U2 edited", streamed=streamed)
+        ask(api, "I love tea", "R1", "U2", "R2 again", "U3", streamed=streamed)
+        assert stored(api) == ["I love tea", "R1", "U2", "R2", "R2 again", "U2 edited", "R2", "U3", "R3"]
+        assert len(set(stored(api, field="session"))) == 1
+        assert [len(sources) for sources in stored(api, "memories", field="sources")] == [1]
+
+
+@pytest.mark.parametrize("window", [2, 3, 99])
+def test_the_same_words_said_again_are_new_however_much_history_is_sent(api, upstream, window):
+    turns = []
+    for number, text in enumerate(["Plan a trip", "yes", "yes", "no", "yes"]):
+        upstream.script(f"Question {number}?")
+        for _ in range(2):
+            reply = ask(api, *[*turns, text][-window:])
+        turns += [text, reply]
+    assert stored(api) == turns
+    assert len(set(stored(api, field="session"))) == 1
+
+
+def test_a_conversation_that_began_elsewhere_is_stored_whole(api):
+    ask(api, "I love tea", "OK", "yes", "OK", "yes")
+    ask(api, "I love tea", "OK", "yes", "OK", "yes", "OK", "yes")
+    assert stored(api) == ["I love tea", "OK"] + ["yes", "OK"] * 3
+
+
+def test_an_old_opening_can_be_news_again(api):
+    for town in ("Oslo", "Rome", "Oslo"):
+        ask(api, f"I live in {town}")
+    assert stored(api, "memories") == ["I live in Oslo"]
+
+
+def test_a_named_session_supplies_the_history_that_a_client_leaves_out(api, upstream):
+    for text in ("Think of the number 7419", "Double it"):
+        ask(api, text, extra_headers={"X-Session": "s1"})
+    assert "7419" in upstream.requests[1]["messages"][0]["content"]
+    assert stored(api, field="session") == ["s1"] * 4
+
+
+def test_resent_history_does_not_undo_an_erasure(api, memory, upstream):
+    upstream.script("So you are allergic to quinces.", "Quinces again.", "R2")
+    first = ask(api, "I'm allergic to quinces")
+    api.delete(f"/v1/users/default/memories/{stored(api, 'memories', field='id')[0]}")
+    ask(api, "I'm allergic to quinces")
+    for _ in range(2):
+        ask(api, "I'm allergic to quinces", first, "U2")
+    assert stored(api)[2:] == ["U2", "R2"]
+    assert "quince" not in str(texts(memory.list(kind=["fact", "message"], retired=True))).lower()
+
+
+@either_way
+def test_tool_calls_pass_untouched(api, memory, upstream, streamed):
+    memory.add("I like the weather in Porto")
+    message = {"role": "assistant", "content": None, "tool_calls": [CALL]}
+    piece = message | {"tool_calls": [CALL | {"index": 0}]}
+    choice = {"index": 0, "finish_reason": "tool_calls"} | ({"delta": piece} if streamed else {"message": message})
+    body = {"id": "x", "object": "chat.completion" + ".chunk" * streamed, "choices": [choice]}
+    upstream.script(stream(event(body), "data: [DONE]\n\n") if streamed else Raw([json.dumps(body)]), "Sunny.")
+    messages = dialogue("How is the weather in Porto?")
+    reply = sdk(api).chat.completions.create(model="any", messages=messages, tools=TOOLS, stream=streamed)
+    assert [part.to_dict() for part in (reply if streamed else [reply])] == [body]
+    messages += [message, said("22 degrees", "tool", tool_call_id="c1")]
+    assert ask(api, messages=messages, tools=TOOLS, streamed=streamed) == "Sunny."
+    assert (upstream.requests[1]["messages"][1:], upstream.requests[1]["tools"]) == (messages, TOOLS)
+    assert stored(api) == ["How is the weather in Porto?", "Sunny."]
+
+
+def test_the_llms_failures_reach_the_client_and_lose_no_turn(api, upstream):
+    for reply, expected in [
+        (status(429), 429),
+        (status(400), 400),
+        (status(401, "Wrong key: the-servers-key"), 502),
+        (Raw([json.dumps({"error": {"message": "Overloaded"}})]), 502),
+        (Raw(["<html>"]), 502),
+        (Raw(["{}"]), 502),
+    ]:
+        upstream.script(reply)
+        for streamed in (False, True):
+            with pytest.raises(openai.APIError) as error:
+                ask(api, "I love tea", streamed=streamed)
+            assert error.value.code == str(expected) and "the-servers-key" not in str(error.value)
+    upstream.script(stream(delta("Half a")))
+    with pytest.raises(openai.APIError, match="before its answer was finished"):
+        ask(api, "I love tea", streamed=True)
+    assert stored(api) == ["I love tea"]
+    upstream.script(completion("Cut short", "length"))
+    assert ask(api, "I love tea", streamed=True) == "Cut short"
+
+
+def test_bad_requests_are_not_forwarded(api, upstream):
+    for messages in (
+        "[]",
+        '["hi"]',
+        '[{"role": "user", "content": 5}]',
+        '[{"role": "user", "content": "a", "b": NaN}]',
+    ):
+        body, headers = f'{{"messages": {messages}}}', {"Content-Type": "application/json"}
+        assert api.post("/v1/chat/completions", content=body, headers=headers).status_code == 400
+    assert upstream.requests == []
+
+
+def test_pieces_arrive_as_they_are_written_and_hanging_up_keeps_the_turn(api, upstream):
+    upstream.script(stream(*[delta("word "), 0.05] * 10_000))
+    with sdk(api).chat.completions.create(model="any", messages=dialogue("I love tea"), stream=True) as chunks:
+        assert next(chunks).choices[0].delta.content == "word "
+    for _ in range(600):
+        if stored(api):
+            break
+        time.sleep(0.05)
+    assert stored(api) == ["I love tea"]
+
+
+def test_slow_extraction_delays_no_reply_and_is_not_lost(tmp_path, encoder, upstream):
+    replied = threading.Event()
+    upstream.script("Noted.", lambda _: replied.wait(60) and status(400))
+    with opened(tmp_path, encoder=encoder, llm=upstream.llm(timeout=90)) as memory:
+        with served(memory) as api:
+            assert ask(api, "I love tea") == "Noted."
+            assert memory.list() == []
+            replied.set()
+        assert texts(memory.list()) == ["I love tea"]
+
+
+@pytest.mark.skipif(not OLLAMA, reason="no Ollama: `. .ci/ollama.sh` starts one")
+def test_with_a_real_ollama_and_a_restart_between_turns():
+    settings = {"BASE_URL": OLLAMA, "MODEL": "smol", "TIMEOUT": "240"}
+    turns = []
+    for streamed, text in [(True, "What is the capital of France?"), (False, "And of Italy?")]:
+        with commanded(**{f"JEPA_MEMORY_LLM_{name}": value for name, value in settings.items()}) as api:
+            turns += [text, ask(api, *turns, text, streamed=streamed, max_tokens=12)]
+    assert "Paris" in turns[1]
+    with Memory(llm=None) as memory:
+        assert texts(memory.list(kind="message")) == [turn.strip() for turn in turns]

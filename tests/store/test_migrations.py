@@ -1,0 +1,137 @@
+"""Stores of the first release, in both databases, under today's migrations and under a made-up next one."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from jepa_memory import Memory, Record, StoreError
+from jepa_memory.admin import doctor, maintenance
+from jepa_memory.messages import session_digest, text_digest, timed_digest
+from jepa_memory.store import copying, migrations, open_store
+from jepa_memory.store.rows import query_digest
+from jepa_memory.store.tables import TABLES
+from jepa_memory.text.redaction import id_digest
+from tests.support.memories import Clock, said, texts
+from tests.support.stores import FORMAT_1, contents
+
+TABLES_OF_FORMAT_1 = ("records", "tombstones", "key_values", "retrievals", "pairs", "checkpoints", "users")
+
+
+@pytest.fixture
+def old(location, tmp_path, monkeypatch):
+    """The fixture's rows, in the tables that the first migration alone makes."""
+    shutil.copyfile(FORMAT_1, file := tmp_path / "fixture.db")
+    with monkeypatch.context() as patch:
+        patch.setattr(migrations, "MIGRATIONS", migrations.MIGRATIONS[:1])
+        patch.setattr(copying, "TABLES", TABLES_OF_FORMAT_1)
+        with closing(open_store(file)) as store:
+            maintenance.copy(store, location)
+    return location
+
+
+def add_migration(patch, migration):
+    patch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, migration])
+
+
+def widen(database, connection):
+    """What migrations do: new columns, a new table, an index, and rows that are rewritten in Python."""
+    for table in TABLES:
+        connection.execute(f"ALTER TABLE {table} ADD COLUMN extra TEXT NOT NULL DEFAULT '{{;}}'")
+    connection.execute(f"CREATE TABLE thumbnails (owner TEXT NOT NULL, data {database.types['blob']})")
+    connection.execute("CREATE INDEX records_by_extra ON records (owner, extra)")
+    rows = list(connection.execute("SELECT text, owner, id FROM records WHERE text LIKE '%bees'"))
+    sql = "UPDATE records SET tags = ? WHERE owner = ? AND id = ?"
+    connection.executemany(sql, [(f'["{text.split()[-1]}"]', owner, id) for text, owner, id in rows])
+
+
+def assert_serves(memory):
+    assert doctor.verify(memory._workspace.store) == 10 and memory.users() == ["ana", "ben"]
+    assert memory.search("suggest a snack", user="ana")[0].text == "I'm allergic to peanuts"
+    assert "lighthouse" in memory.search("the green lighthouse", user="ana", retriever="raw")[0].text
+    [job] = memory.list(user="ana", tag="job", retired=True)
+    assert texts(memory.history(job.id, user="ana")) == ["I work at Acme", "I now work at Birch"]
+    assert memory.values(user="ana") == {"draft": {"to": "Ben"}}
+    assert memory.add("I collect stamps", user="ana", at="2024-04-01").text == "[erased]"
+    assert memory.add("I keep bees", user="ben").at.year == 2024
+    [fact] = memory.observe([said("I play the oboe")], user="cleo").facts
+    memory.feedback("music?", user="cleo", relevant=[fact.id])
+    memory.set_value("draft", 1, user="cleo")
+    assert memory.forget(fact.id, user="cleo").redacted
+
+
+def test_a_store_of_format_1_still_opens(old):
+    assert [name for name in TABLES_OF_FORMAT_1 if not contents(old)[name]] == ["checkpoints"]
+    with Memory(old, llm=None, clock=Clock()) as memory:
+        assert_serves(memory)
+
+
+def test_a_new_store_has_the_tables_of_a_migrated_one(tmp_path):
+    """So a released migration has not been edited."""
+
+    def schema(path):
+        open_store(path).close()
+        with closing(sqlite3.connect(path)) as connection:
+            return list(connection.execute("SELECT name, sql FROM sqlite_master ORDER BY name"))
+
+    assert schema(tmp_path / "new.db") == schema(shutil.copyfile(FORMAT_1, tmp_path / "old.db"))
+
+
+def test_digests_are_those_that_format_1_stored():
+    """No migration can make those of erased texts again, so with other digests the texts would come back."""
+    record = Record(id="a", text="Zoë  swims.", kind="message", role="user", speaker="Ana", session="s", at=Clock()())
+    assert timed_digest("ana", record) == "743f3b02b34aac42a6270e78f8f22e62"
+    assert session_digest("ana", record) == "1a7f34f9481e36b37ce6bf01d3cb78d0"
+    assert text_digest("ana", record) == "808b6c1cbff464426433c8a4b23867bc"
+    assert id_digest("a") == "2223a034d3ae2f4865ea47585ad8b4a0"
+    assert query_digest("A  Snack?") == "ae6a81a1c2734e34e30228ee5b1c1f00"
+
+
+def test_erasing_and_copying_know_every_table(location):
+    with closing(open_store(location)) as store, store.database.reading() as connection:
+        assert store.database.table_names(connection) == {*TABLES, "jepa_memory"}
+
+
+def test_a_later_migration_applies_once_and_keeps_everything(old, monkeypatch, tmp_path):
+    add_migration(monkeypatch, widen)
+    with closing(open_store(old)) as store:
+        backup = maintenance.backup(store, str(tmp_path / "backup.db")).target
+    for location in (old, backup):
+        with Memory(location, llm=None, clock=Clock()) as memory:
+            assert texts(memory.list(user="ben", tag="bees")) == ["I keep bees"]
+            assert_serves(memory)
+
+
+def test_a_failed_migration_leaves_the_store_untouched(old, monkeypatch):
+    before = contents(old)
+    with monkeypatch.context() as patch:
+        add_migration(patch, widen)
+        add_migration(patch, lambda _, connection: connection.execute("NOT SQL"))
+        with pytest.raises(StoreError):
+            open_store(old)
+    assert contents(old) == before
+
+
+def test_an_older_release_stops_even_if_it_has_the_store_open(old, monkeypatch, tmp_path):
+    def as_the_newer_release():
+        with monkeypatch.context() as patch:
+            add_migration(patch, lambda *_: None)
+            return contents(old)
+
+    with Memory(old, llm=None, clock=Clock()) as running:
+        store = running._workspace.store
+        with store.writing("ben"):  # so that its entry in the log has to wait
+            [hit] = running.search("my hobby", user="ben")
+        upgraded = as_the_newer_release()
+        for call in (
+            lambda: Memory(old, llm=None),
+            lambda: running.search("my hobby", user="ben"),
+            lambda: running.set_value("draft", 1, user="ben"),
+            lambda: running.forget(hit.id, user="ben"),
+            lambda: running.forget_user("ben"),
+            lambda: maintenance.backup(store, str(tmp_path / "backup.db")),
+        ):
+            with pytest.raises(StoreError, match="Upgrade"):
+                call()
+    assert as_the_newer_release() == upgraded

@@ -1,0 +1,123 @@
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+import pytest
+import torch
+
+from jepa_memory.datasets.bundled import bundled_users
+from jepa_memory.datasets.splits import split_users
+from jepa_memory.encoders import unit
+from jepa_memory.encoders.cache import cached
+from jepa_memory.errors import InputError, TrainingError
+from jepa_memory.retrieval.query import TURNS
+from jepa_memory.retrieval.ranker import Ranker
+from jepa_memory.retrieval.signals import NAMES
+from jepa_memory.training import ranking
+from jepa_memory.training.corpus import prepare
+from jepa_memory.training.fit import fit
+from jepa_memory.training.losses import listwise
+from jepa_memory.training.models import MODELS
+from jepa_memory.training.scoring import run, systems
+from tests.support.recipes import recipe
+
+PERSONAS = bundled_users("personas")
+FEW = split_users(PERSONAS[:10])
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("turns", [0, 2, TURNS])
+def test_numpy_predicts_as_torch_does(name, turns):
+    random = np.random.default_rng(0)
+    model = MODELS[name](16, recipe(f"model={name}").model).eval()
+    for values in model.parameters():
+        values.data += torch.tensor(random.normal(0, 0.2, tuple(values.shape)), dtype=torch.float32)
+    query, *earlier = unit(random.normal(size=(1 + TURNS, 16)).astype(np.float32))
+    earlier = np.array(earlier)
+    earlier[: TURNS - turns] = 0
+    expected = model(torch.tensor(query[None]), torch.tensor(earlier[None]))[0][0].detach()
+    np.testing.assert_allclose(model.export()(query, earlier[TURNS - turns :]), expected, atol=1e-5)
+
+
+def test_numpy_ranks_as_torch_does():
+    torch.manual_seed(0)
+    mean, scale, signals = torch.rand(len(NAMES)), torch.rand(len(NAMES)), torch.rand(7, len(NAMES))
+    network = ranking._Network(ranking._untrained(recipe().ranker, mean, scale, torch.ones(len(NAMES))), mean, scale)
+    for values in network.parameters():
+        values.data += 0.1 * torch.randn_like(values)
+    np.testing.assert_allclose(Ranker(network.export()).logits(signals.numpy()), network(signals).detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("hidden", [0, 4])
+def test_averaged_rankers_give_the_mean_of_their_logits(hidden):
+    random, count = np.random.default_rng(0), len(NAMES)
+    start = ranking._untrained(recipe(f"ranker.hidden={hidden}").ranker, *torch.ones(3, count)).weights
+    members = [Ranker({name: random.normal(size=values.shape) for name, values in start.items()}) for _ in range(3)]
+    signals = random.normal(size=(7, count))
+    expected = np.mean([member.logits(signals) for member in members], axis=0)
+    np.testing.assert_allclose(ranking.averaged(members).logits(signals), expected)
+
+
+def test_two_positives_do_not_compete():
+    assert listwise(torch.tensor([[30.0, 20.0, 0.0]]), torch.tensor([[True, True, False]])).item() < 1e-6
+
+
+def test_the_default_recipe_beats_raw_on_unseen_personas(encoder):
+    split = split_users(PERSONAS)
+    checkpoint = fit(split, cached(encoder), recipe())
+    cases = [case for case in prepare(split.test, cached(encoder)) if case.label.relevant]
+    score = {
+        name: fmean(e.metrics["recall@3"] for e in run(each, cases, 3)) for name, each in systems(checkpoint).items()
+    }
+    assert score["raw"] == pytest.approx(0.608, abs=0.001)
+    assert min(score["predictor"], score["full"]) > score["raw"] + 0.04
+    curve = [epoch["validation_ndcg"] for epoch in checkpoint.metrics["curve"]]
+    assert curve[checkpoint.metrics["best_epoch"]] == max(curve)
+    assert len(curve) - 1 - checkpoint.metrics["best_epoch"] == recipe().trainer.patience
+
+
+def test_a_seed_reproduces_whatever_the_test_users_are(encoder):
+    def weights(split, seed):
+        trained = fit(split, cached(encoder), recipe(f"seed={seed}", "trainer.epochs=2", "ranker.epochs=1"))
+        return replace(trained, config={}, metrics={}).to_bytes()
+
+    assert weights(FEW, 0) == weights(replace(FEW, test=[]), 0) != weights(FEW, 1)
+
+
+def test_no_signal_reads_a_label(encoder):
+    user = PERSONAS[0]
+    blind = replace(
+        user,
+        memories=tuple(replace(memory, category="other") for memory in user.memories),
+        queries=tuple(replace(query, relevant=(), category="other") for query in user.queries),
+    )
+    checkpoint = fit(FEW, cached(encoder), recipe("trainer.epochs=1"))
+    first, second = (
+        [e.ranking for e in run(systems(checkpoint)["full"], prepare([u], encoder))] for u in (user, blind)
+    )
+    assert first == second
+
+
+def test_a_signal_that_the_data_lacks_keeps_its_built_in_weight(encoder):
+    weights = fit(FEW, cached(encoder), recipe("trainer.epochs=1")).rankers["full"].weights
+    column = NAMES.index("date_after")
+    assert weights["linear.weight"][0, column] == Ranker.built_in().weights["linear.weight"][0, column] > 0
+    assert not weights["hidden.weight"][:, column].any()
+
+
+def test_the_monitor_sees_cosine_regression_collapse(encoder):
+    curve = fit(FEW, cached(encoder), recipe("loss=cosine", "trainer.lr=0.03", "ranker=none")).metrics["curve"]
+    assert curve[-1]["effective_rank"] < 0.75 * curve[0]["effective_rank"]
+
+
+@pytest.mark.parametrize(
+    ("override", "error", "message"),
+    [
+        ("trainer.lr=1e38", TrainingError, "turned NaN"),
+        ("device=abacus", InputError, "Use device=auto"),
+        ("ranker.without=[smell]", InputError, "no group 'smell'"),
+    ],
+)
+def test_a_bad_run_stops_with_its_remedy(encoder, override, error, message):
+    with pytest.raises(error, match=message):
+        fit(FEW, cached(encoder), recipe(override, "trainer.epochs=3"))
