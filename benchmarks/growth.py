@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import typer
 
 from jepa_memory import JepaMemoryError, Memory
-from jepa_memory.admin import maintenance
+from jepa_memory.admin.backup import copy_store
 from jepa_memory.datasets.bundled import bundled_users
 from jepa_memory.store import open_store
 
@@ -27,12 +27,12 @@ def measure(users: int, db: str | None, path: Path) -> None:
             texts = [record.text for record in user.memories]
             facts |= {fact.id: fact.text for fact in memory.add_many(texts, user=user.name)}
             memory.search("What do I like?", user=user.name)
-        sizes = {"RAM, by the cache's count": memory._workspace.cache.nbytes}
+        sizes = {"RAM, by the cache's count": memory._workspace.users.cache.nbytes}
     sizes["SQLite"] = path.stat().st_size - empty
     if db:
         before = postgres_bytes(db)
         with closing(open_store(path)) as store:
-            maintenance.copy(store, db)
+            copy_store(store, db)
         sizes["PostgreSQL, with indexes"] = postgres_bytes(db) - before
     print(f"{len(facts):,} facts of {sum(map(len, facts.values())) / len(facts):.0f} characters on average")
     for place, size in sizes.items():

@@ -91,12 +91,10 @@ class Compression(Scenario):
 
     def prepare(self, number: int) -> Operation:
         lockers = range(30 * (number + 1) if number else 0, 30 * (number + 2))
-        self.workspace.llm = None  # or adding would start compression by itself
         facts = self.memory.add_many([f"Locker {locker} is full" for locker in lockers], user=self.user)
-        self.workspace.llm = Condenser()
 
         def condense() -> list[str]:
-            compression.condense(self.workspace, self.user)
+            compression.condense(self.workspace.users, Condenser(), self.user)
             return [fact.id for fact in facts]
 
         return condense

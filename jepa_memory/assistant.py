@@ -10,9 +10,9 @@ from typing import Any
 from jepa_memory.errors import LLMError, NotFoundError
 from jepa_memory.llm import LLM
 from jepa_memory.llm.client import Messages
-from jepa_memory.memory import Memory
+from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.prompt import Context
-from jepa_memory.prompt.citations import INSTRUCTION, Marks
+from jepa_memory.prompt.citations import INSTRUCTION, Citations
 from jepa_memory.prompt.layers import CORRECTS
 from jepa_memory.records import Hit
 from jepa_memory.remember.observe import Observed, extract_later, left_waiting
@@ -55,21 +55,22 @@ class Recall:
     def introduced(self, text: str) -> str:
         return "\n\n".join(filter(None, [INSTRUCTION if self.marks else "", text and f"{_INTRODUCTION} {text}"]))
 
-    def log_used(self, marks: Marks) -> list[Hit]:
+    def log_used(self, citations: Citations) -> list[Hit]:
         """The memories that a reply's marks name, which become pairs."""
-        used = [hit for number in marks.numbers for hit in self.context.numbered.get(number, ())]
+        used = [hit for number in citations.numbers for hit in self.context.numbered.get(number, ())]
         if used and self.query.strip():
             with suppress(NotFoundError):  # erased while the LLM wrote
                 ids = [hit.id for hit in used]
                 self._memory.feedback(self.query, user=self._user, relevant=ids, history=self._history, origin="used")
         return used
 
-    def settle(self, reply: str) -> str:
+    def finish(self, reply: str) -> str:
         """`log_used` for a whole reply, which is returned without its marks."""
         if not self.marks:
             return reply
-        visible = "".join((marks := Marks()).strip([reply]))
-        self.log_used(marks)
+        citations = Citations()
+        visible = "".join(citations.strip([reply]))
+        self.log_used(citations)
         return reply if visible == reply.strip() else visible
 
 
@@ -132,18 +133,20 @@ class Assistant:
 
     def recover(self) -> list[Observed]:
         """Extract from the messages of chats that were killed in mid-turn. Call it before they are archived."""
-        workspace = self.memory._workspace
-        waiting = [each for each in left_waiting(workspace, self.user) if (each.session or "").startswith(_SESSION)]
+        workspace = workspace_of(self.memory)
+        waiting = [
+            each for each in left_waiting(workspace.users, self.user) if (each.session or "").startswith(_SESSION)
+        ]
         recovered = [extract_later(workspace, message, self.user) for message in waiting]
         return [seen for seen in recovered if seen.facts or seen.reinforced]
 
     def archive(self) -> Archived:
         """Summarise the chats that were left open, and no other session: an import can bring thousands."""
-        return archive_where(self.memory._workspace, self.user, lambda name: (name or "").startswith(_SESSION))
+        return archive_where(workspace_of(self.memory), self.user, lambda name: (name or "").startswith(_SESSION))
 
     def begin(self, text: str) -> Turn:
         """The message is stored at once, to outlive a kill. Extraction may take an LLM call, so it waits."""
-        at = self.memory._workspace.now()
+        at = workspace_of(self.memory).now()
         try:  # first, or it would recall the message itself
             recall = Recall(
                 self.memory,
@@ -160,21 +163,21 @@ class Assistant:
         return Turn(text=text, at=at, recall=recall, stored=stored)
 
     def answer(self, turn: Turn, llm: LLM, show: Callable[[str], object]) -> None:
-        marks = Marks()
+        citations = Citations()
         try:
-            for piece in marks.strip(llm.stream(self._prompt(turn))):
+            for piece in citations.strip(llm.stream(self._prompt(turn))):
                 turn.reply += piece
                 show(piece)
         except LLMError as error:
             turn.failure = error
-        turn.used = turn.recall.log_used(marks)
+        turn.used = turn.recall.log_used(citations)
 
     def finish(self, turn: Turn) -> Observed:
         # The reply goes in last, so that a session that ends with the user's message shows a turn that may be cut.
-        seen = extract_later(self.memory._workspace, turn.stored.messages[0], self.user)
+        seen = extract_later(workspace_of(self.memory), turn.stored.messages[0], self.user)
         steps = [turn.stored]
         if turn.reply:
-            reply = {"role": "assistant", "content": turn.reply, "at": self.memory._workspace.now()}
+            reply = {"role": "assistant", "content": turn.reply, "at": workspace_of(self.memory).now()}
             steps.append(self.memory.observe(reply, user=self.user, session=self.session))
         return replace(
             seen,

@@ -1,4 +1,4 @@
-"""`Memory`, the way in. It names the arguments; the pipeline checks them and does the work."""
+"""`Memory`, the way in. It names the arguments; `remember`, `recall` and `learning` check them and do the work."""
 
 from __future__ import annotations
 
@@ -190,7 +190,7 @@ class Memory:
 
     def get(self, id: str, *, user: str = DEFAULT_USER) -> Record:
         """A record of any kind, current or retired. Raises NotFoundError."""
-        return browse.get(self._workspace, id, user)
+        return browse.get(self._workspace.users, id, user)
 
     def list(
         self,
@@ -208,7 +208,7 @@ class Memory:
     ) -> builtins.list[Record]:
         """Current records, oldest first. `retired=True` adds the rest."""
         wanted = browse.Filter.of(kind, category, tag, session, since, until, retired)
-        return browse.select(self._workspace, user, wanted, limit, offset)
+        return browse.select(self._workspace.users, user, wanted, limit, offset)
 
     def update(
         self,
@@ -223,15 +223,15 @@ class Memory:
     ) -> Record:
         """Change a fact. A new text gets a new id, and the old fact stays in its history."""
         given = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
-        return facts.update(self._workspace, id, user, text, **given)
+        return facts.update(self._workspace.users, id, user, text, **given)
 
     def history(self, id: str, *, user: str = DEFAULT_USER) -> builtins.list[Record]:
         """Every version of a fact, oldest first. Each held from its `at` to its `until`."""
-        return browse.history(self._workspace, id, user)
+        return browse.history(self._workspace.users, id, user)
 
     def profile(self, *, user: str = DEFAULT_USER) -> dict[str, Any]:
         """The name, preferences and habits that the current facts tell."""
-        return browse.profile(self._workspace, user)
+        return browse.profile(self._workspace.users, user)
 
     def archive(self, *, user: str = DEFAULT_USER, session: str | None = None) -> Archived:
         """Summarise a session and its days; without `session`, every session that was left open."""
@@ -239,29 +239,29 @@ class Memory:
 
     def forget(self, id: str, *, user: str = DEFAULT_USER) -> Erased:
         """Erase a record for good, from its sources and from all that was derived from it."""
-        return erase.forget(self._workspace, id, user)
+        return erase.forget(self._workspace.users, id, user)
 
     def forget_user(self, user: str) -> Erased:
         """Erase all that is stored of a user, for good."""
-        return erase.forget_user(self._workspace, user)
+        return erase.forget_user(self._workspace.users, self._workspace.background, user)
 
     def set_value(
         self, key: str, value: Any, *, user: str = DEFAULT_USER, ttl: float | timedelta | None = None
     ) -> None:
         """Keep a JSON value, for `ttl` seconds or for good."""
-        key_values.set_value(self._workspace, key, value, user, ttl)
+        key_values.set_value(self._workspace.users, key, value, user, ttl)
 
     def get_value(self, key: str, *, user: str = DEFAULT_USER, default: Any = None) -> Any:
         """What `set_value` kept, unless it has expired."""
-        return key_values.get_value(self._workspace, key, user, default)
+        return key_values.get_value(self._workspace.users, key, user, default)
 
     def delete_value(self, key: str, *, user: str = DEFAULT_USER) -> bool:
         """Remove a value. Whether there was one."""
-        return key_values.delete_value(self._workspace, key, user)
+        return key_values.delete_value(self._workspace.users, key, user)
 
     def values(self, *, user: str = DEFAULT_USER) -> dict[str, Any]:
         """All of a user's values, by key."""
-        return key_values.all_values(self._workspace, user)
+        return key_values.all_values(self._workspace.users, user)
 
     def users(self) -> builtins.list[str]:
         """Everyone of whom something is stored."""
@@ -276,3 +276,8 @@ class Memory:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def workspace_of(memory: Memory) -> Workspace:
+    """The one internal entry, for the package's own code that needs more than the public methods."""
+    return memory._workspace

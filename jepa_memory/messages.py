@@ -1,15 +1,13 @@
-"""OpenAI's message forms as records, and how a message is known when it comes again."""
+"""OpenAI's message forms as records."""
 
 import re
-import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 from jepa_memory import checks
 from jepa_memory.errors import InputError
 from jepa_memory.prompt.packing import PREFACE
-from jepa_memory.records import Record
-from jepa_memory.store.rows import digest
+from jepa_memory.records import Record, new_id
 from jepa_memory.text.secrets import mask
 
 
@@ -31,10 +29,6 @@ _RECALLED = re.compile(
                     | (?:\d+\.[ ])? (?:\w+:[ ])? ".*" (?:[ ]\(until[ ][\d-]+\))? )(?=\r?\n|$))+""",
     re.VERBOSE,
 )
-
-
-def new_id() -> str:
-    return secrets.token_hex(6)
 
 
 def without_recall(text: str) -> str:
@@ -68,25 +62,6 @@ def read_history(history: Iterable[Message | str] | None) -> tuple[str, ...]:
 def spoken(record: Record) -> bool:
     """System prompts and tool output are kept, but are no part of the conversation."""
     return record.role not in ("system", "tool")
-
-
-def timed_digest(user: str, record: Record) -> str:
-    return digest(user, record.kind, record.role, record.speaker, record.text, "at", record.at)
-
-
-def session_digest(user: str, record: Record) -> str:
-    """For a message that came without a time."""
-    return digest(user, record.kind, record.role, record.speaker, record.text, "in", record.session)
-
-
-def text_digest(user: str, record: Record) -> str:
-    """For an erased fact, which no file may bring back, whatever time it gives."""
-    return digest(user, record.kind, " ".join(record.text.casefold().split()).rstrip(".!。"))
-
-
-def stored_digest(user: str, record: Record) -> str:
-    """A system prompt comes again with every request, so it is kept once in each session."""
-    return session_digest(user, record) if record.role == "system" else timed_digest(user, record)
 
 
 def read_message(message: Any, what: str, session: str | None) -> Record:

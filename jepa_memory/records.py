@@ -1,11 +1,17 @@
 """What a memory is, in a store and in a data set alike."""
 
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
 Kind = Literal["fact", "message", "summary"]
+
+Span = tuple[int, int]  # the start and end of a part of a text
+
+CONDENSED = "condensed"  # the role of a fact that stands for several others
+SESSION, DAY = "session", "daily"  # the roles of summaries
 
 _HALF_LIFE_DAYS = 180
 
@@ -42,6 +48,10 @@ class Hit(Record):
 
     score: float
     signals: Mapping[str, float] = field(default_factory=dict, hash=False)
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
 
 
 def zoned(moment: datetime) -> datetime:

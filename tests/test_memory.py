@@ -231,12 +231,12 @@ def test_a_write_updates_the_cached_index_in_place_and_the_cache_is_bounded(tmp_
         indexes = []
         for text in ("I love sushi", "I swim"):
             memory.add(text)
-            with memory._workspace.read("default") as reading:
-                indexes.append(reading.view.index)
+            with memory._workspace.users.read("default") as state:
+                indexes.append(state.index)
         assert indexes[0] is indexes[1]
         for number in range(150):
             memory.add("I swim", user=str(number))
-        assert 2**19 < memory._workspace.cache.nbytes <= 2**20
+        assert 2**19 < memory._workspace.users.cache.nbytes <= 2**20
         assert len(memory.search("sushi")) == 2
 
 

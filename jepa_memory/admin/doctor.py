@@ -81,7 +81,7 @@ def _verify_user(tables: Tables, widths: set[int]) -> int:
     links.update(pair.id for pair in tables.pairs())
     if missing := links - ids - {None}:
         raise _Broken(f"the record {missing.pop()} is referred to but missing")
-    if (state := tables.state()) and state.revision and any(tables.records(state.revision)):
+    if (version := tables.version()) and version.revision and any(tables.records(version.revision)):
         raise _Broken("some records are newer than the count of writes")
     return len(ids)
 

@@ -108,7 +108,7 @@ def movement(checkpoint: Checkpoint, cases: Sequence[Case]) -> Figure:
 def _arrow(checkpoint: Checkpoint, case: Case) -> list[tuple[float, float]] | None:
     """For the query and then the prediction: the best cosine among the relevant memories, and among the rest."""
     needed, others = [], []
-    for shelf in (case.index.shelves[kind] for kind in case.kinds):
+    for shelf in (case.index.kinds[kind] for kind in case.kinds):
         space = shelf.space(checkpoint.whitening)
         query = space.refine(case.query.vector)
         probes = np.stack([query, checkpoint.predictor(query, space.refine(case.query.earlier))])

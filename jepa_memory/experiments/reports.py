@@ -48,7 +48,7 @@ def labelled(outcomes: Outcomes) -> Outcomes:
 def build_report(everything: Outcomes) -> dict[str, Any]:
     outcomes = labelled(everything)
     first = outcomes["raw"]
-    sizes = [sum(len(each.case.index.shelves[kind]) for kind in each.case.kinds) for each in first]
+    sizes = [sum(len(each.case.index.kinds[kind]) for kind in each.case.kinds) for each in first]
     headline = "recall@3" if fmean(sizes) < _SMALL_POOL else "recall@10"
     gains = {
         name: {

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 class Extractor:
     def __init__(self, encoder: Encoder, settings: ExtractionSettings, llm: "LLM | None" = None) -> None:
-        self._encoder = encoder
         self._settings = settings
         self._llm = llm
         self.categorizer = Categorizer(encoder, settings.categories)
@@ -37,7 +36,7 @@ class Extractor:
         notices = found.notices
         if len(kept) < len(worthy):
             notices += (f"Kept the {len(kept)} most important of {len(worthy)} facts. Raise max_per_message for more.",)
-        return Extraction(self._categorised([fact for fact in worthy if fact in kept]), notices)
+        return Extraction(tuple(fact for fact in worthy if fact in kept), notices)
 
     def describe(self, texts: Sequence[str], vectors: Array) -> list[Candidate]:
         """Facts that were added as given: their text stays as it is."""
@@ -61,11 +60,6 @@ class Extractor:
         from jepa_memory.extraction.rules import rule_facts  # a search should not wait for these patterns to compile
 
         return Extraction(tuple(rule_facts(text)), notices)
-
-    def _categorised(self, facts: list[Candidate]) -> tuple[Candidate, ...]:
-        texts = [fact.text for fact in facts if not fact.category]
-        predicted = iter(self.categorizer.predict(texts, self._encoder.documents(texts)) if texts else ())
-        return tuple(fact if fact.category else replace(fact, category=next(predicted)) for fact in facts)
 
 
 def _completed(fact: Candidate, at: datetime | None) -> Candidate:

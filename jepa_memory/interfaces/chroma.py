@@ -5,7 +5,7 @@ from typing import Any
 from jepa_memory.encoders import Array, EncoderSpec, load_encoder
 from jepa_memory.errors import InputError
 from jepa_memory.extras import needs
-from jepa_memory.interfaces.vector_database import OWNER, Document, Tier
+from jepa_memory.interfaces.vector_database import OWNER, Document, VectorDatabase
 
 with needs("chroma"):
     from chromadb import Collection
@@ -13,7 +13,7 @@ with needs("chroma"):
 __all__ = ["ChromaTier"]
 
 
-class ChromaTier(Tier):
+class ChromaTier(VectorDatabase):
     """`encoder` names the model behind the collection's vectors. With None, its own embedding function is used."""
 
     def __init__(

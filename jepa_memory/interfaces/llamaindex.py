@@ -107,7 +107,7 @@ class ChatMemory(BaseMemory):
         elif message.role == MessageRole.ASSISTANT:
             for block in message.blocks:
                 if self._recall and isinstance(block, TextBlock):
-                    block.text = self._recall.settle(block.text)  # in place: the caller returns this very message
+                    block.text = self._recall.finish(block.text)  # in place: the caller returns this very message
             if not _calls_tools(message):
                 self._recall = None
                 self._store(message)

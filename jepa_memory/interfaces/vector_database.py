@@ -13,9 +13,8 @@ from jepa_memory import checks
 from jepa_memory.encoders import Array, EncoderSpec, load_encoder, unit
 from jepa_memory.errors import InputError, StoreError
 from jepa_memory.memory import Memory
-from jepa_memory.records import Hit, Record
-from jepa_memory.store.rows import digest
-from jepa_memory.workspace.state import CONDENSED
+from jepa_memory.records import CONDENSED, Hit, Record
+from jepa_memory.store.digests import digest
 
 # Mirrored facts have a key of their own, so that they neither crowd out the other documents nor take them along
 # when a user is erased.
@@ -32,7 +31,7 @@ class Document(NamedTuple):
     metadata: Mapping[str, Any]
 
 
-class Tier(ABC):
+class VectorDatabase(ABC):
     def __init__(
         self, *, encoder: str | EncoderSpec | None, user_key: str | None, mirror: bool, timeout: float
     ) -> None:

@@ -7,11 +7,10 @@ from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.errors import InputError
 from jepa_memory.messages import Message, read_history
 from jepa_memory.recall.search import LOGGED_TEXT, read_query
-from jepa_memory.records import Record
+from jepa_memory.records import CONDENSED, Record
 from jepa_memory.remember.facts import confirmed
 from jepa_memory.store import Pair, Store
-from jepa_memory.store.rows import query_digest
-from jepa_memory.workspace.state import CONDENSED
+from jepa_memory.store.digests import query_digest
 from jepa_memory.workspace.workspace import Workspace
 
 # How far each origin is trusted, the user's own word most.
@@ -36,12 +35,12 @@ def feedback(
         raise InputError("An id is both relevant and irrelevant. Give it once.")
     weight, now = WEIGHTS[checks.choice(origin, "origin", _GIVEN)], workspace.now()
     turns = None if history is None else tuple(turn[:LOGGED_TEXT] for turn in read_history(history))
-    with workspace.read(user) as reading:
+    with workspace.users.read(user) as state:
         for id in good + bad:
-            reading.view[id]  # a wrong id is refused without taking the write lock
+            state[id]  # a wrong id is refused without taking the write lock
     workspace.store.log.flush()
-    with workspace.edit(user) as edit:
-        records = [edit.view[id] for id in good + bad]
+    with workspace.users.edit(user) as edit:
+        records = [edit.state[id] for id in good + bad]
         if turns is None:
             turns = edit.tables.logged_history(query)
         if workspace.log or origin == "feedback":  # a correction is asked for, not logged in passing

@@ -3,19 +3,20 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from jepa_memory import checks, retrieval
-from jepa_memory.errors import InputError, LLMError
+from jepa_memory.errors import LLMError
 from jepa_memory.learning.feedback import WEIGHTS
 from jepa_memory.llm import LLM
 from jepa_memory.messages import spoken
 from jepa_memory.recall.search import LOGGED_TEXT
 from jepa_memory.records import Record
 from jepa_memory.store import Pair
-from jepa_memory.store.rows import query_digest
+from jepa_memory.store.digests import query_digest
 from jepa_memory.text.secrets import mask
-from jepa_memory.workspace.workspace import Workspace
+from jepa_memory.workspace.users import Users
 
 _FACTS_A_CALL = 10
 _QUESTIONS_A_FACT = 3
@@ -39,30 +40,24 @@ class Labelled:
     notices: tuple[str, ...] = ()
 
 
-def write_questions(workspace: Workspace, user: str, limit: int = 100) -> Labelled:
+def write_questions(users: Users, llm: LLM, user: str, limit: int = 100) -> Labelled:
     """Likely questions for the newest `limit` facts that have none."""
-    return _store(workspace, user, _questions(workspace, _llm(workspace), user, checks.count(limit, "limit")))
+    return _store(users, user, _questions(users, llm, user, limit))
 
 
-def judge_retrievals(workspace: Workspace, user: str, limit: int = 20) -> Labelled:
+def judge_retrievals(users: Users, llm: LLM, user: str, limit: int = 20) -> Labelled:
     """Verdicts on the next best candidates of the newest `limit` logged queries that have none."""
-    return _store(workspace, user, _verdicts(workspace, _llm(workspace), user, checks.count(limit, "limit")))
+    return _store(users, user, _verdicts(users, llm, user, limit))
 
 
-def _llm(workspace: Workspace) -> LLM:
-    if workspace.llm is None:
-        raise InputError("Labelling needs an LLM. Set OPENROUTER_API_KEY or JEPA_MEMORY_LLM_BASE_URL.")
-    return workspace.llm
-
-
-def _store(workspace: Workspace, user: str, batches: Iterator[list[Pair]]) -> Labelled:
+def _store(users: Users, user: str, batches: Iterator[list[Pair]]) -> Labelled:
     """Each call's labels are kept as they come, so a failure loses none that were paid for."""
-    with workspace.read(user) as reading:
-        epoch, count = reading.view.state.epoch, 0
+    with users.read(user) as state:
+        epoch, count = state.version.epoch, 0
     try:
         for pairs in batches:
-            with workspace.store.writing(user) as tables:
-                if (state := tables.state()) is None or state.epoch != epoch:
+            with users.store.writing(user) as tables:
+                if (version := tables.version()) is None or version.epoch != epoch:
                     return Labelled(pairs=count, notices=("Labelling stopped, as something was erased meanwhile.",))
                 tables.add_pairs(pairs)
             count += len(pairs)
@@ -71,32 +66,32 @@ def _store(workspace: Workspace, user: str, batches: Iterator[list[Pair]]) -> La
     return Labelled(pairs=count)
 
 
-def _questions(workspace: Workspace, llm: LLM, user: str, limit: int) -> Iterator[list[Pair]]:
-    with workspace.store.reading(user) as tables:
+def _questions(users: Users, llm: LLM, user: str, limit: int) -> Iterator[list[Pair]]:
+    with users.store.reading(user) as tables:
         done = {pair.id for pair in tables.pairs() if pair.origin == "generated"}
-    with workspace.read(user) as reading:
-        facts = [fact for fact in reading.view.facts() if fact.id not in done][::-1][:limit]
+    with users.read(user) as state:
+        facts = [fact for fact in state.facts() if fact.id not in done][::-1][:limit]
     for start in range(0, len(facts), _FACTS_A_CALL):
         batch = {str(number): fact for number, fact in enumerate(facts[start : start + _FACTS_A_CALL], 1)}
         answer = _ask(llm, _WRITE, _numbered(list(batch.values())), dict.fromkeys(batch, "string"))
         yield [
-            _pair(workspace, mask(checks.text(question[:LOGGED_TEXT], "A question")), (), fact, True, "generated")
+            _pair(users.now(), mask(checks.text(question[:LOGGED_TEXT], "A question")), (), fact, True, "generated")
             for number, fact in batch.items()
             for question in answer[number][:_QUESTIONS_A_FACT]
             if isinstance(question, str) and question.strip()
         ]
 
 
-def _verdicts(workspace: Workspace, llm: LLM, user: str, limit: int) -> Iterator[list[Pair]]:
-    workspace.store.log.flush()
-    with workspace.store.reading(user) as tables:
+def _verdicts(users: Users, llm: LLM, user: str, limit: int) -> Iterator[list[Pair]]:
+    users.store.log.flush()
+    with users.store.reading(user) as tables:
         done = {query_digest(pair.query) for pair in tables.pairs() if pair.origin == "judged"}
         logged = {query_digest(entry.query): entry for entry in tables.retrievals()}
     for entry in [entry for key, entry in reversed(logged.items()) if key not in done][:limit]:
-        query = retrieval.Query.encode(workspace.encoder, entry.query, entry.history, entry.at)
-        with workspace.read(user, entry.query) as reading:
+        query = retrieval.Query.encode(users.encoder, entry.query, entry.history, entry.at)
+        with users.read_for(user, entry.query) as reading:
             k = 2 * _CANDIDATES + len(entry.candidates)
-            hits = retrieval.search(reading.view.index, query, reading.checkpoint, kinds=("fact", "message"), k=k)
+            hits = retrieval.search(reading.state.index, query, reading.checkpoint, kinds=("fact", "message"), k=k)
         # What was stored after the query, its own message above all, could not have been recalled for it.
         earlier = [hit for hit in hits if spoken(hit) and hit.at and hit.at <= entry.at and hit.text != entry.query]
         if not (unshown := [hit for hit in earlier if hit.id not in entry.candidates][:_CANDIDATES]):
@@ -104,7 +99,7 @@ def _verdicts(workspace: Workspace, llm: LLM, user: str, limit: int) -> Iterator
         request = f"Earlier: {_quoted(entry.history)}\nMessage: {_quoted(entry.query)}\nMemories:\n{_numbered(unshown)}"
         chosen = _ask(llm, _JUDGE, request, {"relevant": "integer"})["relevant"]
         yield [
-            _pair(workspace, entry.query, entry.history, hit, number in chosen or str(number) in chosen, "judged")
+            _pair(users.now(), entry.query, entry.history, hit, number in chosen or str(number) in chosen, "judged")
             for number, hit in enumerate(unshown, 1)
         ]
 
@@ -123,8 +118,8 @@ def _ask(llm: LLM, instruction: str, request: str, lists: dict[str, str]) -> dic
     return answer
 
 
-def _pair(workspace: Workspace, query: str, history: tuple[str, ...], record: Record, good: bool, origin: str) -> Pair:
-    weight, now = WEIGHTS[origin], workspace.now()
+def _pair(now: datetime, query: str, history: tuple[str, ...], record: Record, good: bool, origin: str) -> Pair:
+    weight = WEIGHTS[origin]
     return Pair(query=query, history=history, id=record.id, relevant=good, origin=origin, weight=weight, at=now)
 
 

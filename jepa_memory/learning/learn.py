@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 from jepa_memory import checks
 from jepa_memory.datasets.dataset import User
-from jepa_memory.errors import CheckpointError
+from jepa_memory.errors import CheckpointError, InputError
 from jepa_memory.learning import labelling
 from jepa_memory.learning.feedback import logged_users
 from jepa_memory.learning.promotion import FEWEST_PAIRS, LearnReport, too_few
+from jepa_memory.llm import LLM
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.training.corpus import Case, prepare
 from jepa_memory.workspace.background import logger
+from jepa_memory.workspace.users import Users
 from jepa_memory.workspace.workspace import Workspace
 
 
@@ -19,7 +21,7 @@ def learn(workspace: Workspace, user: str | None, label: bool) -> LearnReport:
     if not workspace.checkpoints.follows:
         raise CheckpointError('Only checkpoint="default" follows promotions. Open the store with it to learn.')
     if checks.flag(label, "label"):
-        _label(workspace, workspace.store.users() if user is None else [user])
+        _label(workspace.users, workspace.llm, workspace.store.users() if user is None else [user])
     users = logged_users(workspace.store, user)
     if (pairs := sum(query.origin != "source" for each in users for query in each.labelled)) < FEWEST_PAIRS:
         return too_few(pairs)
@@ -28,7 +30,7 @@ def learn(workspace: Workspace, user: str | None, label: bool) -> LearnReport:
 
     cases, epochs = [], {}
     for each in users:
-        epochs[each.name], found = _cases(workspace, each)
+        epochs[each.name], found = _cases(workspace.users, each)
         cases += found
     width = len(cases[0].query.vector)
     incumbent = workspace.checkpoints.active(user) or Checkpoint(encoder=workspace.encoder.spec, width=width)
@@ -38,16 +40,19 @@ def learn(workspace: Workspace, user: str | None, label: bool) -> LearnReport:
     return report
 
 
-def _label(workspace: Workspace, users: Sequence[str]) -> None:
-    for user in users:
+def _label(users: Users, llm: LLM | None, names: Sequence[str]) -> None:
+    if llm is None:
+        raise InputError("Labelling needs an LLM. Set OPENROUTER_API_KEY or JEPA_MEMORY_LLM_BASE_URL.")
+    for name in names:
         for step in (labelling.write_questions, labelling.judge_retrievals):
-            for notice in step(workspace, user).notices:
+            for notice in step(users, llm, name).notices:
                 logger.warning(notice)
 
 
-def _cases(workspace: Workspace, user: User) -> tuple[str, list[Case]]:
-    with workspace.read(user.name) as reading:
-        index, epoch = reading.view.index, reading.view.state.epoch
-        stored = {record.document: index.vector(record.id) for record in user.memories if index.get(record.id)}
-    with workspace.encoder.reusing(stored):
-        return epoch, prepare([user], workspace.encoder)
+def _cases(users: Users, user: User) -> tuple[str, list[Case]]:
+    """The user's labelled queries over their stored vectors, and the epoch that these were read in."""
+    with users.store.reading(user.name) as tables:
+        version = tables.version()
+        chunks = tables.records(after=0)
+        stored = {row.record.id: own for rows, vectors in chunks for row, own in zip(rows, vectors, strict=True)}
+    return version.epoch if version else "", prepare([user], users.encoder, stored=stored)

@@ -14,7 +14,7 @@ _UNDECIDED = re.compile(rf"[\s*`]*(?:{_OPEN}(?:u|us|use|used ?)?)?\Z", re.IGNORE
 _SETTLED = 100  # characters; no mark is this long
 
 
-class Marks:
+class Citations:
     def __init__(self) -> None:
         self.numbers: list[int] = []
         self._text, self._sent = "", 0

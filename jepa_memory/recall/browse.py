@@ -8,8 +8,7 @@ from typing import Any, cast, get_args
 from jepa_memory import checks
 from jepa_memory.errors import InputError
 from jepa_memory.records import Kind, Record
-from jepa_memory.workspace.state import View
-from jepa_memory.workspace.workspace import Workspace
+from jepa_memory.workspace.users import Users
 
 _KINDS = get_args(Kind)
 
@@ -67,42 +66,35 @@ class Filter:
         return (lambda record: record.until is None and record.id not in self.without) if self.without else None
 
 
-def get(workspace: Workspace, id: str, user: str) -> Record:
-    with workspace.read(user) as reading:
-        return reading.view[checks.name(id, "id")]
+def get(users: Users, id: str, user: str) -> Record:
+    with users.read(user) as state:
+        return state[checks.name(id, "id")]
 
 
-def select(workspace: Workspace, user: str, wanted: Filter, limit: int | None, offset: int) -> list[Record]:
+def select(users: Users, user: str, wanted: Filter, limit: int | None, offset: int) -> list[Record]:
     """Oldest first; records of one time stay in the order stored."""
     start = checks.count(offset, "offset")
     stop = None if limit is None else start + checks.count(limit, "limit")
-    with workspace.read(user) as reading:
-        hidden = set() if wanted.retired else reading.view.folded()
-        records = [record for kind in wanted.kinds for record in reading.view.index.records(kind)]
+    with users.read(user) as state:
+        hidden = set() if wanted.retired else state.folded()
+        records = [record for kind in wanted.kinds for record in state.index.records(kind)]
     return _by_time(record for record in records if wanted.passes(record) and record.id not in hidden)[start:stop]
 
 
-def history(workspace: Workspace, id: str, user: str) -> list[Record]:
+def history(users: Users, id: str, user: str) -> list[Record]:
     """Every fact that led to this one or followed from it, oldest first."""
-    with workspace.read(user) as reading:
-        view = reading.view
-        record = view[checks.name(id, "id")]
+    with users.read(user) as state:
+        record = state[checks.name(id, "id")]
         if record.kind != "fact":
             return [record]
-        last = latest(view, id)
-        related = {last} | {other for other in view.successors if latest(view, other) == last}
-        return _by_time(fact for fact in view.index.records("fact") if fact.id in related)
+        last = state.latest(id)
+        related = {last} | {other for other in state.successors if state.latest(other) == last}
+        return _by_time(fact for fact in state.index.records("fact") if fact.id in related)
 
 
-def latest(view: View, id: str) -> str:
-    while id in view.successors:
-        id = view.successors[id]
-    return id
-
-
-def profile(workspace: Workspace, user: str) -> dict[str, Any]:
-    with workspace.read(user) as reading:
-        return reading.view.profile()
+def profile(users: Users, user: str) -> dict[str, Any]:
+    with users.read(user) as state:
+        return state.profile()
 
 
 def _by_time(records: Iterable[Record]) -> list[Record]:

@@ -5,77 +5,75 @@ from dataclasses import asdict, replace
 
 from jepa_memory.messages import spoken
 from jepa_memory.prompt.layers import CORRECTS
-from jepa_memory.recall.browse import latest
-from jepa_memory.records import Hit, Record
-from jepa_memory.store.rows import Span
-from jepa_memory.text.redaction import ERASED, Traces, cut, topic_words
-from jepa_memory.workspace.state import CONDENSED, View
+from jepa_memory.records import CONDENSED, Hit, Record, Span
+from jepa_memory.text.redaction import ERASED, Redactor, cut, topic_words
+from jepa_memory.workspace.state import UserState
 
 _OUTDATED = "[outdated]"
 _REMAINDER = 3  # telling words that make a message worth recalling without its outdated part
 
 
-def corrected(view: View, message: Record) -> Record:
+def corrected(state: UserState, message: Record) -> Record:
     """A dialogue shows its own corrections, but not those that were made elsewhere."""
     spans = [
-        view.spans[id][message.id]
-        for id in view.stated.get(message.id, ())
-        if id in view.successors
-        and not any(view[source].session == message.session for source in view.spans.get(view.successors[id], ()))
+        state.spans[id][message.id]
+        for id in state.stated.get(message.id, ())
+        if id in state.successors
+        and not any(state[source].session == message.session for source in state.spans.get(state.successors[id], ()))
     ]
     return replace(message, text=cut(message.text, spans, _OUTDATED)) if spans else message
 
 
-def with_corrections(view: View, buffer: Sequence[Record], hits: list[Hit], rejected: set[str]) -> list[Hit]:
+def with_corrections(state: UserState, buffer: Sequence[Record], hits: list[Hit], rejected: set[str]) -> list[Hit]:
     """Where the buffer states what no longer holds, what does is recalled: last, unless it was ranked."""
-    stale = (id for message in buffer for id in view.stated.get(message.id, ()) if id in view.successors)
+    stale = (id for message in buffer for id in state.stated.get(message.id, ()) if id in state.successors)
     found, least = {hit.id: hit for hit in hits}, min((hit.score for hit in hits), default=0.0)
-    for fact in (view[latest(view, id)] for id in stale):
+    for fact in (state[state.latest(id)] for id in stale):
         if fact.until is None and fact.id not in rejected:
             hit = found.get(fact.id) or Hit(**asdict(fact), score=least)
             found[fact.id] = replace(hit, signals={**hit.signals, CORRECTS: 1.0})
     return list(found.values())
 
 
-def still_true(view: View, hits: Sequence[Hit], rejected: set[str]) -> Iterator[Hit]:
+def still_true(state: UserState, hits: Sequence[Hit], rejected: set[str]) -> Iterator[Hit]:
     ids = {hit.id for hit in hits}
     for hit in hits:
         if hit.role == CONDENSED and not ids.isdisjoint(hit.sources):
             continue  # the original is more exact, and has its own date
-        stated = view.stated.get(hit.id, ())
+        stated = state.stated.get(hit.id, ())
         if not spoken(hit) or hit.text == ERASED or (stated and rejected.issuperset(stated)):
             continue
-        if not (spans := _outdated(view, hit.id) if hit.role == "user" else _echoed(view, hit)):
+        if not (spans := _outdated(state, hit.id) if hit.role == "user" else _echoed(state, hit)):
             yield hit
-        elif any(view[id].until is None for id in stated) or len(topic_words(cut(hit.text, spans, " "))) >= _REMAINDER:
+        elif any(state[id].until is None for id in stated) or len(topic_words(cut(hit.text, spans, " "))) >= _REMAINDER:
             yield replace(hit, text=cut(hit.text, spans, _OUTDATED))
 
 
-def _outdated(view: View, message: str) -> list[Span]:
+def _outdated(state: UserState, message: str) -> list[Span]:
     """Where a message states what has been superseded. A plan that merely passed is still what was said that day."""
     return [
-        view.spans[id][message]
-        for id in view.stated.get(message, ())
-        if (fact := view[id]).until is not None and fact.until != fact.expires
+        state.spans[id][message]
+        for id in state.stated.get(message, ())
+        if (fact := state[id]).until is not None and fact.until != fact.expires
     ]
 
 
-def _echoed(view: View, reply: Record) -> list[Span]:
+def _echoed(state: UserState, reply: Record) -> list[Span]:
     """Where a reply repeats a fact that held when it was written, and has been superseded since."""
     if reply.role != "assistant" or reply.at is None:
         return []
-    replaced = (view[id] for id in view.successors)
+    replaced = (state[id] for id in state.successors)
     held = [fact.text for fact in replaced if fact.at and fact.until and fact.at <= reply.at <= fact.until]
-    return Traces(held, ()).sentences(reply.text)
+    return Redactor(held, ()).sentences(reply.text)
 
 
-def as_of_now(view: View, summary: Record) -> Record:
+def as_of_now(state: UserState, summary: Record) -> Record:
     """A summary loses the lines that quote or reword a statement that has since been superseded."""
     stale, sources = [], list(summary.sources)
     while sources:
-        source = view[sources.pop()]
+        source = state[sources.pop()]
         sources += source.sources
-        stale += [source.text[start:end] for start, end in _outdated(view, source.id)]
+        stale += [source.text[start:end] for start, end in _outdated(state, source.id)]
     topics = [words for statement in stale if (words := topic_words(statement))]
     lines = [
         line

@@ -7,32 +7,32 @@ from typing import Any
 from jepa_memory import checks
 from jepa_memory.errors import InputError
 from jepa_memory.settings import MAX_NESTING, MAX_TEXT
-from jepa_memory.workspace.workspace import Workspace
+from jepa_memory.workspace.users import Users
 
 
-def set_value(workspace: Workspace, key: str, value: Any, user: str, ttl: float | timedelta | None) -> None:
+def set_value(users: Users, key: str, value: Any, user: str, ttl: float | timedelta | None) -> None:
     checks.name(key, "key")
-    encoded, now = encode(value), workspace.now()
+    encoded, now = encode(value), users.now()
     expires = None if ttl is None else _expiry(now, ttl)
-    with workspace.store.writing(checks.name(user, "user")) as tables:
+    with users.store.writing(checks.name(user, "user")) as tables:
         tables.delete_value(key, now)
         tables.set_value(key, encoded, expires)
 
 
-def get_value(workspace: Workspace, key: str, user: str, default: Any) -> Any:
-    with workspace.store.reading(checks.name(user, "user")) as tables:
-        value = tables.value(checks.name(key, "key"), workspace.now())
+def get_value(users: Users, key: str, user: str, default: Any) -> Any:
+    with users.store.reading(checks.name(user, "user")) as tables:
+        value = tables.value(checks.name(key, "key"), users.now())
     return default if value is None else json.loads(value)
 
 
-def all_values(workspace: Workspace, user: str) -> dict[str, Any]:
-    with workspace.store.reading(checks.name(user, "user")) as tables:
-        return {key: json.loads(value) for key, value, _ in tables.values(workspace.now())}
+def all_values(users: Users, user: str) -> dict[str, Any]:
+    with users.store.reading(checks.name(user, "user")) as tables:
+        return {key: json.loads(value) for key, value, _ in tables.values(users.now())}
 
 
-def delete_value(workspace: Workspace, key: str, user: str) -> bool:
-    now = workspace.now()
-    with workspace.store.writing(checks.name(user, "user")) as tables:
+def delete_value(users: Users, key: str, user: str) -> bool:
+    now = users.now()
+    with users.store.writing(checks.name(user, "user")) as tables:
         found = tables.value(checks.name(key, "key"), now) is not None
         tables.delete_value(key, now)
     return found

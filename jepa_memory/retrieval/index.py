@@ -9,20 +9,20 @@ from numpy.typing import NDArray
 from jepa_memory.encoders import Array
 from jepa_memory.records import Kind, Record
 from jepa_memory.retrieval.growing import Growing
-from jepa_memory.retrieval.kind_index import Shelf
+from jepa_memory.retrieval.kind_index import KindIndex
 
 
 class Index:
     """Each kind has its own shelf and statistics. Searches fill caches, so hold a lock around every use."""
 
     def __init__(self) -> None:
-        self.shelves: dict[str, Shelf] = {kind: Shelf() for kind in get_args(Kind)}
-        self._places: dict[str, tuple[Shelf, int]] = {}
+        self.kinds: dict[str, KindIndex] = {kind: KindIndex() for kind in get_args(Kind)}
+        self._places: dict[str, tuple[KindIndex, int]] = {}
         self._links = Growing()
         self._linked: set[tuple[int, int]] = set()
 
     def add(self, records: Sequence[Record], vectors: Sequence[Array]) -> None:
-        for kind, shelf in self.shelves.items():
+        for kind, shelf in self.kinds.items():
             if chosen := [position for position, record in enumerate(records) if record.kind == kind]:
                 self._places.update((records[p].id, (shelf, row)) for row, p in enumerate(chosen, len(shelf)))
                 shelf.extend([records[p] for p in chosen], [vectors[p] for p in chosen])
@@ -42,7 +42,7 @@ class Index:
 
     def _sources(self, record: Record) -> set[tuple[int, int]]:
         places = [self._places[source] for source in record.sources if source in self._places]
-        return {(self._places[record.id][1], row) for shelf, row in places if shelf is self.shelves["message"]}
+        return {(self._places[record.id][1], row) for shelf, row in places if shelf is self.kinds["message"]}
 
     @property
     def links(self) -> NDArray[np.intp]:
@@ -62,18 +62,18 @@ class Index:
         return shelf.vectors[shelf["start"][row]]
 
     def records(self, kind: Kind) -> Sequence[Record]:
-        return self.shelves[kind].records
+        return self.kinds[kind].records
 
     def nearest(self, vector: Array, kind: Kind, k: int) -> list[tuple[Record, float]]:
         """Current records by plain cosine."""
-        if not (shelf := self.shelves[kind]):
+        if not (shelf := self.kinds[kind]):
             return []
         scores = (shelf.vectors @ vector)[shelf["start"]]
         return [(shelf.records[row], float(scores[row])) for row in best(scores, shelf["current"], k)]
 
     @property
     def nbytes(self) -> int:
-        return 4096 + sum(shelf.nbytes for shelf in self.shelves.values())
+        return 4096 + sum(shelf.nbytes for shelf in self.kinds.values())
 
 
 def best(scores: Array, eligible: NDArray[np.bool_], k: int) -> NDArray[np.intp]:

@@ -66,7 +66,7 @@ class Totals:
         return np.unique(self._day, return_inverse=True)
 
 
-class Shelf:
+class KindIndex:
     def __init__(self) -> None:
         self.records: list[Record] = []
         self.speakers: dict[str | None, int] = {None: 0}

@@ -15,12 +15,9 @@ _SENTENCE = re.compile(r"[^\n]{1,160}?(?:[.!?]\s|[。！？]|$)|[^\n]{1,160}\s|[
 def embed(encoder: Encoder, records: Sequence[Record]) -> list[Array]:
     """For each record [P, D]: the whole text first, then its passages."""
     texts = [[record.document, *_passages(record.text)] for record in records]
-    vectors = encoder.documents([text for group in texts for text in group])
-    groups, start = [], 0
-    for group in texts:
-        groups.append(vectors[start : start + len(group)])
-        start += len(group)
-    return groups
+    rows = {text: row for row, text in enumerate(dict.fromkeys(text for group in texts for text in group))}
+    vectors = encoder.documents(list(rows))
+    return [vectors[[rows[text] for text in group]] for group in texts]
 
 
 def _passages(text: str) -> list[str]:

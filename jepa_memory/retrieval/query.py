@@ -16,7 +16,7 @@ class Query:
     history: tuple[str, ...]  # the user's earlier turns, oldest first
     earlier: Array  # [H, D] their vectors
     now: datetime | None
-    legible: bool = True  # to the encoder
+    encodable: bool = True  # to the encoder
 
     @classmethod
     def encode(cls, encoder: Encoder, text: str, history: Sequence[str] = (), now: datetime | None = None) -> "Query":

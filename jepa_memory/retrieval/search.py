@@ -13,7 +13,7 @@ from jepa_memory.errors import CheckpointError, InputError
 from jepa_memory.records import Hit, Record
 from jepa_memory.retrieval.checkpoint import Checkpoint
 from jepa_memory.retrieval.index import Index, best
-from jepa_memory.retrieval.kind_index import Shelf
+from jepa_memory.retrieval.kind_index import KindIndex
 from jepa_memory.retrieval.predictor import Predictor
 from jepa_memory.retrieval.query import Query
 from jepa_memory.retrieval.ranker import Ranker
@@ -48,7 +48,7 @@ Eligible = dict[str, NDArray[np.bool_]]  # by kind
 
 @dataclass(frozen=True)
 class _Ranked:
-    shelf: Shelf
+    shelf: KindIndex
     rows: NDArray[np.intp]
     scores: NDArray[Any]
     signals: Array  # [C, S]
@@ -75,7 +75,7 @@ def search(
         raise InputError(f"There is no retriever {retriever!r}. Choose one of {', '.join(RETRIEVERS)}.")
     if retriever == "predictor" and checkpoint is None:
         raise CheckpointError("The predictor retriever needs a checkpoint. Give one, or choose raw, hybrid or full.")
-    shelves = {kind: index.shelves[kind] for kind in kinds}
+    shelves = {kind: index.kinds[kind] for kind in kinds}
     eligible = {kind: _eligible(shelf, keep) for kind, shelf in shelves.items() if shelf}
     passes = [eligible]
     if category_first:
@@ -99,11 +99,11 @@ def predicted(query: Query, checkpoint: Checkpoint | None) -> Array:
     return checkpoint.predictor(query.vector, query.earlier) if checkpoint else query.vector
 
 
-def _eligible(shelf: Shelf, keep: Callable[[Record], bool] | None) -> NDArray[np.bool_]:
+def _eligible(shelf: KindIndex, keep: Callable[[Record], bool] | None) -> NDArray[np.bool_]:
     return shelf["current"] if keep is None else np.fromiter(map(keep, shelf.records), np.bool_, len(shelf))
 
 
-def _in_nearest_category(shelf: Shelf, query: Query) -> NDArray[np.bool_]:
+def _in_nearest_category(shelf: KindIndex, query: Query) -> NDArray[np.bool_]:
     return shelf["category"] == centroids(shelf, shelf.by_record(shelf.vectors @ query.vector)).argmax()
 
 
@@ -112,7 +112,7 @@ def _by_cosine(
 ) -> list[_Ranked]:
     ranked = []
     for kind, allowed in eligible.items():
-        shelf = index.shelves[kind]
+        shelf = index.kinds[kind]
         if checkpoint and retriever == "predictor":
             space = shelf.space(checkpoint.whitening)
             target = checkpoint.predictor(space.refine(query.vector), space.refine(query.earlier))
@@ -136,7 +136,7 @@ def _by_ranker(
         shortlist(index, kind, query, predictor, whitening, eligible[kind], max(k, SHORTLIST)) for kind in eligible
     ]
     scores = ranker.scores(query.vector, [each.signals for each in lists])
-    if not query.legible:
+    if not query.encodable:
         scores = _matches_first(lists, scores)
     shown = {label: column for label, column in _COLUMNS.items() if trained or label != "predictor"}
     return [

@@ -13,7 +13,7 @@ from jepa_memory.encoders import Array
 from jepa_memory.records import faded
 from jepa_memory.retrieval.bm25 import Matches, terms
 from jepa_memory.retrieval.index import Index, best
-from jepa_memory.retrieval.kind_index import STYLE, Shelf, style
+from jepa_memory.retrieval.kind_index import STYLE, KindIndex, style
 from jepa_memory.retrieval.predictor import Predictor, decayed_mean
 from jepa_memory.retrieval.query import Query
 from jepa_memory.retrieval.whitening import Whitening
@@ -47,7 +47,7 @@ _WHEN = re.compile(r"\b(when|how long|(what|which) (year|month|day|date|week))\b
 
 @dataclass(frozen=True)
 class Shortlist:
-    shelf: Shelf
+    shelf: KindIndex
     rows: Rows  # [C]
     signals: Array  # [C, len(NAMES)]
 
@@ -62,7 +62,7 @@ def shortlist(
     size: int = SHORTLIST,
 ) -> Shortlist:
     """A few cheap signals over the whole shelf choose the candidates; the rest are worked out for those alone."""
-    shelf = index.shelves[kind]
+    shelf = index.kinds[kind]
     space = shelf.space(whitening)
     vector, earlier = space.refine(query.vector), space.refine(query.earlier)
     target = shelf.by_record(space.scan(shelf.vectors, predictor(vector, earlier)))
@@ -84,7 +84,7 @@ def shortlist(
         padded = np.zeros(len(own) + 1, np.float32)
         np.maximum(own, 0, out=padded[:-1])
         rough += 0.5 * padded[shelf["previous"]] + 0.25 * padded[shelf["next"]]
-    if not query.legible:  # z is then mostly noise, and must not crowd a match out
+    if not query.encodable:  # z is then mostly noise, and must not crowd a match out
         rough = rough + 100 * keywords
     rows = best(rough, eligible, size)
 
@@ -112,14 +112,14 @@ def shortlist(
     return Shortlist(shelf, rows, table.T)
 
 
-def centroids(shelf: Shelf, scores: Array) -> NDArray[np.floating]:
+def centroids(shelf: KindIndex, scores: Array) -> NDArray[np.floating]:
     """Each category's score: the product with its centroid is the mean of the products with its members."""
     means = np.bincount(shelf["category"], scores) / shelf.totals.category_sizes
     means[0] = 0
     return means
 
 
-def _speakers(shelf: Shelf, named: list[int]) -> Signals:
+def _speakers(shelf: KindIndex, named: list[int]) -> Signals:
     signals: Signals = {"assistant": shelf["assistant"]}
     if named:
         is_named = np.zeros(len(shelf.speakers), np.float32)
@@ -129,7 +129,7 @@ def _speakers(shelf: Shelf, named: list[int]) -> Signals:
     return signals
 
 
-def _dates(shelf: Shelf, query: Query) -> Signals:
+def _dates(shelf: KindIndex, query: Query) -> Signals:
     if not (last := shelf.totals.last_day):
         return {}
     year = date.fromordinal(last).year
@@ -149,18 +149,18 @@ def _dates(shelf: Shelf, query: Query) -> Signals:
 
 def _facts(index: Index, query: Query, predictor: Predictor, whitening: Whitening) -> Signals:
     """A fact is a second key to the message that stated it."""
-    shelf = index.shelves["fact"]
+    shelf = index.kinds["fact"]
     space = shelf.space(whitening)
     target = predictor(space.refine(query.vector), space.refine(query.earlier))
     scores = shelf.by_record(space.scan(shelf.vectors, target))
     facts, messages = index.links.T
-    keyed, stated = np.zeros((2, len(index.shelves["message"])), np.float32)
+    keyed, stated = np.zeros((2, len(index.kinds["message"])), np.float32)
     np.maximum.at(keyed, messages, scores[facts])
     stated[messages] = 1
     return {"fact": keyed, "states_fact": stated, "shelf_has_facts": 1.0}
 
 
-def _situation(shelf: Shelf, kind: str, query: Query) -> Signals:
+def _situation(shelf: KindIndex, kind: str, query: Query) -> Signals:
     """The same for every candidate: these tell the ranker which of the other signals to trust."""
     length, _, about_self, about_other, *_ = style(query.text)
     return {
@@ -174,7 +174,7 @@ def _situation(shelf: Shelf, kind: str, query: Query) -> Signals:
     }
 
 
-def _priors(shelf: Shelf, kind: str, query: Query, rows: Rows) -> Signals:
+def _priors(shelf: KindIndex, kind: str, query: Query, rows: Rows) -> Signals:
     days = shelf["day"][rows]
     signals: Signals = {"recency": np.expm1((days - shelf.totals.last_day) / 90) * (days > 0)}
     if kind == "fact":
@@ -183,7 +183,7 @@ def _priors(shelf: Shelf, kind: str, query: Query, rows: Rows) -> Signals:
     return signals
 
 
-def _neighbours(shelf: Shelf, rows: Rows, z: Array, keywords: Array, matches: Matches) -> Signals:
+def _neighbours(shelf: KindIndex, rows: Rows, z: Array, keywords: Array, matches: Matches) -> Signals:
     before, after = shelf["previous"][rows], shelf["next"][rows]
     before2 = np.where(before < 0, -1, shelf["previous"][before])
     around = np.array([before2, before, after, np.where(after < 0, -1, shelf["next"][after])])
@@ -199,7 +199,7 @@ def _neighbours(shelf: Shelf, rows: Rows, z: Array, keywords: Array, matches: Ma
     return signals
 
 
-def _sessions(shelf: Shelf, rows: Rows, z: Array, keywords: Array, matches: Matches) -> Signals:
+def _sessions(shelf: KindIndex, rows: Rows, z: Array, keywords: Array, matches: Matches) -> Signals:
     session, sizes = shelf["session"], shelf.totals.session_sizes
     matched = session[matches.rows]
     top, top_keywords = np.zeros((2, len(sizes)), np.float32)

@@ -19,7 +19,7 @@ NEXT_ENCODER = "next_encoder"  # the setting that names where an unfinished move
 _BATCH = 256  # records: the most work that an interruption loses
 
 
-class Move:
+class Reindex:
     def __init__(self, database: Database, spec: EncoderSpec, embed: Embed) -> None:
         self._database = database
         self._target = json.dumps(asdict(spec))

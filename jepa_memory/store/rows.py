@@ -1,15 +1,12 @@
 """What the tables hold, and how it turns into columns and back."""
 
-import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from jepa_memory.records import Record, in_utc
-
-Span = tuple[int, int]
+from jepa_memory.records import Record, Span, in_utc
 
 RECORD_COLUMNS = (
     "id, kind, text, category, at, session, role, speaker, tags, importance, pinned, sources, confirmed, expires, "
@@ -17,7 +14,7 @@ RECORD_COLUMNS = (
 )
 
 
-class State(NamedTuple):
+class Version(NamedTuple):
     """Says whether a copy of a user's records is up to date."""
 
     epoch: str  # random, and new whenever records were destroyed or reworded: a copy must then start again
@@ -25,7 +22,7 @@ class State(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """A record, with the links that only the pipeline needs."""
+    """A record, with the links that callers of `Memory` never see."""
 
     record: Record
     spans: Mapping[str, Span] | None = None  # where each source message states this fact
@@ -49,16 +46,6 @@ class Pair:
     origin: str
     weight: float
     at: datetime
-
-
-def digest(*parts: object) -> str:
-    written = (str(in_utc(part) if isinstance(part, datetime) else part) for part in parts)
-    return hashlib.sha256("\0".join(written).encode()).hexdigest()[:32]
-
-
-def query_digest(query: str) -> str:
-    """Equal for queries that differ only in case, spacing and the closing mark."""
-    return digest(" ".join(query.casefold().split()).rstrip("?!.？！。 "))
 
 
 def time_column(moment: datetime | None) -> str | None:

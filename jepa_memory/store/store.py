@@ -47,7 +47,7 @@ class Store:
             tables = Tables(self.database, connection, user)
             tables.claim()
             yield tables
-            if user != EVERYONE and (state := tables.state()) and not state.revision:
+            if user != EVERYONE and (version := tables.version()) and not version.revision:
                 tables.delete_user()  # work that ends after its user was erased must not bring the name back
 
     def users(self) -> list[str]:

@@ -11,15 +11,15 @@ from typing import Any
 
 from jepa_memory.encoders import Array
 from jepa_memory.store.database import Connection, Database
+from jepa_memory.store.digests import query_digest
 from jepa_memory.store.rows import (
     RECORD_COLUMNS,
     Pair,
     Retrieval,
-    State,
     Stored,
+    Version,
     from_columns,
     json_column,
-    query_digest,
     strings,
     time_column,
     to_columns,
@@ -57,9 +57,9 @@ class Tables:
 
     # The user
 
-    def state(self) -> State | None:
+    def version(self) -> Version | None:
         row = self._one("SELECT epoch, revision FROM users WHERE owner = ?")
-        return None if row is None else State(*row)
+        return None if row is None else Version(*row)
 
     def claim(self) -> None:
         """Create the user if need be, and keep their other writers out until the transaction ends."""
@@ -147,7 +147,7 @@ class Tables:
         self._each("DELETE FROM records WHERE owner = ? AND id = ?", ((id,) for id in ids))
         self.renew()
 
-    def bury(self, tombstones: Iterable[tuple[str, str]]) -> None:
+    def add_tombstones(self, tombstones: Iterable[tuple[str, str]]) -> None:
         """Each tombstone is a digest and the id of the record that had it."""
         self._each(
             "INSERT INTO tombstones (owner, digest, id) VALUES (?, ?, ?) "
@@ -158,7 +158,7 @@ class Tables:
     def tombstones(self) -> Iterator[tuple[str, str]]:
         return iter(self._run("SELECT digest, id FROM tombstones WHERE owner = ? ORDER BY digest"))
 
-    def buried(self, digest: str) -> str | None:
+    def tombstone(self, digest: str) -> str | None:
         row = self._one("SELECT id FROM tombstones WHERE owner = ? AND digest = ?", digest)
         return None if row is None else str(row[0])
 

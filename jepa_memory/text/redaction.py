@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from jepa_memory.store.rows import Span, digest
+from jepa_memory.records import Span
 from jepa_memory.text.words import word_pattern
 
 ERASED = "[erased]"
@@ -31,10 +31,6 @@ _PLAIN_WORDS = """
 _PLAIN = frozenset(_PLAIN_WORDS.split())
 
 
-def id_digest(id: str) -> str:
-    return digest("id", id)
-
-
 def topic_words(text: str) -> set[str]:
     return {word.casefold() for word in _WORD.findall(text) if len(word) > 1 or word >= "\u3400"} - _PLAIN
 
@@ -45,7 +41,7 @@ def _with_stretches(words: set[str]) -> set[str]:
     return words | {each[start : start + _STRETCH] for each in phrases for start in range(len(each) - _STRETCH + 1)}
 
 
-class Traces:
+class Redactor:
     """What statements leave in other text: sentences with all of one's words, and words that no surviving text has."""
 
     def __init__(self, statements: Iterable[str], surviving: Iterable[str]) -> None:

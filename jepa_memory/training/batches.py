@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from jepa_memory.encoders import Array
-from jepa_memory.retrieval.kind_index import Shelf
+from jepa_memory.retrieval.kind_index import KindIndex
 from jepa_memory.retrieval.query import TURNS
 from jepa_memory.retrieval.whitening import Whitening
 from jepa_memory.training.corpus import Case
@@ -41,10 +41,10 @@ _Chunk = tuple[Array, list[_Pair]]  # a shelf's memories, and pairs that point i
 class Pairs:
     def __init__(self, cases: Sequence[Case], whitening: Whitening, device: torch.device) -> None:
         self._device = device
-        by_shelf: dict[Shelf, list[Case]] = {}
+        by_shelf: dict[KindIndex, list[Case]] = {}
         for case in cases:
             for kind in case.kinds if case.label.relevant else ():
-                by_shelf.setdefault(case.index.shelves[kind], []).append(case)
+                by_shelf.setdefault(case.index.kinds[kind], []).append(case)
         self._shelves = [chunk for each in by_shelf.items() if (chunk := _refined(*each, whitening))[1]]
 
     def __len__(self) -> int:
@@ -86,7 +86,7 @@ class Pairs:
         return Batch(*(torch.from_numpy(array).to(self._device) for array in arrays))
 
 
-def _refined(shelf: Shelf, cases: list[Case], whitening: Whitening) -> _Chunk:
+def _refined(shelf: KindIndex, cases: list[Case], whitening: Whitening) -> _Chunk:
     space, rows = shelf.space(whitening), {record.id: row for row, record in enumerate(shelf.records)}
     pairs = [
         _Pair(space.refine(case.query.vector), space.refine(case.query.earlier), positives, case.weight)

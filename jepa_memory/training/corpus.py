@@ -1,13 +1,13 @@
 """A data set, embedded and indexed just as a store would hold it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jepa_memory import retrieval
 from jepa_memory.datasets.dataset import Query, User
-from jepa_memory.encoders import Encoder
+from jepa_memory.encoders import Array, Encoder
 from jepa_memory.extraction import Candidate, ExtractionSettings, Extractor
 from jepa_memory.records import Record
 from jepa_memory.retrieval.query import TURNS
@@ -28,8 +28,13 @@ class Case:
         return self.user.weight * self.label.weight
 
 
-def prepare(users: Sequence[User], encoder: Encoder, *, among: Sequence[User] = ()) -> list[Case]:
-    """Users of one pool search each other's memories too, and those of the pool's users in `among`."""
+def prepare(
+    users: Sequence[User], encoder: Encoder, *, among: Sequence[User] = (), stored: Mapping[str, Array] | None = None
+) -> list[Case]:
+    """Users of one pool search each other's memories too, and those of the pool's users in `among`.
+
+    `stored` holds, by id, the vectors that a store already has.
+    """
     extractor = Extractor(encoder, ExtractionSettings())
     described: dict[str, Candidate] = {}  # by text, since distractors recur from user to user
     indexes: dict[str | int, retrieval.Index] = {}
@@ -38,7 +43,7 @@ def prepare(users: Sequence[User], encoder: Encoder, *, among: Sequence[User] = 
         if (key := user.pool or position) not in indexes:
             owners = {each.name: each for each in (*among, *users) if each.pool == key}.values() or [user]
             records = [record for owner in owners for record in (*owner.memories, *owner.distractors)]
-            indexes[key] = _index(records, encoder, extractor, described)
+            indexes[key] = _index(records, _vectors(records, encoder, stored or {}), extractor, described)
         if kinds := tuple(dict.fromkeys(memory.kind for memory in (*user.memories, *user.distractors))):
             queries = _encoded(user.queries, encoder)
             cases += [Case(user, *each, indexes[key], kinds) for each in zip(user.queries, queries, strict=True)]
@@ -62,11 +67,15 @@ def with_fact_keys(cases: Sequence[Case], encoder: Encoder) -> list[Case]:
     return [replace(case, index=keyed[case.index]) for case in chosen]
 
 
+def _vectors(records: list[Record], encoder: Encoder, stored: Mapping[str, Array]) -> list[Array]:
+    missing = iter(retrieval.embed(encoder, [record for record in records if record.id not in stored]))
+    return [stored[record.id] if record.id in stored else next(missing) for record in records]
+
+
 def _index(
-    records: list[Record], encoder: Encoder, extractor: Extractor, described: dict[str, Candidate]
+    records: list[Record], vectors: list[Array], extractor: Extractor, described: dict[str, Candidate]
 ) -> retrieval.Index:
     """Categories are predicted, and importance too: a data set's are labels, and a store's follow its feedback."""
-    vectors = retrieval.embed(encoder, records)
     records = [replace(record, category=None, confirmed=None, until=None) for record in records]
     facts = {row: record.text for row, record in enumerate(records) if record.kind == "fact"}
     if new := {text: vectors[row][0] for row, text in facts.items() if text not in described}:
@@ -85,5 +94,5 @@ def _encoded(queries: Sequence[Query], encoder: Encoder) -> Iterator[retrieval.Q
     for query in queries:
         history = query.history[-TURNS:]
         earlier = vectors[[rows[text] for text in history]]
-        legible = encoder.spec.reads(query.text)
-        yield retrieval.Query(query.text, vectors[rows[query.text]], history, earlier, query.at, legible)
+        encodable = encoder.spec.reads(query.text)
+        yield retrieval.Query(query.text, vectors[rows[query.text]], history, earlier, query.at, encodable)

@@ -9,7 +9,7 @@ from jepa_memory.retrieval.query import TURNS
 from jepa_memory.training.recipe import ModelSettings
 
 
-class Context(nn.Module):
+class TurnAttention(nn.Module):
     """Adds the earlier turns to the query: much to "and the second one?", little to a new subject."""
 
     def __init__(self, width: int) -> None:
@@ -31,7 +31,7 @@ class Residual(nn.Module):
 
     def __init__(self, width: int, settings: ModelSettings) -> None:
         super().__init__()
-        self.context = Context(width) if settings.context else None
+        self.context = TurnAttention(width) if settings.context else None
         self.dropout = nn.Dropout(settings.dropout)
 
     def step(self, x: Tensor) -> Tensor:

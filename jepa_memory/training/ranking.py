@@ -41,7 +41,7 @@ def examples(cases: Sequence[Case], predictor: Predictor, whitening: Whitening) 
     found = []
     for case in cases:
         lists = [
-            shortlist(case.index, kind, case.query, predictor, whitening, case.index.shelves[kind]["current"])
+            shortlist(case.index, kind, case.query, predictor, whitening, case.index.kinds[kind]["current"])
             for kind in case.kinds
         ]
         positive = [each.shelf.records[row].id in case.label.relevant for each in lists for row in each.rows.tolist()]

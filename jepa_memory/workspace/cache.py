@@ -1,45 +1,49 @@
-"""The views of recently active users, within a budget of bytes."""
+"""The states of recently active users, within a budget of bytes."""
 
 import threading
-from collections import OrderedDict
 from contextlib import AbstractContextManager
 from typing import Any
 from weakref import WeakValueDictionary
 
-from jepa_memory.workspace.state import View
+from cachetools import LRUCache
+
+from jepa_memory.workspace.state import UserState
 
 
 class Cache:
     def __init__(self, max_bytes: int) -> None:
-        self._max_bytes = max_bytes
-        self._views: OrderedDict[str, View] = OrderedDict()
+        budget = max(max_bytes, 1)
+        # A size is capped, so that the latest user stays even when they alone exceed the budget.
+        self._states: LRUCache[str, UserState] = LRUCache(budget, lambda state: min(state.nbytes, budget))
         self._locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._guard = threading.Lock()
-        self.nbytes = 0
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._states.currsize)
+
+    def sibling(self) -> "Cache":
+        """An empty cache under the same locks."""
+        other = Cache(int(self._states.maxsize))
+        other._locks, other._guard = self._locks, self._guard
+        return other
 
     def lock(self, user: str) -> AbstractContextManager[object]:
-        """Hold it while using the user's view, and take it before any transaction."""
+        """Hold it while using the user's state, and take it before any transaction."""
         with self._guard:
             lock: AbstractContextManager[object] = self._locks.setdefault(user, threading.RLock())
             return lock
 
-    def take(self, user: str) -> View | None:
-        """The view leaves the cache, so one that an error leaves half changed is never seen again."""
+    def take(self, user: str) -> UserState | None:
+        """The state leaves the cache, so one that an error leaves half changed is never seen again."""
         with self._guard:
-            view = self._views.pop(user, None)
-            self.nbytes -= view.nbytes if view else 0
-            return view
+            return self._states.pop(user, None)
 
-    def put(self, user: str, view: View) -> None:
-        """The latest user stays even when they alone exceed the budget."""
-        self.take(user)
-        with self._guard:
-            self._views[user] = view
-            self.nbytes += view.nbytes
-            while self.nbytes > self._max_bytes and len(self._views) > 1:
-                self.nbytes -= self._views.popitem(last=False)[1].nbytes
+    def put(self, user: str, state: UserState) -> None:
+        if state.version.revision:
+            with self._guard:
+                self._states[user] = state
 
     def clear(self) -> None:
         with self._guard:
-            self._views.clear()
-            self.nbytes = 0
+            self._states.clear()

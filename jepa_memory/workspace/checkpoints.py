@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections import OrderedDict
 from datetime import datetime
 from pathlib import Path
+
+from cachetools import LRUCache
 
 from jepa_memory import checks
 from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
@@ -26,7 +27,7 @@ class Checkpoints:
     def __init__(self, store: Store, checkpoint: CheckpointChoice, encoder: EncoderChoice) -> None:
         self._store = store
         self.follows = isinstance(checkpoint, str) and checkpoint == "default"
-        self._parsed: OrderedDict[str, Checkpoint] = OrderedDict()
+        self._parsed: LRUCache[str, Checkpoint] = LRUCache(_PARSED)
         self._guard = threading.Lock()
         self.base = shipped() if self.follows else _named(checkpoint)
         self.notices: tuple[str, ...] = ()
@@ -54,9 +55,6 @@ class Checkpoints:
                 checkpoint = Checkpoint.from_bytes(tables.checkpoint(id))
                 checkpoint.require(self.encoder.spec)
                 self._parsed[id] = checkpoint
-                if len(self._parsed) > _PARSED:
-                    self._parsed.popitem(last=False)
-            self._parsed.move_to_end(id)
             return self._parsed[id]
 
     def active(self, user: str | None) -> Checkpoint | None:
@@ -71,7 +69,7 @@ class Checkpoints:
         checkpoint.require(self.encoder.spec)
         data = checkpoint.to_bytes()
         with self._store.writing(_owner(user)) as tables:
-            if epoch is not None and ((state := tables.state()) is None or state.epoch != epoch):
+            if epoch is not None and ((version := tables.version()) is None or version.epoch != epoch):
                 raise StoreError("Memories were erased while learning, so nothing was promoted. Learn again.")
             self._store.require(tables, checkpoint.encoder)  # it may have been reindexed during training
             return tables.promote(data, at)

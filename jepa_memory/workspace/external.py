@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Protocol, runtime_checkable
 
+import numpy as np
+
 from jepa_memory.encoders import Array, EncoderSpec
 from jepa_memory.errors import JepaMemoryError
 from jepa_memory.records import Hit, Record
@@ -44,3 +46,24 @@ def attempt(external: External | None, consequence: str, call: Callable[[Externa
         logger.warning(notice)
         return [notice]
     return []
+
+
+def mirror(
+    external: External | None,
+    spec: EncoderSpec,
+    user: str,
+    added: Sequence[tuple[Record, Array]],
+    removed: Sequence[str],
+) -> list[str]:
+    """Repeat one transaction's changes to facts in the tier. Returns notices."""
+    notices = []
+    if removed:
+        consequence = f"it may still hold {', '.join(removed[:5])}{' and others' * (len(removed) > 5)}"
+        notices += attempt(external, consequence, lambda tier: tier.delete(removed, user=user))
+    if added and external is not None:
+        facts = [fact for fact, _ in added]
+        vectors = comparable(external, spec, np.stack([vector for _, vector in added]))
+        notices += attempt(
+            external, "new facts were stored here only", lambda tier: tier.add(facts, vectors, user=user)
+        )
+    return notices

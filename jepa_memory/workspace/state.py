@@ -1,6 +1,7 @@
 """One user's records in memory. Everything here is read from the store, so every process sees the same."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -8,13 +9,10 @@ from jepa_memory.encoders import Array
 from jepa_memory.errors import NotFoundError
 from jepa_memory.extraction import profile_fields
 from jepa_memory.prompt import build_profile
-from jepa_memory.records import Record
+from jepa_memory.records import CONDENSED, DAY, SESSION, Record, Span
 from jepa_memory.retrieval import Index
-from jepa_memory.store import State, Stored, Tables
-from jepa_memory.store.rows import Span, query_digest
-
-CONDENSED = "condensed"  # the role of a fact that stands for several others
-SESSION, DAY = "session", "daily"  # the roles of summaries
+from jepa_memory.store import Stored, Tables, Version
+from jepa_memory.store.digests import query_digest
 
 Scope = tuple[str, str | None]  # what a summary is of: its role, with the session's name or the day
 
@@ -31,9 +29,9 @@ def scope_of(summary: Record) -> Scope:
     return (DAY, day_of(summary)) if summary.role == DAY else (SESSION, summary.session)
 
 
-class View:
-    def __init__(self, epoch: str = "") -> None:
-        self.state = State(epoch, 0)
+class UserState:
+    def __init__(self, epoch: str = "", *, facts_only: bool = False) -> None:
+        self.version = Version(epoch, 0)
         self.index = Index()
         self.nbytes = 0
         self.spans: dict[str, Mapping[str, Span]] = {}  # fact -> message -> where the fact is stated
@@ -43,15 +41,18 @@ class View:
         self.summaries: dict[Scope, Record] = {}  # the latest of each
         self.summarized: dict[str, set[str]] = {SESSION: set(), DAY: set()}
         self.condensed: dict[str, Record] = {}  # the current ones
-        self.expiring: dict[str, datetime] = {}  # current plans
+        self.plans: dict[str, datetime] = {}  # when each expires
+        self.expired: set[str] = set()  # the plans that had passed when `expire` was last called
+        self.withdrawn: set[str] = set()  # those of them that the external tier was told of
+        self._facts_only = facts_only
         self._telling: list[str] = []  # the facts that the profile draws on, among the first `_examined`
         self._examined = 0
         self._profile: tuple[list[str], dict[str, Any]] = ([], {})
 
-    def catch_up(self, tables: Tables, state: State) -> None:
-        if state.revision - self.state.revision > _LARGE_LOAD:
+    def catch_up(self, tables: Tables, version: Version) -> None:
+        if version.revision - self.version.revision > _LARGE_LOAD and not self._facts_only:
             for kind, count in tables.vector_counts().items():
-                self.index.shelves[kind].expect(count)
+                self.index.kinds[kind].expect(count)
         changed = []
         for rows, vectors in self._written(tables):
             known = [self.index.get(row.record.id) is not None for row in rows]
@@ -68,10 +69,12 @@ class View:
         for record in changed:  # last, since a repeated fact has sources that were stored after it
             self.index.replace(record)
         links = len(self.spans) + len(self.stated) + len(self.successors) + len(self.sessions) + len(self.summaries)
-        self.state, self.nbytes = state, self.index.nbytes + _LINK_BYTES * links
+        self.version, self.nbytes = version, self.index.nbytes + _LINK_BYTES * links
 
     def _written(self, tables: Tables) -> Iterator[tuple[list[Stored], list[Array]]]:
-        return tables.records(after=self.state.revision)
+        for rows, vectors in tables.records(after=self.version.revision):
+            kept = [place for place, row in enumerate(rows) if row.record.kind == "fact" or not self._facts_only]
+            yield [rows[place] for place in kept], [vectors[place] for place in kept]
 
     def _note_new(self, record: Record) -> None:
         if record.kind == "message":
@@ -88,15 +91,14 @@ class View:
             self.spans[fact.id] = row.spans
         if row.successor:
             self.successors[fact.id] = row.successor
+        self.plans.pop(fact.id, None)
+        self.expired.discard(fact.id)
         if fact.until is not None:
-            self.expiring.pop(fact.id, None)
             self.condensed.pop(fact.id, None)
         elif fact.role == CONDENSED:
             self.condensed[fact.id] = fact
         elif fact.expires and not fact.pinned:
-            self.expiring[fact.id] = fact.expires
-        else:
-            self.expiring.pop(fact.id, None)
+            self.plans[fact.id] = fact.expires
 
     def __getitem__(self, id: str) -> Record:
         if (record := self.index.get(id)) is None:
@@ -105,6 +107,8 @@ class View:
 
     def stored(self, record: Record) -> Stored:
         """The record, or a changed copy of it, with the links that it has now."""
+        if record.id in self.expired and record.until == self.plans[record.id]:
+            record = replace(record, until=None)  # expiry follows the clock, and is never stored
         return Stored(record, self.spans.get(record.id), self.successors.get(record.id))
 
     def facts(self) -> Iterator[Record]:
@@ -140,5 +144,15 @@ class View:
             self._profile = current, build_profile([self[id] for id in current])
         return {name: list(value) if isinstance(value, list) else value for name, value in self._profile[1].items()}
 
-    def expired(self, now: datetime) -> list[Record]:
-        return [self[id] for id, expires in self.expiring.items() if expires <= now]
+    def expire(self, now: datetime) -> None:
+        """Show the plans that have passed as retired. Nothing is stored, so a wrong clock does no lasting harm."""
+        passed = {id for id, expires in self.plans.items() if expires <= now}
+        for id in passed ^ self.expired:
+            self.index.replace(replace(self[id], until=self.plans[id] if id in passed else None))
+        self.expired = passed
+
+    def latest(self, id: str) -> str:
+        """The last of the facts that followed from this one."""
+        while id in self.successors:
+            id = self.successors[id]
+        return id

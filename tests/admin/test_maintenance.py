@@ -13,7 +13,8 @@ import pytest
 from typer.testing import CliRunner
 
 from jepa_memory import CheckpointError, InputError, Memory, StoreError
-from jepa_memory.admin import doctor, maintenance
+from jepa_memory.admin import doctor
+from jepa_memory.admin.reindex import Reindexed, reindex_store
 from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
 from jepa_memory.interfaces.cli.main import app
 from jepa_memory.retrieval import Checkpoint, embed
@@ -106,7 +107,7 @@ def test_a_file_that_cannot_grow_fails_in_one_line_and_leaves_nothing(file, tmp_
     code = """
 import resource
 resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
-from jepa_memory.interfaces.cli import main
+from jepa_memory.interfaces.cli.main import main
 main()
 """
     with Memory(file, llm=None) as memory:
@@ -134,7 +135,7 @@ class Watched(Encoder):
 
 def reindex(location, encoder, progress=lambda done, total: None):
     with closing(open_store(location)) as store:
-        return maintenance.reindex(store, encoder, progress)
+        return reindex_store(store, encoder, progress)
 
 
 def interrupt(done, total):
@@ -159,7 +160,7 @@ def test_an_interrupted_reindex_leaves_the_store_usable_and_resumes(filled, monk
         with pytest.raises(KeyboardInterrupt):
             reindex(filled, Watched(), interrupt)
         assert running.search("job", user="ana") == before and "unfinished" in verdicts("--db", filled)["store"]
-        assert reindex(filled, Watched()) == maintenance.Reindexed(records=6, checkpoints=1)
+        assert reindex(filled, Watched()) == Reindexed(records=6, checkpoints=1)
         for call in (running.search, running.add):
             with pytest.raises(StoreError, match="holds vectors from"):
                 call("I swim", user="ana")

@@ -29,10 +29,10 @@ def facts(extractor, text):
 def test_a_list_of_clauses_gives_facts_that_stand_alone(extractor):
     text = "I'm allergic to peanuts, love Thai food, going to Tokyo"
     found = extractor.extract(message(text)).candidates
-    assert [(f.text, f.category, text[slice(*f.span)], f.pinned, f.expires is not None) for f in found] == [
-        ("I'm allergic to peanuts", "food", "I'm allergic to peanuts", True, False),
-        ("I love Thai food", "food", "love Thai food", False, False),
-        ("I'm going to Tokyo", "travel", "going to Tokyo", False, True),
+    assert [(f.text, text[slice(*f.span)], f.pinned, f.expires is not None) for f in found] == [
+        ("I'm allergic to peanuts", "I'm allergic to peanuts", True, False),
+        ("I love Thai food", "love Thai food", False, False),
+        ("I'm going to Tokyo", "going to Tokyo", False, True),
     ]
 
 

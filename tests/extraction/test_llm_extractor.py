@@ -23,7 +23,7 @@ def test_the_answer_is_dated_pinned_and_located(encoder):
     found, _ = extract(encoder, text, {"facts": answer})
     assert [(fact.text, fact.category, fact.pinned, fact.span) for fact in found.candidates] == [
         ("I'm allergic to kiwi", "food", True, (0, 21)),
-        ("I flew to Rome on 2023-05-06", "travel", False, (0, len(text))),
+        ("I flew to Rome on 2023-05-06", "", False, (0, len(text))),
     ]
     assert found.notices == ()
 

@@ -21,7 +21,7 @@ from tests.support.memories import Clock, opened, said, texts
 # The real command, with a library that prints while the store opens and during a call.
 NOISY = """
 import os
-from jepa_memory.interfaces.cli import main
+from jepa_memory.interfaces.cli.main import main
 from jepa_memory.memory import Memory
 opening, adding = Memory.__init__, Memory.add
 Memory.__init__ = lambda *given, **named: (print("noise"), opening(*given, **named))[1]

@@ -90,13 +90,13 @@ def test_the_sample_is_enough_to_learn_from_and_costs_no_llm_call(visit, memory,
     assert app.selectbox(key="user").value == sample.USER
     assert len(listed(app, "good-full-")) == 5
     assert "Load sample data" not in [button.label for button in app.button]
-    assert inspection.usage(memory._workspace, sample.USER).labelled_queries >= FEWEST_PAIRS
+    assert inspection.usage(memory._workspace.users, sample.USER).labelled_queries >= FEWEST_PAIRS
 
 
 def test_recall_shows_what_search_returns_and_a_click_logs_a_pair(visit, memory):
     memory.add_many(FACTS, user="ana")
     app = fill(visit("Recall"), "Query", "Suggest a snack")
-    assert inspection.usage(memory._workspace, "ana").retrievals == 0
+    assert inspection.usage(memory._workspace.users, "ana").retrievals == 0
     for side in ("hybrid", "full"):
         expected = [hit.id for hit in memory.search("Suggest a snack", user="ana", retriever=side)]
         assert listed(app, f"good-{side}-") == expected
@@ -105,7 +105,7 @@ def test_recall_shows_what_search_returns_and_a_click_logs_a_pair(visit, memory)
     run(app.button(key=f"bad-full-{first}").click())
     found = [hit.id for hit in memory.search("Suggest a snack", user="ana")]
     assert found[0] == last and first not in found
-    assert inspection.usage(memory._workspace, "ana").pairs == Counter(feedback=2)
+    assert inspection.usage(memory._workspace.users, "ana").pairs == Counter(feedback=2)
     run(app.button(key=f"good-refused-{first}").click())
     assert first in listed(app, "good-full-")
 
@@ -203,9 +203,9 @@ def test_learn_gives_the_verdict(visit, memory, monkeypatch):
 
 def test_a_map_of_three_facts_keeps_their_true_distances(memory, encoder):
     memory.add_many(FACTS[:2], user="ana", category="a")
-    assert inspection.latent_map(memory._workspace, "ana") is None
+    assert inspection.latent_map(memory._workspace.users, "ana") is None
     memory.add(FACTS[2], user="ana", category="b")
-    found = inspection.latent_map(memory._workspace, "ana", FACTS[2])
+    found = inspection.latent_map(memory._workspace.users, "ana", FACTS[2])
     points, vectors = np.array([point for _, point in found.facts]), encoder.documents(FACTS[:3])
     assert np.linalg.norm(points - points[0], axis=1) == pytest.approx(
         np.linalg.norm(vectors - vectors[0], axis=1), abs=1e-3

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from jepa_memory import InputError
-from jepa_memory.interfaces.transfer import bulk, import_file, importer
+from jepa_memory.interfaces.transfer import import_file, importer
+from jepa_memory.workspace.users import Users
 from tests.support.exports import BRANCHED, CLAUDE, MAY, chatgpt, saved
 from tests.support.memories import Clock, opened, said, texts
 
@@ -129,12 +130,16 @@ def test_an_interrupted_import_goes_on(memory, tmp_path, monkeypatch):
 
 
 def test_an_import_keeps_no_messages_in_memory_yet_knows_when_a_fact_was_last_stated(memory, tmp_path, monkeypatch):
-    workspaces = []
-    monkeypatch.setattr(importer, "for_import", lambda w: workspaces.append(bulk.for_import(w)) or workspaces[0])
+    made, for_import = [], Users.for_import
+    monkeypatch.setattr(Users, "for_import", lambda users: made.append(for_import(users)) or made[0])
     stated = [("I work at Acme", 0), ("I work at Acme", 2000), ("I now work at Birch", 1000)]
     import_file(memory, saved(tmp_path / "c.json", [chatgpt(str(s), text, at=MAY + s) for text, s in stated]))
-    index = workspaces[0].cache.take("default").index
-    assert (len(index.records("fact")), len(index.records("message")), memory._workspace.cache.nbytes) == (2, 0, 0)
+    index = made[0].cache.take("default").index
+    assert (len(index.records("fact")), len(index.records("message")), memory._workspace.users.cache.nbytes) == (
+        2,
+        0,
+        0,
+    )
     assert texts(memory.list()) == ["I work at Acme"]
 
 

@@ -86,8 +86,8 @@ def test_the_llm_writes_questions_once_for_each_fact(tmp_path):
         opened(tmp_path, llm=server.llm()) as memory,
     ):
         fact = memory.add("I have a cat")
-        assert "stopped" in write_questions(memory._workspace, "default").notices[0]
-        assert [write_questions(memory._workspace, "default").pairs for _ in range(2)] == [1, 0]
+        assert "stopped" in write_questions(memory._workspace.users, memory.llm, "default").notices[0]
+        assert [write_questions(memory._workspace.users, memory.llm, "default").pairs for _ in range(2)] == [1, 0]
         [pair] = logged(memory, "pairs")
         assert (pair.query, pair.id, pair.origin) == ("Any pet tips?", fact.id, "generated")
         assert memory.get(fact.id) == fact
@@ -102,11 +102,11 @@ def test_the_llm_judges_what_was_not_shown(tmp_path):
     with LLMServer(judge) as server, opened(tmp_path, llm=server.llm()) as memory:
         cashews = memory.add_many(FACTS)[1]
         memory.search("suggest a snack", k=1)
-        assert [judge_retrievals(memory._workspace, "default").pairs for _ in range(2)] == [3, 0]
+        assert [judge_retrievals(memory._workspace.users, memory.llm, "default").pairs for _ in range(2)] == [3, 0]
         [query] = logged_users(memory._workspace.store)[0].queries
         assert (query.relevant, query.origin) == ((cashews.id,), "judged")
 
 
-def test_labelling_needs_an_llm(memory):
-    with pytest.raises(InputError, match="needs an LLM"):
-        write_questions(memory._workspace, "default")
+def test_labelling_needs_an_llm(tmp_path):
+    with opened(tmp_path, checkpoint="default") as memory, pytest.raises(InputError, match="needs an LLM"):
+        memory.learn(label=True)

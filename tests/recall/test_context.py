@@ -138,9 +138,9 @@ def test_a_turn_encodes_no_text_twice_and_ranks_as_if_it_had(tmp_path, encoder, 
         memory.context("and honey?", session="s")
         assert encoded == (["q: and honey?", f"q: {first}"] if spec.query_prefix else ["and honey?"])
         hits = memory.search("and honey?", history=[first])
-        with memory._workspace.read("default") as reading:
+        with memory._workspace.users.read("default") as state:
             query = Query.encode(Watched(spec), "and honey?", [first], Clock()())
-            afresh = search(reading.view.index, query, None)
+            afresh = search(state.index, query, None)
         assert [hit.signals for hit in hits] == [pytest.approx(hit.signals, abs=1e-5) for hit in afresh]
 
 

@@ -9,10 +9,10 @@ from tokenizers import Tokenizer
 from jepa_memory.encoders import EncoderSpec, load_encoder
 from jepa_memory.errors import LLMError
 from jepa_memory.prompt import build_profile
-from jepa_memory.prompt.citations import Marks
+from jepa_memory.prompt.citations import Citations
 from jepa_memory.records import Record
-from jepa_memory.remember.condense import compress, compression_due
-from jepa_memory.remember.summarize import summarize
+from jepa_memory.remember.compression import compress, compression_due
+from jepa_memory.remember.summaries import summarize
 from jepa_memory.text.tokens import count_tokens
 from tests.support.llm_server import LLMServer, status
 
@@ -153,6 +153,6 @@ def test_a_lossy_or_failed_compression_is_refused(many, reply, words):
 )
 def test_marks_never_show_however_the_stream_is_cut(reply, visible, numbers):
     for size in range(1, len(reply) + 1):
-        marks = Marks()
+        marks = Citations()
         assert "".join(marks.strip(reply[n : n + size] for n in range(0, len(reply), size))) == visible
         assert marks.numbers == numbers

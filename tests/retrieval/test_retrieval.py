@@ -198,7 +198,7 @@ def test_a_shortlisted_record_scores_as_its_best_passage():
     stored, index = vectors(300), Index()
     groups = np.split(stored, [1, 4, 5, *range(9, 300)])
     index.add([Record(id=str(n), text="") for n in range(len(groups))], groups)
-    shelf, rows = index.shelves["fact"], np.array([3, len(groups) - 1, 0, 1])
+    shelf, rows = index.kinds["fact"], np.array([3, len(groups) - 1, 0, 1])
     space = shelf.space(Whitening())
     probes = space.refine(stored[[2, 7]])
     whole = shelf.by_record(space.cosines(stored, stored[6], probes))

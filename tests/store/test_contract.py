@@ -98,9 +98,9 @@ def test_promoted_checkpoints_are_shared(memory, other):
 
 def test_an_interrupted_transaction_stores_nothing(memory, other):
     fact = memory.add("I swim")
-    with pytest.raises(KeyboardInterrupt), memory._workspace.edit("default") as edit:
+    with pytest.raises(KeyboardInterrupt), memory._workspace.users.edit("default") as edit:
         edit.change(replace(fact, text="I sink"))
-        assert texts(edit.view.facts()) == ["I sink"] and other.list() == [fact]
+        assert texts(edit.state.facts()) == ["I sink"] and other.list() == [fact]
         raise KeyboardInterrupt
     assert memory.list() == other.list() == [fact]
 

@@ -7,12 +7,11 @@ from contextlib import closing
 import pytest
 
 from jepa_memory import Memory, Record, StoreError
-from jepa_memory.admin import doctor, maintenance
-from jepa_memory.messages import session_digest, text_digest, timed_digest
+from jepa_memory.admin import doctor
+from jepa_memory.admin.backup import backup_store, copy_store
 from jepa_memory.store import copying, migrations, open_store
-from jepa_memory.store.rows import query_digest
+from jepa_memory.store.digests import id_digest, query_digest, session_digest, text_digest, timed_digest
 from jepa_memory.store.tables import TABLES
-from jepa_memory.text.redaction import id_digest
 from tests.support.memories import Clock, said, texts
 from tests.support.stores import FORMAT_1, contents
 
@@ -27,7 +26,7 @@ def old(location, tmp_path, monkeypatch):
         patch.setattr(migrations, "MIGRATIONS", migrations.MIGRATIONS[:1])
         patch.setattr(copying, "TABLES", TABLES_OF_FORMAT_1)
         with closing(open_store(file)) as store:
-            maintenance.copy(store, location)
+            copy_store(store, location)
     return location
 
 
@@ -96,7 +95,7 @@ def test_erasing_and_copying_know_every_table(location):
 def test_a_later_migration_applies_once_and_keeps_everything(old, monkeypatch, tmp_path):
     add_migration(monkeypatch, widen)
     with closing(open_store(old)) as store:
-        backup = maintenance.backup(store, str(tmp_path / "backup.db")).target
+        backup = backup_store(store, str(tmp_path / "backup.db")).target
     for location in (old, backup):
         with Memory(location, llm=None, clock=Clock()) as memory:
             assert texts(memory.list(user="ben", tag="bees")) == ["I keep bees"]
@@ -130,7 +129,7 @@ def test_an_older_release_stops_even_if_it_has_the_store_open(old, monkeypatch, 
             lambda: running.set_value("draft", 1, user="ben"),
             lambda: running.forget(hit.id, user="ben"),
             lambda: running.forget_user("ben"),
-            lambda: maintenance.backup(store, str(tmp_path / "backup.db")),
+            lambda: backup_store(store, str(tmp_path / "backup.db")),
         ):
             with pytest.raises(StoreError, match="Upgrade"):
                 call()

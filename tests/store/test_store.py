@@ -77,7 +77,7 @@ def test_a_new_store_is_its_owners_alone(store, tmp_path):
 def test_the_log_is_bounded_and_refuses_what_was_asked_before_an_erasure(store):
     put(store, "ana", "a")
     with store.reading("ana") as tables:
-        epoch = tables.state().epoch
+        epoch = tables.version().epoch
     for number in range(1010):
         store.log.add("ana", Retrieval(query=str(number), history=(), candidates=("a",), at=NOW), epoch)
     store.log.flush()

@@ -42,7 +42,7 @@ def _find(chosen: Chosen) -> tuple[str, Sequence[Record]]:
     category = place.selectbox("Category", categories, None, placeholder="Any category", label_visibility="collapsed")
     if query.strip():
         wanted = Filter(kinds=(kind,), category=category, retired=retired)
-        return query, inspection.preview(chosen.workspace, query, chosen.user, wanted, k=_MATCHES).hits["full"]
+        return query, inspection.preview(chosen.users, query, chosen.user, wanted, k=_MATCHES).hits["full"]
     return query, [record for record in reversed(records) if category in (None, record.category)]
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from jepa_memory.encoders import Array
 from jepa_memory.recall.browse import Filter
-from jepa_memory.recall.search import LOGGED_TEXT, encode_query, rank, read_query
+from jepa_memory.recall.search import LOGGED_TEXT, rank, read_query, with_history
 from jepa_memory.records import Hit, Record
 from jepa_memory.retrieval import Query, predicted
-from jepa_memory.store.rows import query_digest
-from jepa_memory.workspace.workspace import Workspace
+from jepa_memory.store.digests import query_digest
+from jepa_memory.workspace.users import Users
 
 MAPPED = 2000  # facts; a browser draws no more with ease
 _NEAREST = 3
@@ -23,7 +23,7 @@ Point = tuple[float, float]
 @dataclass(frozen=True, kw_only=True)
 class Preview:
     hits: dict[str, list[Hit]]  # by retriever
-    marks: dict[str, bool]  # what the user said of each id for this very query
+    corrections: dict[str, bool]  # what the user said of each id for this very query
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class LatentMap:
 
 
 def preview(
-    workspace: Workspace,
+    users: Users,
     text: str,
     user: str,
     wanted: Filter,
@@ -60,29 +60,30 @@ def preview(
     history: Sequence[str] = (),
 ) -> Preview:
     """What `search` returns. A page asks again at every click, which would crowd real retrievals out of the log."""
-    query = encode_query(workspace, user, read_query(text), [*map(read_query, history)])
-    with workspace.read(user, query.text[:LOGGED_TEXT]) as reading:
+    query = Query.encode(users.encoder, read_query(text), now=users.now())
+    with users.read_for(user, query.text[:LOGGED_TEXT]) as reading:
+        query = with_history(query, [*map(read_query, history)], reading.state, users.encoder)
         hits = {retriever: rank(reading, query, wanted, k, retriever, None) for retriever in retrievers}
-        return Preview(hits=hits, marks=reading.corrections)
+        return Preview(hits=hits, corrections=reading.corrections)
 
 
-def usage(workspace: Workspace, user: str) -> Usage:
-    workspace.store.log.flush()
-    with workspace.store.reading(user) as tables:
+def usage(users: Users, user: str) -> Usage:
+    users.store.log.flush()
+    with users.store.reading(user) as tables:
         pairs = tables.pairs()
         return Usage(
             retrievals=len(tables.retrievals()),
             pairs=Counter(pair.origin for pair in pairs),
             labelled_queries=len({query_digest(pair.query) for pair in pairs if pair.relevant}),
-            promoted=workspace.checkpoints.follows and tables.active_checkpoint() is not None,
+            promoted=users.checkpoints.follows and tables.active_checkpoint() is not None,
         )
 
 
-def latent_map(workspace: Workspace, user: str, text: str = "") -> LatentMap | None:
+def latent_map(users: Users, user: str, text: str = "") -> LatentMap | None:
     """The latest current facts on their two principal axes. None with fewer than the three that span a plane."""
-    query = Query.encode(workspace.encoder, read_query(text)) if text.strip() else None
-    with workspace.read(user, "") as reading:
-        index, facts = reading.view.index, list(reading.view.facts())[-MAPPED:]
+    query = Query.encode(users.encoder, read_query(text)) if text.strip() else None
+    with users.read_for(user, "") as reading:
+        index, facts = reading.state.index, list(reading.state.facts())[-MAPPED:]
         if len(facts) < 3:
             return None
         vectors = np.stack([index.vector(fact.id) for fact in facts])  # [N, D]

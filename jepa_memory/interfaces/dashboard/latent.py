@@ -31,7 +31,7 @@ def draw(chosen: Chosen) -> None:
     display.heading(
         "Map", "Dots are facts and diamonds are centroids. The arrow leads from the query to the prediction."
     )
-    found = inspection.latent_map(chosen.workspace, chosen.user, ask(chosen, "map"))
+    found = inspection.latent_map(chosen.users, chosen.user, ask(chosen, "map"))
     if found is None:
         display.notice("A map needs at least three facts.")
         return

@@ -13,7 +13,7 @@ def draw(chosen: Chosen) -> None:
     if chosen.checkpoint != "default":
         display.notice("Only the checkpoint “default” follows promotions. Choose it in the sidebar to learn.")
         return
-    usage = inspection.usage(chosen.workspace, chosen.user)
+    usage = inspection.usage(chosen.users, chosen.user)
     with st.container(border=True):
         labelled = counted(usage.labelled_queries, "labelled query", "labelled queries")
         st.progress(

@@ -17,7 +17,7 @@ def draw(chosen: Chosen) -> None:
     display.heading("Statistics", "What is stored of this user, and what has been logged to learn from.")
     memory, user = chosen.memory, chosen.user
     facts, messages = memory.list(user=user), memory.list(user=user, kind="message")
-    every_fact, usage = memory.list(user=user, retired=True), inspection.usage(chosen.workspace, user)
+    every_fact, usage = memory.list(user=user, retired=True), inspection.usage(chosen.users, user)
     figures = {
         "Facts": len(facts),
         "Retired facts": sum(fact.until is not None for fact in every_fact),

@@ -17,7 +17,7 @@ class _Asked:
     chosen: Chosen
     query: str
     history: list[str]
-    marks: dict[str, bool]
+    corrections: dict[str, bool]
 
 
 def draw(chosen: Chosen) -> None:
@@ -40,13 +40,11 @@ def draw(chosen: Chosen) -> None:
         retrievers = retrievers[:1]
     history = [line for line in earlier.splitlines() if line.strip()]
     wanted = Filter(kinds=(kind,))
-    found = inspection.preview(
-        chosen.workspace, query, chosen.user, wanted, k=k, retrievers=retrievers, history=history
-    )
-    if not (any(found.hits.values()) or found.marks):
+    found = inspection.preview(chosen.users, query, chosen.user, wanted, k=k, retrievers=retrievers, history=history)
+    if not (any(found.hits.values()) or found.corrections):
         display.notice("This user has nothing of that kind to recall yet.")
         return
-    asked = _Asked(chosen, query, history, found.marks)
+    asked = _Asked(chosen, query, history, found.corrections)
     shared = set.intersection(*({hit.id for hit in hits} for hits in found.hits.values()))
     titles = ("Without the predictor", "With the predictor")
     for column, title, (retriever, hits) in zip(st.columns(2, gap="medium"), titles, found.hits.items(), strict=False):
@@ -54,7 +52,7 @@ def draw(chosen: Chosen) -> None:
             st.markdown(f"**{title}** &nbsp; :gray[{retriever}]")
             for hit in hits:
                 _card(asked, hit, retriever, [f"score {hit.score:.2f}"], [] if hit.id in shared else ["only here"])
-    if refused := [id for id, needed in found.marks.items() if not needed]:
+    if refused := [id for id, needed in found.corrections.items() if not needed]:
         with st.expander(f"Left out of this query at your word ({len(refused)})"):
             for id in refused:
                 _card(asked, chosen.memory.get(id, user=chosen.user), "refused", [], [])
@@ -75,7 +73,7 @@ def ask(chosen: Chosen, page: str) -> str:
 
 
 def _card(asked: _Asked, record: Record, side: str, notes: list[str], badges: list[str]) -> None:
-    key, mark = f"{side}-{record.id}", asked.marks.get(record.id)
+    key, mark = f"{side}-{record.id}", asked.corrections.get(record.id)
     with st.container(border=True, horizontal=True, wrap=False, vertical_alignment="center", key=f"card-{key}"):
         display.record(record, notes=notes, badges=badges + ["marked as needed"] * bool(mark), query=asked.query)
         good = st.button(":material/thumb_up:", key=f"good-{key}", help="Needed", type="tertiary", disabled=bool(mark))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from jepa_memory.assistant import ChatLLM
 from jepa_memory.interfaces.cli.commands.options import checkpoint_named
-from jepa_memory.memory import Memory
-from jepa_memory.workspace.workspace import Workspace
+from jepa_memory.memory import Memory, workspace_of
+from jepa_memory.workspace.users import Users
 
 
 class Dashboard:
@@ -39,6 +39,6 @@ class Chosen:
     checkpoint: str
 
     @property
-    def workspace(self) -> Workspace:
-        """For `pipeline.insight`, which is no part of Memory's public surface."""
-        return self.memory._workspace
+    def users(self) -> Users:
+        """For `inspection`, which is no part of Memory's public surface."""
+        return workspace_of(self.memory).users

@@ -7,7 +7,7 @@ import streamlit as st
 from jepa_memory.interfaces.cli.output import day
 from jepa_memory.interfaces.dashboard import display
 from jepa_memory.interfaces.dashboard.state import Chosen
-from jepa_memory.workspace.state import DAY
+from jepa_memory.records import DAY
 
 _SHOWN = 100
 

@@ -33,14 +33,14 @@ class MemoryMiddleware(AgentMiddleware):
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
         if (recall := self._recall(request)) is None:
             return handler(request)
-        return _settled(recall, handler(_informed(request, recall)))
+        return _finished(recall, handler(_informed(request, recall)))
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
         if (recall := await asyncio.to_thread(self._recall, request)) is None:
             return await handler(request)
-        return await asyncio.to_thread(_settled, recall, await handler(_informed(request, recall)))
+        return await asyncio.to_thread(_finished, recall, await handler(_informed(request, recall)))
 
     def after_agent(self, state: AgentState, runtime: Runtime[Any]) -> None:
         thread = get_config().get("configurable", {}).get("thread_id")
@@ -100,13 +100,13 @@ def _informed(request: ModelRequest, recall: Recall) -> ModelRequest:
     return request.override(system_message=system.model_copy(update={"content": content}))
 
 
-def _settled(recall: Recall, response: ModelResponse) -> ModelResponse:
+def _finished(recall: Recall, response: ModelResponse) -> ModelResponse:
     def without_mark(part: Any) -> Any:
         if isinstance(part, list):
             return [without_mark(each) for each in part]
         if isinstance(part, dict):
-            return part | {"text": recall.settle(part["text"])} if part.get("type") == "text" else part
-        return recall.settle(part)
+            return part | {"text": recall.finish(part["text"])} if part.get("type") == "text" else part
+        return recall.finish(part)
 
     result = [
         message.model_copy(update={"content": without_mark(message.content)})

@@ -27,7 +27,7 @@ from jepa_memory.interfaces.adapters import require_memory
 from jepa_memory.memory import Memory
 from jepa_memory.records import Record
 from jepa_memory.settings import MAX_K
-from jepa_memory.store.rows import digest
+from jepa_memory.store.digests import digest
 
 _TAG = "langgraph"
 _PREFIX = "langgraph."

@@ -9,12 +9,12 @@ from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 from jepa_memory.encoders import Array, EncoderSpec
 from jepa_memory.errors import InputError, StoreError
 from jepa_memory.interfaces.langchain.embeddings import PredictorEmbeddings
-from jepa_memory.interfaces.vector_database import BATCH, OWNER, RECORD, Document, Tier, mirror_id
+from jepa_memory.interfaces.vector_database import BATCH, OWNER, RECORD, Document, VectorDatabase, mirror_id
 
 _PROBE = "The library opens at nine."
 
 
-class VectorStoreTier(Tier):
+class VectorStoreTier(VectorDatabase):
     """`encoder` names the model behind the store's vectors. `PredictorEmbeddings` names its own.
 
     `where(key, value)` returns the search keywords that keep the documents with that metadata, in the store's dialect.

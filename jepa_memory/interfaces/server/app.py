@@ -26,7 +26,7 @@ from jepa_memory.interfaces.server.backlog import Backlog
 from jepa_memory.interfaces.server.bodies import Failure
 from jepa_memory.interfaces.server.dependencies import UNLIMITED
 from jepa_memory.interfaces.server.failures import error_response, logger
-from jepa_memory.interfaces.server.middleware import Gate
+from jepa_memory.interfaces.server.middleware import Middleware
 from jepa_memory.memory import Memory
 from jepa_memory.settings import DEFAULT_USER
 
@@ -63,7 +63,7 @@ def create_app(
     )
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    app.add_middleware(Gate, access=access, max_bytes=max_bytes, registry=registry)
+    app.add_middleware(Middleware, access=access, max_bytes=max_bytes, registry=registry)
     app.include_router(routes.router)
     app.include_router(proxy.router)
 

@@ -133,7 +133,7 @@ class Found(BaseModel):
     hits: list[Hit]
 
 
-class Context(BaseModel):
+class ContextAnswer(BaseModel):
     text: str
     hits: list[Hit]
     tokens: int

@@ -11,7 +11,7 @@ from jepa_memory.interfaces.server.turns import Transcript, store
 from jepa_memory.llm import LLM
 from jepa_memory.llm.replies import failure
 from jepa_memory.memory import Memory
-from jepa_memory.prompt.citations import Marks
+from jepa_memory.prompt.citations import Citations
 
 _EXACT = ("response_format", "logprobs", "prediction", "audio")  # a mark would spoil the reply that these ask for
 
@@ -24,7 +24,7 @@ class Exchange:
         self._session = session
         self._transcript = Transcript.of(request["messages"])
         self._recall: Recall | None = None
-        self._marks = Marks()
+        self._citations = Citations()
         self._reply: list[str] = []
         self._finished = False
 
@@ -68,7 +68,7 @@ class Exchange:
         reply = "".join(self._reply) if self._finished else ""
         log_notices(store(self._memory, self._transcript, reply, user=self._user, session=self._session))
         if self._recall and self._finished:
-            self._recall.log_used(self._marks)
+            self._recall.log_used(self._citations)
 
     def _read(self, choice: dict[str, Any]) -> None:
         if choice.get("error"):
@@ -85,7 +85,7 @@ class Exchange:
         message = choice[name] if isinstance(choice.get(name), dict) else {}
         given = text = message["content"] if isinstance(message.get("content"), str) else ""
         if self._recall and self._recall.marks:
-            text = self._marks.feed(text) + (self._marks.finish() if self._finished else "")
+            text = self._citations.feed(text) + (self._citations.finish() if self._finished else "")
         if text != given:
             choice[name] = message | {"content": text}
         self._reply.append(text)

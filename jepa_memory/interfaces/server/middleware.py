@@ -14,7 +14,7 @@ from jepa_memory.interfaces.server.failures import error_response
 _KEYLESS = ("/", "/health", "/docs", "/openapi.json")
 
 
-class Gate:
+class Middleware:
     def __init__(self, app: ASGIApp, *, access: Access, max_bytes: int, registry: CollectorRegistry) -> None:
         self._app = app
         self._access = access

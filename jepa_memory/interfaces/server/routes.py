@@ -30,10 +30,10 @@ async def search(memory: Served, user: User, body: bodies.Search) -> bodies.Foun
 
 
 @router.post(_USER + "/context", tags=["recall"])
-async def context(memory: Served, user: User, body: bodies.ContextQuery) -> bodies.Context:
+async def context(memory: Served, user: User, body: bodies.ContextQuery) -> bodies.ContextAnswer:
     """Text for a prompt, within a budget of tokens."""
     packed = await memory.context(user=user, **body.given())
-    return bodies.Context(text=packed.text, hits=packed.hits, tokens=packed.tokens, notices=packed.notices)
+    return bodies.ContextAnswer(text=packed.text, hits=packed.hits, tokens=packed.tokens, notices=packed.notices)
 
 
 @router.post(_USER + "/feedback", tags=["recall"])

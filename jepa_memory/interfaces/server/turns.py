@@ -8,7 +8,7 @@ from typing import Any
 from jepa_memory.memory import Memory
 from jepa_memory.messages import read_messages
 from jepa_memory.records import Record
-from jepa_memory.store.rows import digest
+from jepa_memory.store.digests import digest
 
 _PREFIX = "proxy-"  # of the sessions that no client named
 

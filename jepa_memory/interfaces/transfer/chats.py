@@ -12,7 +12,7 @@ from typing import Any
 from jepa_memory.errors import InputError
 from jepa_memory.interfaces.transfer.rows import EMPTY, SETUP, TOOLS, message, name_of, time_of
 from jepa_memory.records import Record
-from jepa_memory.store.rows import digest
+from jepa_memory.store.digests import digest
 
 Turn = Callable[[], Record | str] | str
 

@@ -17,7 +17,7 @@ from jepa_memory.errors import InputError
 from jepa_memory.files import replacing
 from jepa_memory.interfaces.transfer import native
 from jepa_memory.interfaces.transfer.restore import Item, contents
-from jepa_memory.memory import Memory
+from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.settings import DEFAULT_USER
 from jepa_memory.store import Stored
 from jepa_memory.tabular import as_cell
@@ -45,14 +45,14 @@ def export_file(
 
     def items() -> _Items:
         for name in users if user is None else [user]:
-            for item in contents(memory._workspace, name):
+            for item in contents(workspace_of(memory).users, name):
                 if isinstance(item, Stored) or write is not _csv:
                     counts[native.section(item)] += 1
                     yield name, item
 
     if isinstance(target, str | os.PathLike):
         path = Path(target).expanduser().resolve()
-        if str(path).removesuffix("-wal") == memory._workspace.store.database.name:
+        if str(path).removesuffix("-wal") == workspace_of(memory).store.database.name:
             raise InputError(f"{path} is the store itself. Export to another file.")
         _require_replaceable(path)
         with replacing(path, mode=0o600) as file:

@@ -10,10 +10,10 @@ from typing import Any
 from jepa_memory import checks
 from jepa_memory.errors import InputError
 from jepa_memory.interfaces.transfer import native
-from jepa_memory.interfaces.transfer.bulk import Entry, Tally, for_import, store_entries
+from jepa_memory.interfaces.transfer.bulk import Entry, Tally, store_entries
 from jepa_memory.interfaces.transfer.reader import Reader
 from jepa_memory.interfaces.transfer.restore import Restorer
-from jepa_memory.memory import Memory
+from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.records import Record
 from jepa_memory.settings import DEFAULT_USER
 from jepa_memory.store import Stored
@@ -46,7 +46,8 @@ def import_file(
     checks.flag(extract, "extract")
     file = Path(path).expanduser()
     owners, total = _survey(file, checks.optional_name(user, "user"))
-    reader, workspace, done = Reader(file), for_import(memory._workspace), 0
+    reader, done = Reader(file), 0
+    users, extractor = workspace_of(memory).users.for_import(), workspace_of(memory).extractor
 
     def advance(count: int) -> None:
         nonlocal done
@@ -70,10 +71,10 @@ def import_file(
     for (name, section), run in groupby(chosen(), _group):
         for batch in _batches(section, (item for _, item in run)):
             if section:
-                restorers[name] = restorers.get(name) or Restorer(workspace, name, reader.tally)
+                restorers[name] = restorers.get(name) or Restorer(users, name, reader.tally)
                 _restore(restorers[name], section, batch)
             else:
-                store_entries(workspace, batch, name, extract, reader.tally)
+                store_entries(users, extractor, batch, name, extract, reader.tally)
             advance(len(batch))
     return Imported(
         format=reader.format or "table",

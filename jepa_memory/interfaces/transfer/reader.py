@@ -14,7 +14,7 @@ from jepa_memory.interfaces.transfer.restore import Item
 from jepa_memory.interfaces.transfer.rows import COLUMNS, Found, read_row
 from jepa_memory.interfaces.transfer.sources import read_objects
 from jepa_memory.remember.facts import Given
-from jepa_memory.store.rows import digest
+from jepa_memory.store.digests import digest
 
 UNREADABLE = "unreadable"
 

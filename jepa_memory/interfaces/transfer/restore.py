@@ -7,14 +7,12 @@ from datetime import datetime
 from typing import NamedTuple
 
 from jepa_memory.interfaces.transfer.bulk import GONE, KNOWN, Tally
-from jepa_memory.messages import stored_digest, text_digest, timed_digest
-from jepa_memory.records import Record
+from jepa_memory.records import CONDENSED, Record
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Pair, Stored, Tables
-from jepa_memory.store.rows import query_digest
-from jepa_memory.text.redaction import Traces, id_digest
-from jepa_memory.workspace.state import CONDENSED
-from jepa_memory.workspace.workspace import Edit, Workspace
+from jepa_memory.store.digests import id_digest, query_digest, stored_digest, text_digest, timed_digest
+from jepa_memory.text.redaction import Redactor
+from jepa_memory.workspace.users import Edit, Users
 
 
 class Value(NamedTuple):
@@ -31,23 +29,23 @@ class Tombstone(NamedTuple):
 Item = Stored | Pair | Value | Tombstone
 
 
-def contents(workspace: Workspace, user: str) -> Iterator[Item]:
+def contents(users: Users, user: str) -> Iterator[Item]:
     """From one snapshot, in the order that `Restorer` needs."""
-    with workspace.store.reading(user) as tables:
+    with users.store.reading(user) as tables:
         for kind in ("message", "fact", "summary"):
             yield from tables.of_kind(kind)
         yield from tables.pairs()
-        yield from (Value(key, json.loads(value), expires) for key, value, expires in tables.values(workspace.now()))
+        yield from (Value(key, json.loads(value), expires) for key, value, expires in tables.values(users.now()))
         yield from (Tombstone(*row) for row in tables.tombstones())
 
 
 class Restorer:
     """Adds one user's items to what the store has. Give each kind in turn, and all the facts in one call."""
 
-    def __init__(self, workspace: Workspace, user: str, tally: Tally) -> None:
-        self._workspace, self._user, self._tally = workspace, user, tally
-        with workspace.store.reading(user) as tables:
-            self._merging = (state := tables.state()) is not None and state.revision > 0
+    def __init__(self, users: Users, user: str, tally: Tally) -> None:
+        self._users, self._user, self._tally = users, user, tally
+        with users.store.reading(user) as tables:
+            self._merging = (version := tables.version()) is not None and version.revision > 0
         self._aliases: dict[str, str] = {}  # the store's id for what the export knows by another
         self._matched: set[str] = set()  # when merging, so that twins are not taken for each other
         self._reworded: set[str] = set()  # messages that differ here, since part of one was erased
@@ -55,13 +53,13 @@ class Restorer:
         self._surviving: list[str] = []
 
     def records(self, rows: Sequence[Stored]) -> None:
-        traces = self._traces() if rows[0].record.kind == "summary" else Traces((), ())
-        with self._workspace.store.reading(self._user) as tables:
-            verdicts = {row.record.id: self._verdict(tables, row.record, traces) for row in rows}
+        redactor = self._redactor() if rows[0].record.kind == "summary" else Redactor((), ())
+        with self._users.store.reading(self._user) as tables:
+            verdicts = {row.record.id: self._verdict(tables, row.record, redactor) for row in rows}
         new = list({row.record.id: row for row in rows if not verdicts[row.record.id]}.values())
-        vectors = embed(self._workspace.encoder, [row.record for row in new]) if new else []
+        vectors = embed(self._users.encoder, [row.record for row in new]) if new else []
         coming = {row.record.id for row in new}
-        with self._workspace.edit(self._user) as edit:
+        with self._users.edit(self._user) as edit:
             for row, own in zip(new, vectors, strict=True):
                 if edit.tables.record(row.record.id):  # another import was quicker
                     continue
@@ -78,13 +76,13 @@ class Restorer:
         self._tally.notice(*edit.notices)
 
     def pairs(self, pairs: Sequence[Pair]) -> None:
-        traces, new = self._traces(), []
-        with self._workspace.store.writing(self._user) as tables:
+        redactor, new = self._redactor(), []
+        with self._users.store.writing(self._user) as tables:
             known = {(query_digest(pair.query), pair.id, pair.origin) for pair in tables.pairs()}
             for pair in (replace(pair, id=self._own(pair.id)) for pair in pairs):
                 if (query_digest(pair.query), pair.id, pair.origin) in known:
                     self._tally.skipped[KNOWN] += 1
-                elif not tables.record(pair.id) or any(text in traces for text in (pair.query, *pair.history)):
+                elif not tables.record(pair.id) or any(text in redactor for text in (pair.query, *pair.history)):
                     self._tally.skipped[GONE] += 1
                 else:
                     new.append(pair)
@@ -92,8 +90,8 @@ class Restorer:
             tables.add_pairs(new)
 
     def values(self, values: Sequence[Value]) -> None:
-        now = self._workspace.now()
-        with self._workspace.store.writing(self._user) as tables:
+        now = self._users.now()
+        with self._users.store.writing(self._user) as tables:
             for key, value, expires in values:
                 if expires and expires <= now:
                     self._tally.skipped["expired"] += 1
@@ -105,9 +103,9 @@ class Restorer:
                     self._tally.added["value"] += 1
 
     def tombstones(self, tombstones: Sequence[Tombstone]) -> None:
-        with self._workspace.store.writing(self._user) as tables:
-            if new := [(digest, self._own(id)) for digest, id in tombstones if not tables.buried(digest)]:
-                tables.bury(new)
+        with self._users.store.writing(self._user) as tables:
+            if new := [(digest, self._own(id)) for digest, id in tombstones if not tables.tombstone(digest)]:
+                tables.add_tombstones(new)
                 tables.touch()
             self._tally.notice(
                 *(
@@ -120,13 +118,13 @@ class Restorer:
     def _own(self, id: str) -> str:
         return self._aliases.get(id, id)
 
-    def _traces(self) -> Traces:
-        return Traces(self._erased, self._surviving if self._erased else ())
+    def _redactor(self) -> Redactor:
+        return Redactor(self._erased, self._surviving if self._erased else ())
 
     def _digest(self, record: Record) -> str | None:
         return None if record.kind == "summary" or record.role == CONDENSED else stored_digest(self._user, record)
 
-    def _verdict(self, tables: Tables, record: Record, traces: Traces) -> str | None:
+    def _verdict(self, tables: Tables, record: Record, redactor: Redactor) -> str | None:
         """Why the record is not to be added, if it is not."""
         id = record.id if tables.record(record.id) else self._merging and self._match(tables, record)
         if not self._merging:
@@ -138,7 +136,7 @@ class Restorer:
             if record.kind == "message" and stored.record.text != record.text:
                 self._reworded.add(id)
             verdict = KNOWN
-        elif id or self._draws_on_erased(record) or record.text in traces:
+        elif id or self._draws_on_erased(record) or record.text in redactor:
             self._aliases[record.id] = id or record.id
             self._erased += [record.text] if record.kind != "summary" else []
             self._reworded.add(id or record.id)
@@ -151,13 +149,13 @@ class Restorer:
 
     def _match(self, tables: Tables, record: Record) -> str | None:
         """The id under which the store has it, or had it."""
-        if erased := tables.buried(id_digest(record.id)):
+        if erased := tables.tombstone(id_digest(record.id)):
             return erased
         if (digest := self._digest(record)) is None:
             return None
         twin = next((id for id in tables.with_digest(digest) if id not in self._matched), None)
-        said = tables.buried(text_digest(self._user, record)) if record.kind == "fact" else None
-        return twin or tables.buried(timed_digest(self._user, record)) or said
+        said = tables.tombstone(text_digest(self._user, record)) if record.kind == "fact" else None
+        return twin or tables.tombstone(timed_digest(self._user, record)) or said
 
     def _draws_on_erased(self, record: Record) -> bool:
         derived = record.kind == "summary" or record.role == CONDENSED

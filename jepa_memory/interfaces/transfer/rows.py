@@ -9,10 +9,9 @@ from typing import Any
 from jepa_memory import checks
 from jepa_memory.errors import InputError
 from jepa_memory.messages import read_message
-from jepa_memory.records import Record
+from jepa_memory.records import CONDENSED, Record
 from jepa_memory.remember.facts import Given
 from jepa_memory.tabular import read_time, tidy
-from jepa_memory.workspace.state import CONDENSED
 
 _NAMES = {
     "text": ("memory", "fact", "text", "content", "message"),

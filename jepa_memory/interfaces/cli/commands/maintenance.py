@@ -14,7 +14,7 @@ from jepa_memory.settings import default_db
 from jepa_memory.terminal import counted, say
 
 if TYPE_CHECKING:
-    from jepa_memory.admin.maintenance import Copied
+    from jepa_memory.admin.backup import Copied
     from jepa_memory.store import Store
 
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
@@ -37,10 +37,10 @@ def doctor(db: Db = None, checkpoint: CheckpointName = "default", as_json: Json 
 
 def backup(file: Annotated[str, typer.Argument(help="A new file, which --db can then open.")], db: Db = None) -> None:
     """Write the store as it is at this moment to a SQLite file."""
-    from jepa_memory.admin import maintenance
+    from jepa_memory.admin.backup import backup_store
 
     with _open(db) as store:
-        _report(maintenance.backup(store, file))
+        _report(backup_store(store, file))
 
 
 def copy(
@@ -48,22 +48,22 @@ def copy(
     db: Db = None,
 ) -> None:
     """Copy the store into an empty one, as into PostgreSQL."""
-    from jepa_memory.admin import maintenance
+    from jepa_memory.admin.backup import copy_store
 
     with _open(db) as store:
-        _report(maintenance.copy(store, target))
+        _report(copy_store(store, target))
 
 
 def reindex(encoder: Annotated[str, typer.Argument(help="A sentence-transformers model.")], db: Db = None) -> None:
     """Move the store to another encoder. If it is interrupted, run it again to resume."""
-    from jepa_memory.admin import maintenance
+    from jepa_memory.admin.reindex import reindex_store
     from jepa_memory.encoders import EncoderSpec, load_encoder
 
     if not encoder.strip():
         raise InputError("The encoder's name is empty. Give a model such as all-MiniLM-L6-v2.")
     spec = EncoderSpec.named(encoder)
     with _open(db) as store:
-        result = maintenance.reindex(store, load_encoder(spec), _progress)
+        result = reindex_store(store, load_encoder(spec), _progress)
     if result is None:
         say(f"The store already uses {spec}.")
         return

@@ -1,0 +1,31 @@
+"""Moving a store that may be in use to another encoder."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from jepa_memory.encoders import Encoder
+from jepa_memory.retrieval import embed
+from jepa_memory.store import Store
+from jepa_memory.store.reindex import Reindex, call_off
+
+
+@dataclass(frozen=True)
+class Reindexed:
+    records: int  # embedded by this run
+    checkpoints: int  # promoted ones that were dropped, since they fit only the old encoder
+
+
+def reindex_store(store: Store, encoder: Encoder, progress: Callable[[int, int], None]) -> Reindexed | None:
+    """None if the store has this encoder already. `progress` hears how many records are done, and of how many."""
+    if store.encoder() == encoder.spec:
+        call_off(store.database)
+        return None
+    encoder.encode(["test"])  # a misspelt name must fail before it replaces an unfinished move
+    job = Reindex(store.database, encoder.spec, partial(embed, encoder))
+    done, left = 0, job.start()
+    for user in store.users():
+        for count in job.prepare(user):
+            done += count
+            progress(done, max(done, left))
+    return Reindexed(done, job.finish())

@@ -1,0 +1,39 @@
+"""The hashes by which a record or a query is known when it comes again, even after it was erased."""
+
+import hashlib
+from datetime import datetime
+
+from jepa_memory.records import Record, in_utc
+
+
+def digest(*parts: object) -> str:
+    written = (str(in_utc(part) if isinstance(part, datetime) else part) for part in parts)
+    return hashlib.sha256("\0".join(written).encode()).hexdigest()[:32]
+
+
+def query_digest(query: str) -> str:
+    """Equal for queries that differ only in case, spacing and the closing mark."""
+    return digest(" ".join(query.casefold().split()).rstrip("?!.？！。 "))
+
+
+def id_digest(id: str) -> str:
+    return digest("id", id)
+
+
+def timed_digest(user: str, record: Record) -> str:
+    return digest(user, record.kind, record.role, record.speaker, record.text, "at", record.at)
+
+
+def session_digest(user: str, record: Record) -> str:
+    """For a message that came without a time."""
+    return digest(user, record.kind, record.role, record.speaker, record.text, "in", record.session)
+
+
+def text_digest(user: str, record: Record) -> str:
+    """For an erased fact, which no file may bring back, whatever time it gives."""
+    return digest(user, record.kind, " ".join(record.text.casefold().split()).rstrip(".!。"))
+
+
+def stored_digest(user: str, record: Record) -> str:
+    """A system prompt comes again with every request, so it is kept once in each session."""
+    return session_digest(user, record) if record.role == "system" else timed_digest(user, record)
