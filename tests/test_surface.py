@@ -15,7 +15,7 @@ from tests.support.surface import RECORD, ROOT, broken, python, surface
 
 HELP = """
 import sys
-from jepa_memory.interfaces.cli import app
+from jepa_memory.interfaces.cli.main import app
 app(["--help"], standalone_mode=False)
 loaded = {"pydantic"} & set(sys.modules)  # Typer itself loads it, once it reads a command's options
 for command in sys.argv[1:]:

@@ -13,7 +13,7 @@ import pytest
 
 from jepa_memory import Memory, Record
 from jepa_memory.assistant import Assistant, ChatLLM
-from jepa_memory.interfaces.cli.commands.chat import chat
+from jepa_memory.interfaces.cli.apps import chat
 from jepa_memory.interfaces.cli.output import print_rows
 from jepa_memory.store import open_store
 from jepa_memory.text.tokens import count_tokens

@@ -8,16 +8,7 @@ from typing import Annotated
 import typer
 
 from jepa_memory.errors import JepaMemoryError
-from jepa_memory.interfaces.cli.commands import (
-    chat,
-    dashboard,
-    experiments,
-    learn,
-    maintenance,
-    servers,
-    store,
-    transfer,
-)
+from jepa_memory.interfaces.cli import admin, apps, memories
 from jepa_memory.terminal import printable
 
 app = typer.Typer(
@@ -27,24 +18,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(chat.chat)
-app.command()(store.add)
-app.command()(store.search)
-app.command("list")(store.list_records)
-app.command()(store.forget)
-app.command("import")(transfer.import_)
-app.command()(transfer.export)
-app.command()(learn.learn)
-app.command()(learn.rollback)
-app.command()(dashboard.dashboard)
-app.command()(maintenance.doctor)
-app.command()(maintenance.backup)
-app.command()(maintenance.copy)
-app.command()(maintenance.reindex)
-app.command()(servers.serve)
-app.command()(servers.mcp)
-app.command(context_settings=experiments.TO_HYDRA)(experiments.train)
-app.command(context_settings=experiments.TO_HYDRA)(experiments.evaluate)
+app.command()(apps.chat)
+app.command()(memories.add)
+app.command()(memories.search)
+app.command("list")(memories.list_records)
+app.command()(memories.forget)
+app.command("import")(memories.import_)
+app.command()(memories.export)
+app.command()(admin.learn)
+app.command()(admin.rollback)
+app.command()(apps.dashboard)
+app.command()(admin.doctor)
+app.command()(admin.backup)
+app.command()(admin.copy)
+app.command()(admin.reindex)
+app.command()(apps.serve)
+app.command()(apps.mcp)
+app.command(context_settings=admin.TO_HYDRA)(admin.train)
+app.command(context_settings=admin.TO_HYDRA)(admin.evaluate)
 
 
 def _print_version(wanted: bool) -> None:

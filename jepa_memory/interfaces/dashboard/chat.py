@@ -7,7 +7,7 @@ import streamlit as st
 
 from jepa_memory.assistant import Assistant
 from jepa_memory.errors import NotFoundError
-from jepa_memory.interfaces.cli.chat.common import answers, without_sources
+from jepa_memory.interfaces.cli.output import answers, without_sources
 from jepa_memory.interfaces.dashboard import display
 from jepa_memory.interfaces.dashboard.state import Chosen
 from jepa_memory.terminal import counted

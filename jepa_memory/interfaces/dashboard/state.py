@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass
 
 from jepa_memory.assistant import ChatLLM
-from jepa_memory.interfaces.cli.commands.options import checkpoint_named
+from jepa_memory.interfaces.cli.options import checkpoint_named
 from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.workspace.users import Users
 

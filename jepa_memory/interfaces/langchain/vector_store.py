@@ -1,17 +1,40 @@
-"""Any LangChain vector store as the external tier."""
+"""A LangChain vector store as the external tier, and the predictor in front of its index."""
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from langchain_core.documents import Document as LangChainDocument
+from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
-from jepa_memory.encoders import Array, EncoderSpec
+from jepa_memory import checks
+from jepa_memory.encoders import Array, EncoderSpec, load_encoder
 from jepa_memory.errors import InputError, StoreError
-from jepa_memory.interfaces.langchain.embeddings import PredictorEmbeddings
 from jepa_memory.interfaces.vector_database import BATCH, OWNER, RECORD, Document, VectorDatabase, mirror_id
+from jepa_memory.retrieval import Checkpoint, Query, predicted
 
 _PROBE = "The library opens at nine."
+
+
+class PredictorEmbeddings(Embeddings):
+    """Documents get the frozen encoder's vectors. A query gets that of the memory it is predicted to need."""
+
+    def __init__(self, checkpoint: str | os.PathLike[str] | Checkpoint = "default") -> None:
+        if isinstance(checkpoint, str | os.PathLike):
+            checkpoint = Checkpoint.load(os.fspath(checkpoint))
+        if not isinstance(checkpoint, Checkpoint):
+            raise InputError('checkpoint must be "default", the path of a checkpoint folder, or memory.checkpoint().')
+        self._checkpoint = checkpoint
+        self.encoder = checkpoint.encoder
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        documents = [checks.text(text, "Each text") for text in texts]
+        return load_encoder(self.encoder).documents(documents).tolist() if documents else []
+
+    def embed_query(self, text: str) -> list[float]:
+        query = Query.encode(load_encoder(self.encoder), checks.text(text, "query"))
+        return predicted(query, self._checkpoint).tolist()
 
 
 class VectorStoreTier(VectorDatabase):

@@ -20,12 +20,10 @@ from starlette.exceptions import HTTPException
 from jepa_memory import checks
 from jepa_memory.asynchronous import AsyncMemory
 from jepa_memory.errors import InputError, StoreError, first_line
+from jepa_memory.interfaces.adapters import logger
 from jepa_memory.interfaces.server import proxy, routes
-from jepa_memory.interfaces.server.access import Access
-from jepa_memory.interfaces.server.backlog import Backlog
-from jepa_memory.interfaces.server.bodies import Failure
-from jepa_memory.interfaces.server.dependencies import UNLIMITED
-from jepa_memory.interfaces.server.failures import error_response, logger
+from jepa_memory.interfaces.server.access import UNLIMITED, Access
+from jepa_memory.interfaces.server.bodies import Failure, error_response
 from jepa_memory.interfaces.server.middleware import Middleware
 from jepa_memory.memory import Memory
 from jepa_memory.settings import DEFAULT_USER
@@ -56,7 +54,7 @@ def create_app(
         exception_handlers=dict.fromkeys((HTTPException, RequestValidationError), _refuse),
     )
     app.state.memory = AsyncMemory(memory)
-    app.state.backlog = Backlog()
+    app.state.backlog = proxy.Backlog()
     app.state.learning = asyncio.Lock()
     app.state.proxy = proxy.ProxySettings(
         user=checks.name(user, "user"), max_tokens=max_tokens, marks=log, threads=anyio.CapacityLimiter(_REPLIES)
@@ -85,7 +83,7 @@ def create_app(
     async def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    # The gate reads the key, so FastAPI does not know of it.
+    # The middleware reads the key, so FastAPI does not know of it.
     schema: dict[str, Any] = app.openapi()
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     schema["security"] = [{"key": []}]

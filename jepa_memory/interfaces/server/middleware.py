@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from jepa_memory.interfaces.server.access import Access
-from jepa_memory.interfaces.server.failures import error_response
+from jepa_memory.interfaces.server.bodies import error_response
 
 _KEYLESS = ("/", "/health", "/docs", "/openapi.json")
 

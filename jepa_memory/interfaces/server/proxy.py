@@ -13,10 +13,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.types import Receive, Scope, Send
 
 from jepa_memory import checks
-from jepa_memory.errors import InputError, LLMError
-from jepa_memory.interfaces.server.dependencies import ProxyUser, Served, admitted
+from jepa_memory.errors import InputError, JepaMemoryError, LLMError
+from jepa_memory.interfaces.adapters import logger
+from jepa_memory.interfaces.server.access import ProxyUser, Served, admitted
+from jepa_memory.interfaces.server.bodies import error_body, json_response
 from jepa_memory.interfaces.server.exchange import Exchange
-from jepa_memory.interfaces.server.failures import error_body, json_response
 from jepa_memory.llm import LLM
 
 _PATIENCE = 1.0  # seconds for which the end of a reply waits for its turn to be stored; extraction can take longer
@@ -136,3 +137,34 @@ def _sendable(body: dict[str, Any]) -> dict[str, Any]:
         return dict(json.loads(json.dumps(body, ensure_ascii=False, allow_nan=False).encode(errors="replace")))
     except (ValueError, RecursionError):
         raise InputError("The body holds NaN or Infinity, or is nested too deeply. Send plain JSON.") from None
+
+
+class Backlog:
+    """Runs writes that may outlast their response. A user's next request waits for them, and so sees them."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, asyncio.Task[None]] = {}
+
+    def add(self, user: str, write: Callable[[], None]) -> asyncio.Task[None]:
+        """One user's writes run in order, so a retry cannot race the request that it repeats."""
+        self._last[user] = task = asyncio.create_task(self._run(user, write, self._last.get(user)))
+        return task
+
+    async def wait(self, user: str) -> None:
+        if task := self._last.get(user):
+            await asyncio.wait([task])
+
+    async def drain(self) -> None:
+        while self._last:
+            await asyncio.wait(list(self._last.values()))
+
+    async def _run(self, user: str, write: Callable[[], None], before: asyncio.Task[None] | None) -> None:
+        try:
+            if before:
+                await asyncio.wait([before])
+            await asyncio.to_thread(write)
+        except Exception as error:  # the client has its reply, and will send these turns again with the next
+            logger.error("A turn was not stored: %s", error, exc_info=not isinstance(error, JepaMemoryError))
+        finally:
+            if self._last[user] is asyncio.current_task():
+                del self._last[user]

@@ -5,9 +5,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from jepa_memory.interfaces.server import bodies
-from jepa_memory.interfaces.server.bodies import Items, Page
-from jepa_memory.interfaces.server.dependencies import UNLIMITED, Name, Served, User
-from jepa_memory.interfaces.server.failures import json_response
+from jepa_memory.interfaces.server.access import UNLIMITED, Name, Served, User
+from jepa_memory.interfaces.server.bodies import Items, Page, json_response
 from jepa_memory.learning.promotion import LearnReport
 from jepa_memory.records import Record
 from jepa_memory.remember.erase import Erased

@@ -1,10 +1,9 @@
-"""Options that the store commands share. Use each as `db: Db = None`, `user: User = DEFAULT_USER` and so on."""
+"""Options that the commands share. Use each as `db: Db = None`, `user: User = DEFAULT_USER` and so on."""
 
 from typing import Annotated
 
 import typer
 
-from jepa_memory.settings import DEFAULT_USER as DEFAULT_USER
 from jepa_memory.settings import default_db
 
 Db = Annotated[

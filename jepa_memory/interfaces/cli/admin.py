@@ -1,4 +1,4 @@
-"""The commands doctor, backup, copy and reindex. Each works on a whole store, also while it is in use."""
+"""The commands that maintain a store or train its models, also while it is in use."""
 
 import json
 import sys
@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import jepa_memory
 from jepa_memory.errors import InputError
-from jepa_memory.interfaces.cli.commands.options import CheckpointName, Db, Json, checkpoint_named
+from jepa_memory.interfaces.cli.options import CheckpointName, Db, Json, JsonReport, checkpoint_named, existing
 from jepa_memory.settings import default_db
 from jepa_memory.terminal import counted, say
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from jepa_memory.store import Store
 
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
+Scope = Annotated[str | None, typer.Option("--user", "-u", help="For this user alone. Default: for everyone.")]
+TO_HYDRA = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
 
 
 def doctor(db: Db = None, checkpoint: CheckpointName = "default", as_json: Json = False) -> None:
@@ -85,3 +88,47 @@ def _report(copied: "Copied") -> None:
 def _progress(done: int, total: int) -> None:
     if sys.stderr.isatty():
         typer.echo(f"{done:,} of {total:,} records\r", nl=False, err=True)
+
+
+def learn(
+    db: Db = None,
+    user: Scope = None,
+    label: Annotated[bool, typer.Option("--label", help="First have the LLM write and judge more pairs.")] = False,
+    as_json: JsonReport = False,
+) -> None:
+    """Train on the logged pairs, and keep the result if it wins."""
+    with jepa_memory.Memory(existing(db), llm=... if label else None) as memory:
+        report = memory.learn(user=user, label=label)
+    if as_json:
+        say(json.dumps(asdict(report), indent=2))
+        return
+    say(f"{'Promoted' if report.promoted else 'Not promoted'}. {report.reason}")
+    if report.before is not None:
+        say(
+            f"nDCG@10 on held-out pairs, of {report.pairs}: {report.before:.3f} → {report.after:.3f} "
+            f"(90% interval of the gain: {report.low:+.3f} to {report.high:+.3f})\n"
+            f"Change on the general set: {report.general:+.3f}"
+        )
+
+
+def rollback(db: Db = None, user: Scope = None) -> None:
+    """Undo the latest promotion."""
+    with jepa_memory.Memory(existing(db), llm=None) as memory:
+        undone = memory.rollback(user=user)
+    say("Rolled back the latest promotion." if undone else "There is no promotion to roll back.")
+
+
+def train(context: typer.Context) -> None:
+    """Train a checkpoint, or sweep with -m."""
+    from jepa_memory.experiments import entry
+
+    sys.argv = [context.command_path, *context.args]
+    entry.train()
+
+
+def evaluate(context: typer.Context) -> None:
+    """Compare the retrievers on held-out users."""
+    from jepa_memory.experiments import entry
+
+    sys.argv = [context.command_path, *context.args]
+    entry.evaluate()

@@ -1,22 +1,72 @@
-"""The commands that serve other programs."""
+"""The commands that run until they are stopped: chat, dashboard, serve and mcp."""
 
 import os
 import signal
 import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import closing, redirect_stdout, suppress
 from typing import Annotated
 
 import typer
 
-from jepa_memory.interfaces.cli.commands.options import (
-    DEFAULT_USER,
+from jepa_memory.extras import needs
+from jepa_memory.interfaces.cli.options import (
     CheckpointName,
     Db,
     EncoderName,
     Log,
+    Retriever,
     User,
     checkpoint_named,
 )
+from jepa_memory.settings import DEFAULT_USER
+
+
+def chat(
+    db: Db = None,
+    user: User = DEFAULT_USER,
+    checkpoint: CheckpointName = "default",
+    encoder: EncoderName = None,
+    system: Annotated[str | None, typer.Option(help="Your own system prompt.", show_default=False)] = None,
+    max_tokens: Annotated[int, typer.Option(min=0, help="The prompt's budget for memory.")] = 800,
+    retriever: Retriever = "full",
+    log: Log = True,
+) -> None:
+    """Talk to an assistant that remembers. Piped input is read a message a line."""
+    from jepa_memory.assistant import SYSTEM, Assistant, ChatLLM
+    from jepa_memory.interfaces.cli.chat import Chat, run
+    from jepa_memory.memory import Memory
+
+    llm = ChatLLM.from_environment()
+
+    def open_memory(name: str) -> Memory:
+        return Memory(db, checkpoint=checkpoint_named(name), encoder=encoder, llm=llm, log=log)
+
+    assistant = Assistant(
+        memory=open_memory(checkpoint),
+        user=user,
+        system=SYSTEM if system is None else system,
+        max_tokens=max_tokens,
+        retriever=retriever,
+    )
+    try:
+        run(Chat(assistant=assistant, checkpoint=checkpoint, open_memory=open_memory))
+    finally:
+        assistant.memory.close()
+
+
+def dashboard(
+    db: Db = None,
+    user: User = DEFAULT_USER,
+    checkpoint: CheckpointName = "default",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes a free one.")] = 8501,
+) -> None:
+    """Chat, compare recall, and browse the store in your browser."""
+    with needs("dashboard"):
+        from jepa_memory.interfaces.dashboard.server import serve
+    from jepa_memory.interfaces.dashboard.state import Dashboard
+
+    with closing(Dashboard(db, user=user, checkpoint=checkpoint)) as opened:
+        serve(opened, port)
 
 
 def serve(
