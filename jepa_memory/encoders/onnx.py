@@ -40,15 +40,34 @@ def _fetch(filename: str) -> str:
         ) from error
 
 
+def _threads() -> int:
+    """0 takes every core. NumPy and torch heed this variable, and ONNX Runtime does not."""
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    return int(threads) if threads.isdecimal() else 0
+
+
+def open_session(path: str) -> "InferenceSession":
+    # Unless this is set first, the import writes a device id in the home folder and reports to Microsoft.
+    private = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") == "1"
+    import onnxruntime
+
+    if private:  # the most that can be done where the application has imported it already
+        onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.intra_op_num_threads = _threads()
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to NumPy between runs
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
 class OnnxEncoder(Encoder):
     weights = "onnx/model.onnx"
 
     def __init__(self, spec: EncoderSpec) -> None:
         super().__init__(spec)
-        threads = os.environ.get("OMP_NUM_THREADS", "")  # NumPy and torch heed it, and ONNX Runtime does not
-        self._threads = int(threads) if threads.isdecimal() else 0  # 0 takes every core
+        threads = _threads()
         cores = (os.cpu_count() or 1) - 1  # one is left for the Python around the runs
-        self._batches = Batches(self._run, lanes=max(cores // self._threads, 1) if self._threads else 1)
+        self._batches = Batches(self._run, lanes=max(cores // threads, 1) if threads else 1)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
@@ -59,17 +78,7 @@ class OnnxEncoder(Encoder):
 
     @cached_property
     def _session(self) -> "InferenceSession":
-        # Unless this is set first, the import writes a device id in the home folder and reports to Microsoft.
-        private = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") == "1"
-        import onnxruntime
-
-        if private:  # the most that can be done where the application has imported it already
-            onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
-        options.intra_op_num_threads = self._threads
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to NumPy between runs
-        return onnxruntime.InferenceSession(_fetch(self.weights), options, providers=["CPUExecutionProvider"])
+        return open_session(_fetch(self.weights))
 
     def encode(self, texts: Sequence[str]) -> Array:
         tokens = [self._tokenizer.encode(text).ids for text in texts]

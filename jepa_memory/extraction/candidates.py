@@ -10,6 +10,9 @@ from jepa_memory.errors import InputError
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Candidate:
     text: str
+    kind: str = "trait"  # one of the reader's: home, job, allergy, plan and so on
+    values: tuple[str, ...] = ()  # what a profile would list: the town, the allergens
+    other: bool = False  # whether it is about someone else
     category: str = ""  # empty until one is predicted
     tags: tuple[str, ...] = ()
     importance: float = 0.0
