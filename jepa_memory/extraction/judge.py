@@ -1,0 +1,70 @@
+"""The judge: whether a new statement repeats a known fact, replaces or ends it, or is another fact."""
+
+import re
+from typing import NamedTuple
+
+from jepa_memory.encoders import EncoderSpec
+from jepa_memory.extraction import japanese, network
+from jepa_memory.extraction.network import Network, softmax
+from jepa_memory.text.dates import NUMBERS
+
+LONGEST_FACT = 400  # characters; a longer text is a document, which only its exact twin repeats
+
+# Numbers with their signs, and one-letter names: vitamin A, blood type O-, C++. The network hardly tells them apart.
+_CODE = re.compile(r"(?<![\w-])-?\d+(?:[.,:/-]\d+)*|(?<=\S )(?!I\b)[A-Z]{1,2}(?:[+#]+|-(?!\w))|(?<=\w )[A-HJ-Z]\d*\b(?!['-])")
+_DIGITS = {word: str(value) for value, word in enumerate(NUMBERS)}
+
+
+class Verdict(NamedTuple):
+    """Probabilities."""
+
+    repeat: float = 0.0
+    change: float = 0.0
+
+
+class Judge:
+    """It remembers its verdicts, so make one for each batch of facts: what it holds, erasure cannot reach."""
+
+    def __init__(self, model: Network) -> None:
+        self._model = model
+        self._verdicts: dict[tuple[str, str], Verdict] = {}
+
+    def __call__(self, known: str, new: str) -> Verdict:
+        if (known, new) not in self._verdicts:
+            self._verdicts[known, new] = self._judge(known, new)
+        return self._verdicts[known, new]
+
+    def _judge(self, known: str, new: str) -> Verdict:
+        if plain(known) == plain(new):
+            return Verdict(repeat=1.0)
+        if max(len(known), len(new)) > LONGEST_FACT:
+            return Verdict()
+        if japanese.is_japanese(known) and japanese.is_japanese(new):
+            relation = japanese.relation(known, new)
+            return Verdict(repeat=float(relation == "repeat"), change=float(relation == "change"))
+        if not (readable(known) and readable(new)):
+            return Verdict()
+        _, logits = self._model.run(network.pair_input(self._model.tokenizer, known, new))
+        _, repeat, change = softmax(logits[: network.TELLS]).tolist()
+        return Verdict(0.0 if _codes_differ(known, new) else repeat, change)
+
+
+def plain(text: str) -> str:
+    """The text without what a repeat may differ in: case, spacing and the closing mark."""
+    return " ".join(text.casefold().replace("’", "'").split()).rstrip(".!。")
+
+
+def readable(text: str) -> bool:
+    """Whether the network knows the text's script."""
+    return EncoderSpec().reads(text) and not japanese.is_japanese(text)
+
+
+def _codes_differ(known: str, new: str) -> bool:
+    """Whether each text has a code that the other lacks."""
+    first, second = (_codes(text) for text in (known, new))
+    return bool(first and second and not set(second) <= set(first))
+
+
+def _codes(text: str) -> list[str]:
+    spelt = re.sub(r"(?<!-)\b[a-z]+\b", lambda word: _DIGITS.get(word[0], word[0]), text)
+    return [code.replace(",", "") for code in _CODE.findall(spelt)]

@@ -1,0 +1,147 @@
+"""The reader: marks the spans of a message that state lasting facts, and mends each to stand alone."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from tokenizers import Encoding
+
+from jepa_memory.encoders import Array
+from jepa_memory.extraction import network
+from jepa_memory.extraction.candidates import Candidate
+from jepa_memory.extraction.kinds import TRAITS
+from jepa_memory.extraction.network import BEGIN, BORROWED, FLAGS, INSIDE, KINDS, LEADS, OUTSIDE, Network, softmax
+from jepa_memory.records import Span
+from jepa_memory.text.sentences import sentence_spans
+
+_WINDOW = 160  # tokens of a long message that are read at once
+_EDGE = 24  # tokens of its opening and of its close, which say whose words the middle is, and are read with each window
+_SURE_LEAD = 0.7  # below this, no words are put in front: a fragment is better than a garbled sentence
+_WORD = re.compile(r"\w+(?:['’.:/@+#-]\w+)*[+#]*|\S")  # no span starts or ends inside one
+_LOOSE = " \t\r\n,;:.!?-–—…"  # at the ends of a span
+_MISSPELT = re.compile(
+    r"(?<![\w'./@-])(?:i(?:m|ve)?|(?:do|does|did|ca|wo|is|are|was|have|has)nt)(?![\w/@-]|\.\w)", re.ASCII
+)
+_SPELLING = {"i": "I", "im": "I'm", "ive": "I've", "Im": "I'm", "Ive": "I've"}
+
+
+class _Words(NamedTuple):
+    text: str
+    spans: list[Span]
+    logits: Array  # [W, H], from each word's first token
+
+    def cut(self, first: int, last: int) -> Span:
+        """The characters of these words, without loose punctuation."""
+        start, end = self.spans[first][0], self.spans[last][1]
+        while start < end and self.text[start] in _LOOSE and not self.text[start + 1 : start + 2].isdecimal():
+            start += 1
+        kept = self.text[start:end].rstrip(_LOOSE)
+        sign = self.text[start + len(kept) : end].startswith("-") and re.search(r"\b(?:[ABO]|AB)$", kept)  # type A-
+        return start, start + len(kept) + bool(sign)
+
+    def runs(self, head: int, within: range) -> list[str]:
+        """The runs of words that a yes-or-no head marks."""
+        marked = groupby(within, lambda word: self.logits[word, head] > 0)
+        runs = [list(run) for on, run in marked if on]
+        return [text for run in runs if (text := self.text[slice(*self.cut(run[0], run[-1]))])]
+
+
+class Reader:
+    def __init__(self, model: Network) -> None:
+        self._model = model
+
+    def read(self, text: str, question: str = "", threshold: float = 0.5) -> list[Candidate]:
+        """Find the facts and requests in a message. `question` is what the assistant asked just before it."""
+        words = self._words(text, question)
+        if not words.spans:
+            return []
+        tags = softmax(words.logits[:, network.TAG])  # [W, 3]
+        found = (_candidate(words, run, float(1 - tags[run, OUTSIDE].mean()), question) for run in _runs(tags, threshold))
+        return [fact for fact in found if fact.confidence >= threshold and any(map(str.isalnum, text[slice(*fact.span)]))]
+
+    def _words(self, text: str, question: str) -> _Words:
+        tokens = network.tokenize(self._model.tokenizer, text)
+        asked = network.tokenize(self._model.tokenizer, question).ids
+        ids, starts = tokens.ids, [start for start, _ in tokens.offsets]
+        logits = [np.empty((0, network.KIND.stop), np.float32)]
+        for start, end in _windows(text, tokens):
+            opening, close = ids[: min(start, _EDGE)], ids[max(end, len(ids) - _EDGE) :]
+            outputs, _ = self._model.run(network.turn_input(asked, opening + ids[start:end] + close))
+            logits.append(outputs[-1 - len(close) - (end - start) : -1 - len(close)])
+        words = [(word.span(), bisect_left(starts, word.start())) for word in _WORD.finditer(text)]
+        words = [(span, token) for span, token in words if token < len(starts) and starts[token] < span[1]]
+        return _Words(text, [span for span, _ in words], np.concatenate(logits)[[token for _, token in words]])
+
+
+def _windows(text: str, tokens: Encoding) -> Iterator[Span]:
+    """Cut the tokens into windows, between sentences where that is possible."""
+    starts = [start for start, _ in tokens.offsets]
+    breaks = [bisect_left(starts, start) for start, _ in sentence_spans(text)] if len(starts) > _WINDOW else []
+    cuts = [0]
+    while len(starts) - cuts[-1] > _WINDOW:
+        limit = cuts[-1] + _WINDOW
+        last_break = breaks[bisect_right(breaks, limit) - 1] if breaks else 0
+        cuts.append(last_break if limit - _WINDOW // 2 < last_break <= limit else limit)
+    return pairwise([*cuts, len(starts)] if starts else [])
+
+
+def _runs(tags: Array, threshold: float) -> list[range]:
+    """Decode the likeliest spans (Viterbi). A low threshold makes staying outside costly."""
+    scores = np.log(tags + 1e-9)
+    scores[:, OUTSIDE] += np.log((threshold + 1e-3) / (1 - threshold + 1e-3))
+    out, within, came_from_span, begins = 0.0, -np.inf, [], []
+    for outside, begin, inside in scores[:, [OUTSIDE, BEGIN, INSIDE]].tolist():
+        best = max(out, within)
+        came_from_span.append(within > out)
+        begins.append(best + begin >= within + inside)
+        out, within = best + outside, max(best + begin, within + inside)
+    runs, in_span, end = [], within > out, len(tags)
+    for word in reversed(range(len(tags))):
+        if in_span and not begins[word]:
+            continue
+        if in_span:
+            runs.append(range(word, end))
+        in_span, end = came_from_span[word], word
+    return runs[::-1]
+
+
+def _candidate(words: _Words, run: range, confidence: float, question: str) -> Candidate:
+    logits = words.logits[run].mean(axis=0)  # [H]
+    flags = {flag for flag, logit in zip(FLAGS, logits[network.FLAG], strict=True) if logit > 0}
+    kind = KINDS[int(logits[network.KIND].argmax())]
+    span = words.cut(run[0], run[-1])
+    said = _tidy(words.text[slice(*span)])
+    if question and "?" in flags:
+        text = f"{said} (asked: {question})"
+    else:
+        text = f"{_lead(words, run, logits)} {said}".strip()
+    topics = [topic for topic in ("food", "travel") if topic in flags]
+    return Candidate(
+        text=text[:1].upper() + text[1:] if text.partition(" ")[0].islower() and "@" not in text.partition(" ")[0] else text,
+        kind=kind,
+        values=tuple(words.runs(network.VALUE, run)),
+        other="other" in flags,
+        lasting="lasting" in flags,
+        category=topics[0] if topics else TRAITS.get(kind, TRAITS["trait"]).category,
+        confidence=confidence,
+        span=span,
+    )
+
+
+def _lead(words: _Words, run: range, logits: Array) -> str:
+    """The words that a fragment needs in front: a subject, or some from earlier in the message."""
+    chances = softmax(logits[network.LEAD])
+    lead = LEADS[int(chances.argmax())] if chances.max() >= _SURE_LEAD else ""
+    if lead != BORROWED:
+        return lead
+    stems = words.runs(network.STEM, range(max(run.start - 40, 0), run.start))
+    return _tidy(stems[-1]) if stems else ""
+
+
+def _tidy(text: str) -> str:
+    """Single spaces, a capital I, and the apostrophes that people leave out."""
+    text = " ".join(text.replace("’", "'").split())
+    return _MISSPELT.sub(lambda found: _SPELLING.get(found[0]) or f"{found[0][:-1]}'t", text)
