@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from jepa_memory.remember.erase import Erased
     from jepa_memory.remember.observe import Observed
     from jepa_memory.remember.summaries import Archived
+    from jepa_memory.remember.reread import Reread
     from jepa_memory.retrieval import Checkpoint
     from jepa_memory.workspace.external import External
 
@@ -52,6 +53,7 @@ __all__ = [
     "NotFoundError",
     "Observed",
     "Record",
+    "Reread",
     "StoreError",
     "TrainingError",
 ]
@@ -72,6 +74,7 @@ _LAZY = {
     "Memory": "memory",
     "MemoryTools": "interfaces.tools",
     "Observed": "remember.observe",
+    "Reread": "remember.reread",
 }
 
 

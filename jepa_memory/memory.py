@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import builtins
 import os
+from jepa_memory.remember import reread
+from jepa_memory.remember.reread import Reread
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from types import EllipsisType
@@ -223,7 +225,7 @@ class Memory:
     ) -> Record:
         """Change a fact. A new text gets a new id, and the old fact stays in its history."""
         given = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
-        return facts.update(self._workspace.users, id, user, text, **given)
+        return facts.update(self._workspace.users, self._workspace.extractor, id, user, text, **given)
 
     def history(self, id: str, *, user: str = DEFAULT_USER) -> builtins.list[Record]:
         """Every version of a fact, oldest first. Each held from its `at` to its `until`."""
@@ -231,11 +233,22 @@ class Memory:
 
     def profile(self, *, user: str = DEFAULT_USER) -> dict[str, Any]:
         """The name, preferences and habits that the current facts tell."""
-        return browse.profile(self._workspace.users, user)
+        return browse.profile(self._workspace.users, self._workspace.extractor, user)
 
     def archive(self, *, user: str = DEFAULT_USER, session: str | None = None) -> Archived:
         """Summarise a session and its days; without `session`, every session that was left open."""
         return summaries.archive(self._workspace, user, session)
+
+    def reread(self, *, user: str = DEFAULT_USER, confirm: Callable[[Reread], bool] | None = None) -> Reread:
+        """Extract facts from the stored messages again, with no LLM, and return what that would change.
+
+        The changes are made only if `confirm`, which is shown them, returns True.
+        """
+        users, extractor = self._workspace.users, self._workspace.extractor.without_llm()
+        changes = reread.plan(users, extractor, user)
+        if confirm and confirm(changes):
+            reread.apply(users, user, changes)
+        return changes
 
     def forget(self, id: str, *, user: str = DEFAULT_USER) -> Erased:
         """Erase a record for good, from its sources and from all that was derived from it."""

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from jepa_memory import checks
 from jepa_memory.errors import InputError
-from jepa_memory.prompt.packing import PREFACE
+from jepa_memory.prompt.packing import ORDERS, PREFACE
 from jepa_memory.records import Record, new_id
 from jepa_memory.text.secrets import mask
 
@@ -24,7 +24,7 @@ _ATTACHMENTS = {"image_url": "[image]", "input_image": "[image]", "input_audio":
 _TURNS = 10  # of history: more than retrieval looks at
 # What `context()` writes: the preface, then headings, dates, the profile and quoted lines.
 _RECALLED = re.compile(
-    re.escape(PREFACE)
+    f"(?:{re.escape(PREFACE)}|{re.escape(ORDERS)})"
     + r"""(?:\r?\n(?: [A-Z][a-z ]{1,30}: | \d{4}-\d\d-\d\d | undated | \{".*\}
                     | (?:\d+\.[ ])? (?:\w+:[ ])? ".*" (?:[ ]\(until[ ][\d-]+\))? )(?=\r?\n|$))+""",
     re.VERBOSE,
@@ -33,7 +33,7 @@ _RECALLED = re.compile(
 
 def without_recall(text: str) -> str:
     """What was recalled is already stored. A second copy would be learned from, and would outlive an erasure."""
-    return _RECALLED.sub("", text).strip() if PREFACE in text else text
+    return _RECALLED.sub("", text).strip() if PREFACE in text or ORDERS in text else text
 
 
 def read_messages(messages: Message | Iterable[Message], session: str | None) -> list[Record]:

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Kind = Literal["fact", "message", "summary"]
 
@@ -12,6 +12,7 @@ Span = tuple[int, int]  # the start and end of a part of a text
 
 CONDENSED = "condensed"  # the role of a fact that stands for several others
 SESSION, DAY = "session", "daily"  # the roles of summaries
+FORGOTTEN = "forgotten"  # the tag of a fact that the user asked, in a message, to be forgotten
 
 _HALF_LIFE_DAYS = 180
 
@@ -48,6 +49,13 @@ class Hit(Record):
 
     score: float
     signals: Mapping[str, float] = field(default_factory=dict, hash=False)
+
+
+class Attributes(NamedTuple):
+    """What the reader made of a fact."""
+
+    kind: str  # home, job, allergy, instruction and so on
+    fields: tuple[tuple[str, str], ...] = ()  # what it gives the profile: ("home", "Porto")
 
 
 def new_id() -> str:

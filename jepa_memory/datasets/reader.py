@@ -1,6 +1,10 @@
 """The reader's and the judge's training data, in the formats of data/reader/labels.md."""
 
 import re
+import json
+from jepa_memory.datasets.registry import downloads
+from jepa_memory.files import bundled
+from jepa_memory.extraction import question_in
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -93,3 +97,15 @@ def _lines(folder: Path) -> Iterator[tuple[Path, int, str]]:
         for number, line in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
             if line.strip():
                 yield path, number, line
+
+
+def laps_turns() -> list[Turn]:
+    """People's own words from LAPS. Only the labels are shipped, as offsets into its turns."""
+    workers = {name.partition("_")[0]: json.loads(path.read_bytes()) for name, path in downloads("laps")}
+    turns = []
+    for row in map(json.loads, (bundled("data") / "reader" / "laps.jsonl").read_bytes().splitlines()):
+        worker, session, place = row["turn"]
+        dialogue = workers[row["topic"]][worker]["sessions"][session]["dialogue"]
+        labels = tuple(Label(*label) for label in row["labels"])
+        turns.append(Turn("laps", question_in(dialogue[place - 1]["message"]), dialogue[place]["message"], labels))
+    return turns

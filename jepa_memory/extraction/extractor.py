@@ -3,75 +3,159 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jepa_memory.encoders import Array, Encoder
+from jepa_memory.encoders import Encoder
 from jepa_memory.errors import LLMError
+from jepa_memory.extraction import japanese
 from jepa_memory.extraction.candidates import Candidate, Extraction, ExtractionSettings
 from jepa_memory.extraction.categories import Categorizer
-from jepa_memory.extraction.dates import resolve_dates
-from jepa_memory.extraction.importance import weigh
-from jepa_memory.records import Record
+from jepa_memory.extraction.judge import LONGEST_FACT, Judge, readable
+from jepa_memory.extraction.kinds import INSTRUCTION, TRAITS
+from jepa_memory.extraction.network import Network
+from jepa_memory.extraction.plans import plan_expiry
+from jepa_memory.extraction.reader import Reader
+from jepa_memory.files import bundled
+from jepa_memory.records import Attributes, Record
+from jepa_memory.text.dates import write_out
+from jepa_memory.text.markup import own_words
+from jepa_memory.text.secrets import secret_spans
+from jepa_memory.text.sentences import sentences
 
 if TYPE_CHECKING:
     from jepa_memory.llm import LLM
 
+_GIVEN = 0.1  # the reader's threshold for a text that the caller says is a fact
+_SURE = 0.5  # and for a request, whatever `min_confidence` is
+_LONGEST_QUESTION = 140  # characters
+
+
+@cache
+def _network(folder: Path) -> Network:
+    return Network(folder)
+
 
 class Extractor:
     def __init__(self, encoder: Encoder, settings: ExtractionSettings, llm: "LLM | None" = None) -> None:
-        self._settings = settings
-        self._llm = llm
+        self.llm = llm
         self.categorizer = Categorizer(encoder, settings.categories)
+        self.network = _network(Path(settings.reader or bundled("checkpoints") / "reader").absolute())
+        self._reader = Reader(self.network)
+        self._encoder, self._settings = encoder, settings
 
-    def extract(self, message: Record) -> Extraction:
-        """Only the user's own words count. If the LLM fails, the rules answer and a notice says so."""
-        settings = self._settings
-        if message.role not in (None, "user") or not message.text.strip() or not settings.max_per_message:
+    def without_llm(self) -> "Extractor":
+        return Extractor(self._encoder, self._settings)
+
+    def judge(self) -> Judge:
+        return Judge(self.network)
+
+    def extract(self, message: Record, question: str = "", known: Sequence[Record] = ()) -> Extraction:
+        """Find the facts in the user's own words. If the LLM fails, the reader answers and a notice says so.
+
+        `question` is what the assistant asked just before, and `known` the stored facts to show to the LLM.
+        """
+        text = own_words(message.text)
+        if message.role not in (None, "user") or not text.strip():
             return Extraction()
-        found = self._find(message.text)
-        confident = (fact for fact in found.candidates if fact.confidence >= settings.min_confidence)
-        unique = {fact.text.casefold(): _completed(fact, message.at) for fact in confident}.values()
-        worthy = [fact for fact in unique if fact.importance >= settings.min_importance]
-        kept = sorted(worthy, key=lambda fact: (-fact.importance, -fact.confidence))[: settings.max_per_message]
-        notices = found.notices
-        if len(kept) < len(worthy):
-            notices += (f"Kept the {len(kept)} most important of {len(worthy)} facts. Raise max_per_message for more.",)
-        return Extraction(tuple(fact for fact in worthy if fact in kept), notices)
-
-    def describe(self, texts: Sequence[str], vectors: Array) -> list[Candidate]:
-        """Facts that were added as given: their text stays as it is."""
-        described = []
-        for text, category in zip(texts, self.categorizer.predict(texts, vectors), strict=True):
-            importance, tags = weigh(text)
-            described.append(
-                Candidate(text=text, category=category, tags=tags, importance=importance, pinned="allergy" in tags)
-            )
-        return described
-
-    def _find(self, text: str) -> Extraction:
-        notices: tuple[str, ...] = ()
-        if self._llm is not None:
+        found = self._read(text, question, min(self._settings.min_confidence, _SURE))
+        requests = [each for each in found if each.kind not in TRAITS and each.confidence >= _SURE]
+        forget = tuple(each for each in requests if each.kind == "forget")
+        if any(each.kind == "private" for each in requests):
+            return Extraction(private=True, forget=forget)
+        facts = [each for each in found if each.kind in TRAITS]
+        notices: list[str] = []
+        if self.llm and self._settings.max_per_message:
             from jepa_memory.extraction.llm_extractor import llm_facts  # pydantic, a seventh of a cold search
 
             try:
-                return llm_facts(self._llm, text, self.categorizer.names)
+                answered, notices = llm_facts(self.llm, text, question, known, self.categorizer.names)
+                facts = [self._filled_in(fact) for fact in answered if not _inside(fact, forget)]
             except LLMError as error:
-                notices = (f"Facts were extracted by rules, as the LLM failed: {error}",)
-        from jepa_memory.extraction.rules import rule_facts  # a search should not wait for these patterns to compile
+                notices = [f"Facts were extracted by the local reader, as the LLM failed: {error}"]
+        kept = self._worth_keeping([_completed(fact, message.at) for fact in facts], notices)
+        return Extraction(candidates=kept, forget=forget, notices=tuple(notices))
 
-        return Extraction(tuple(rule_facts(text)), notices)
+    def describe(self, text: str, at: datetime | None = None) -> Candidate:
+        """Say what a fact that was given whole is. Its text stays as it is, and it is never an instruction."""
+        parts = [_completed(part, at) for part in self.parts(text)]
+        if not parts:
+            return _completed(Candidate(text=text), None)
+        main = max(parts, key=lambda part: part.importance)
+        if main.kind == INSTRUCTION:
+            return _completed(Candidate(text=text, category=main.category), None)
+        alone = len(parts) == 1 and len(text) <= LONGEST_FACT and len(sentences(text)) == 1
+        fields = tuple(field for part in parts for field in part.fields)
+        return replace(main, text=text, fields=fields, expires=main.expires if alone else None)
+
+    def attributes(self, fact: Record) -> Attributes:
+        """For a fact that was stored without them."""
+        return self.describe(fact.text).attributes
+
+    def parts(self, text: str) -> list[Candidate]:
+        """Split a stored fact into the facts that it holds."""
+        if japanese.is_japanese(text):
+            return [japanese.describe(text[:LONGEST_FACT])]
+        answer, _, question = text[:LONGEST_FACT].removesuffix(")").partition(" (asked: ")
+        return [part for part in self._read(answer, question, _GIVEN) if part.kind in TRAITS]
+
+    def _read(self, text: str, question: str, threshold: float) -> list[Candidate]:
+        """In the message's order, and without anything that touches a secret."""
+        found = [fact for fact in self._reader.read(text, question, threshold) if readable(text[slice(*fact.span)])]
+        found += japanese.facts(text)
+        secrets = secret_spans(text) if found else []
+        safe = [f for f in found if not any(start <= f.span[1] and f.span[0] < end for start, end in secrets)]
+        return sorted((fact for fact in safe if len(fact.text) <= LONGEST_FACT), key=lambda fact: fact.span)
+
+    def _filled_in(self, fact: Candidate) -> Candidate:
+        """The reader gives a kind to a fact that the LLM gave none."""
+        if fact.kind:
+            return fact
+        described = self.describe(fact.text)
+        return replace(fact, kind=described.kind, values=described.values, other=described.other)
+
+    def _worth_keeping(self, facts: list[Candidate], notices: list[str]) -> tuple[Candidate, ...]:
+        settings = self._settings
+        unique = {fact.text.casefold(): fact for fact in facts if fact.confidence >= settings.min_confidence}
+        worthy = [fact for fact in unique.values() if fact.importance >= settings.min_importance]
+        kept = sorted(worthy, key=lambda fact: (-fact.importance, -fact.confidence))[: settings.max_per_message]
+        if 0 < len(kept) < len(worthy):
+            notices.append(f"Kept the {len(kept)} most important of {len(worthy)} facts. Raise max_per_message for more.")
+        return tuple(fact for fact in worthy if fact in kept)
+
+
+def question_in(text: str) -> str:
+    """The question that a message ends with, or nearly. Two short ones count together."""
+    last = sentences(text[-1000:].replace("*", ""))[-3:]
+    asked = [sentence for sentence in last if sentence.endswith(("?", "？"))]
+    both = " ".join(asked[-2:])
+    question = both if len(both) <= _LONGEST_QUESTION // 2 else asked[-1]
+    return " ".join(question.split()) if len(question) <= _LONGEST_QUESTION else "…" + question[-_LONGEST_QUESTION:].partition(" ")[2]
+
+
+def _inside(fact: Candidate, requests: Sequence[Candidate]) -> bool:
+    return any(request.span[0] <= fact.span[0] and fact.span[1] <= request.span[1] for request in requests)
 
 
 def _completed(fact: Candidate, at: datetime | None) -> Candidate:
-    """With its dates written out, its tags, and its expiry if it is a plan."""
-    text, expires = resolve_dates(fact.text, at)
-    importance, tags = weigh(text)
-    pinned = "allergy" in tags
+    """Write out the fact's dates, and add what follows from its kind."""
+    traits = TRAITS[fact.kind]
+    dated = at is not None and 1000 < at.year < 8000 and fact.kind != INSTRUCTION  # offsets stay on the calendar
+    future = {"plan": True, "event": False}.get(fact.kind)
+    text = write_out(fact.text, at.date(), future=future) if at and dated else fact.text
+    values = japanese.describe(text).values if text != fact.text and japanese.is_japanese(text) else fact.values
+    allergic = fact.kind == "allergy" and bool(values)  # a denial has no value
+    importance = TRAITS["trait"].importance if fact.kind == "allergy" and not allergic else traits.importance
+    fields = [(traits.field, value) for value in values if traits.field]
+    if fact.kind == "plan" and fact.lasting:
+        fields = [("plans", text)]
     return replace(
         fact,
         text=text,
-        tags=(*tags, "plan") if expires else tags,
-        importance=importance if pinned else fact.importance,  # an allergy outranks an LLM's opinion
-        pinned=pinned,
-        expires=expires,
+        tags=(traits.tag,) if traits.tag else (),
+        importance=importance if allergic else fact.importance or importance,  # an allergy outranks an LLM's opinion
+        pinned=allergic,
+        expires=plan_expiry(text, at) if at and dated and fact.kind == "plan" and not fact.lasting else None,
+        fields=() if fact.other else tuple(fields),
     )

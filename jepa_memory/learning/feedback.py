@@ -8,7 +8,7 @@ from jepa_memory.errors import InputError
 from jepa_memory.messages import Message, read_history
 from jepa_memory.recall.search import LOGGED_TEXT, read_query
 from jepa_memory.records import CONDENSED, Record
-from jepa_memory.remember.facts import confirmed
+from jepa_memory.remember.keeping import confirmed
 from jepa_memory.store import Pair, Store
 from jepa_memory.store.digests import query_digest
 from jepa_memory.workspace.workspace import Workspace

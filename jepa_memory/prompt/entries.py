@@ -1,16 +1,18 @@
 """The lines that compete for room in a prompt, and when one makes another needless."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from jepa_memory.extraction import profile_fields
+from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.prompt.layers import CORRECTS, Layers
 from jepa_memory.records import Hit, Record, in_utc
 from jepa_memory.text.secrets import mask
 from jepa_memory.text.sentences import quote, sentences, words
+
+STANDING = ("instructions", "pinned")  # the layers that are in every prompt
 
 Masked = TypeVar("Masked", bound=Record)
 
@@ -23,12 +25,14 @@ class Entry:
     record: Record  # its text is masked, and may be clipped
     hits: list[Hit] = field(default_factory=list)  # the hits that this line shows
     number: int = 0  # by which an LLM can cite it
+    fields: Collection[tuple[str, str]] = ()  # of the profile, which this line tells
+    clipped: bool = False
 
     @cached_property
     def group(self) -> str:
         """The date that it stands under."""
         record = self.record
-        if self.layer == "buffer" or record.at is None:
+        if self.layer in ("buffer", *STANDING) or record.at is None:
             return "undated" if self.layer in ("recalled", "daily") else ""
         return in_utc(record.at).date().isoformat()
 
@@ -36,7 +40,8 @@ class Entry:
     def line(self) -> str:
         record = self.record
         if self.layer == "profile":
-            return f"{json.dumps(record.category)}:{quote(record.text)}"
+            owner = f"{quote(record.speaker)}:{{}}" if record.speaker else ""
+            return f"{owner}{json.dumps(record.category)}:{quote(record.text)}"
         who = record.speaker or (record.role if self.layer == "buffer" or record.role != "user" else None)
         parts = [
             f"{self.number}." if self.layer == "recalled" else "",
@@ -56,7 +61,7 @@ class Entry:
 
     @cached_property
     def _fields(self) -> set[tuple[str | None, str]]:
-        fields = {(name, value.casefold()) for name, value in profile_fields(self.record.text)}
+        fields = {(name, value.casefold()) for name, value in self.fields}
         return fields | {("name", value) for name, value in fields if name == "nickname"}
 
     @cached_property
@@ -76,34 +81,40 @@ class Entry:
     def repeats(self, other: "Entry") -> bool:
         """Whether `other` already says all that this says."""
         mine, theirs = self.record, other.record
-        if other.layer == "profile" or self.layer == "buffer":
+        if other.layer == "profile" or self.layer in ("buffer", *STANDING):
             return False
         if other.layer == "buffer" and any(CORRECTS in hit.signals for hit in self.hits):
             return False  # the dialogue says both the old and the new, and this line says which holds
         if self.layer == "profile":
-            said = other._voice == "user" and self.folded in other.folded
+            said = mine.speaker in (None, theirs.speaker) and self.folded in other.folded
             return said and (mine.category, self.folded) in other._fields
         if other.layer in ("session_summary", "daily") and self.hits:
             return False  # the hit has the date and the number, so the summary's line is the one to go
         if mine.id and mine.id == theirs.id:
             return True
         if mine.kind == "fact" and theirs.id in mine.sources:
-            return set(words(mine.text)) - _FILLER <= set(words(theirs.text))
+            return not other.clipped or set(words(mine.text)) - _FILLER <= set(words(theirs.text))
         if mine.kind == theirs.kind == "message" and other.layer != "buffer" and self.group != other.group:
             return False  # the same words on another day are another event
         return self._voice == other._voice and self._sentences <= other._sentences
 
 
-def entries(layers: Layers) -> dict[str, list[Entry]]:
-    """Each layer's lines, the most wanted first. The hits come masked."""
+def entries(layers: Layers, told: Mapping[str, Collection[tuple[str, str]]]) -> dict[str, list[Entry]]:
+    """Each layer's lines, the most wanted first. The hits come masked. `told` has each record's profile fields."""
+
+    def entry(layer: str, record: Record) -> Entry:
+        return Entry(layer, record, [record] if isinstance(record, Hit) else [], fields=told.get(record.id, ()))
+
     daily = sorted(layers.daily, key=lambda record: record.at.timestamp() if record.at else 0, reverse=True)
     return {
-        "buffer": [Entry("buffer", masked(message)) for message in reversed(layers.buffer)],
+        "instructions": [entry("instructions", masked(order)) for order in layers.instructions],
+        "buffer": [entry("buffer", masked(message)) for message in reversed(layers.buffer)],
         "session_summary": list(_lines("session_summary", [Record(id="", text=layers.session_summary)])),
-        "recalled": [Entry("recalled", hit, [hit]) for hit in layers.recalled],
+        "recalled": [entry("recalled", hit) for hit in layers.recalled],
+        "pinned": [entry("pinned", masked(fact)) for fact in layers.pinned],
         "profile": list(_profile(layers)),
         "daily": list(_lines("daily", daily)),
-        "external": [Entry("external", hit, [hit]) for hit in layers.external],
+        "external": [entry("external", hit) for hit in layers.external],
     }
 
 
@@ -120,8 +131,10 @@ def _lines(layer: str, summaries: Sequence[Record]) -> Iterator[Entry]:
 def _profile(layers: Layers) -> Iterator[Entry]:
     """Every field's newest value before any field's second, and no allergy after a taste."""
     ranked = []
-    for name, values in layers.profile.items():
-        for place, value in enumerate(reversed(values) if isinstance(values, list | tuple) else [values]):
-            rank = -1 if name in ("name", "nickname", "allergies") else place
-            ranked.append((rank, Entry("profile", Record(id="", text=mask(str(value)), category=name))))
+    own = {name: values for name, values in layers.profile.items() if name != SPEAKERS}
+    for speaker, profile in {None: own, **layers.profile.get(SPEAKERS, {})}.items():
+        for name, values in profile.items():
+            for place, value in enumerate(reversed(values) if isinstance(values, list | tuple) else [values]):
+                rank = -1 if name in ("name", "nickname", "allergies") else place
+                ranked.append((rank, Entry("profile", Record(id="", text=mask(str(value)), category=name, speaker=speaker))))
     return (entry for _, entry in sorted(ranked, key=lambda pair: pair[0]))

@@ -9,8 +9,17 @@ from typing import Any
 from jepa_memory.errors import InputError
 from jepa_memory.records import Hit, Record
 
-# In the prompt's order: short-term, long-term, external.
-WEIGHTS = {"buffer": 3.0, "session_summary": 1.0, "recalled": 5.0, "profile": 1.0, "daily": 0.5, "external": 1.0}
+# In the prompt's order.
+WEIGHTS = {
+    "instructions": 1.0,
+    "buffer": 3.0,
+    "session_summary": 1.0,
+    "recalled": 5.0,
+    "pinned": 1.0,
+    "profile": 1.0,
+    "daily": 0.5,
+    "external": 1.0,
+}
 CORRECTS = "corrects"  # the signal of a hit that replaced what a message in the buffer states
 
 
@@ -18,6 +27,8 @@ CORRECTS = "corrects"  # the signal of a hit that replaced what a message in the
 class Layers:
     """All that may enter a prompt, before the budget is applied. A rule of `ContextPolicy` rewrites it."""
 
+    instructions: Sequence[Record] = ()  # standing orders on how to answer, newest first
+    pinned: Sequence[Record] = ()  # newest first
     buffer: Sequence[Record] = ()  # the session's last messages, oldest first
     session_summary: str = ""
     daily: Sequence[Record] = ()  # summaries of recent days

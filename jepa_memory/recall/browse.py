@@ -1,5 +1,6 @@
 """Looking records up, without ranking."""
 
+from jepa_memory.extraction import Extractor
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -92,9 +93,9 @@ def history(users: Users, id: str, user: str) -> list[Record]:
         return _by_time(fact for fact in state.index.records("fact") if fact.id in related)
 
 
-def profile(users: Users, user: str) -> dict[str, Any]:
+def profile(users: Users, extractor: Extractor, user: str) -> dict[str, Any]:
     with users.read(user) as state:
-        return state.profile()
+        return state.profile(extractor.attributes)
 
 
 def _by_time(records: Iterable[Record]) -> list[Record]:

@@ -1,5 +1,8 @@
 """Gathering the layers of a prompt."""
 
+from jepa_memory.recall.selection import recall
+from jepa_memory.extraction.kinds import INSTRUCTION
+from jepa_memory.prompt.profile import SPEAKERS
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -20,11 +23,10 @@ from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Reading, Users
 from jepa_memory.workspace.workspace import Workspace
 
-_TOKENS_A_HIT = 16  # few enough that the hits can always fill the budget
-_FEWEST_HITS, _MOST_HITS = 20, 200
-_SHARE_OF_BEST = 0.4  # of the best message's calibrated score: a hundredth as likely to be the one
 _EXTERNAL_HITS = 5
-_PROFILE_VALUES = 20
+_PROFILE_VALUES = 3  # of each list but the allergies
+_ALWAYS_TOLD = ("name", "nickname")
+_MOST_STANDING = 500  # more than any budget holds
 
 
 def context(
@@ -49,12 +51,14 @@ def context(
         buffer = _buffer(state, session, policy, now)
         turns = _earlier_turns(buffer, query.text) if given is None else given
         query = with_history(query, turns, state, workspace.encoder)
-        recalled = _recalled(reading, query, buffer, max_tokens, retriever)
-        layers = _layers(state, session, buffer, recalled, policy, now)
+        recalled = recall(reading, query, buffer, max_tokens, retriever)
+        profile = _for_prompt(state.profile(workspace.extractor.attributes), needed=bool(recalled))
+        layers = replace(_layers(state, session, buffer, policy, now), recalled=recalled, profile=profile)
+        told = {each.id: _fields(state, each) for each in (*buffer, *recalled, *layers.pinned)}
         order = sorted((hit.id for hit in recalled if hit.kind == "message"), key=state.index.row)
     outside, notices = _external(workspace.users, user, query, reading.checkpoint, policy)
     layers = replace(layers, external=outside)
-    packed = pack(layers, max_tokens=max_tokens, policy=policy, query=query.text, order=order)
+    packed = pack(layers, max_tokens=max_tokens, policy=policy, query=query.text, order=order, told=told)
     if workspace.log:
         own = {hit.id for hit in recalled}
         log(workspace.store, user, version, query, [hit for hit in packed.hits if hit.id in own])
@@ -62,15 +66,16 @@ def context(
 
 
 def _layers(
-    state: UserState, session: str | None, buffer: list[Record], hits: list[Hit], policy: ContextPolicy, now: datetime
+    state: UserState, session: str | None, buffer: list[Record], policy: ContextPolicy, now: datetime
 ) -> Layers:
     summary = state.summaries.get((SESSION, session))
+    standing = sorted(state.standing(), key=lambda fact: state.index.row(fact.id), reverse=True)[:_MOST_STANDING]
     return Layers(
+        instructions=[fact for fact in standing if state.kind_of(fact.id) == INSTRUCTION],
+        pinned=[fact for fact in standing if state.kind_of(fact.id) != INSTRUCTION],
         buffer=[corrected(state, message) for message in buffer],
         session_summary=as_of_now(state, summary).text if summary else "",
         daily=[as_of_now(state, day) for day in _recent_days(state, policy, now)],
-        profile=_newest(state.profile()),
-        recalled=hits,
     )
 
 
@@ -85,27 +90,21 @@ def _earlier_turns(buffer: list[Record], text: str) -> list[str]:
     return turns[:-1] if turns[-1:] == [text] else turns  # it may have been observed before its context was asked for
 
 
-def _recalled(reading: Reading, query: Query, buffer: list[Record], max_tokens: int, retriever: str) -> list[Hit]:
-    k = min(max(max_tokens // _TOKENS_A_HIT, _FEWEST_HITS), _MOST_HITS)
-    state, corrections = reading.state, {} if retriever == "raw" else reading.corrections
-    # An earlier copy of the query and its answer tell nothing new, yet match so well that all would pass the floor.
-    repeated = frozenset(id for id in state.exchanges(query.text) if not corrections.get(id))
-    wanted = Filter(kinds=("fact", "message"), without=repeated)
-    lowest = floor(reading.checkpoint, retriever)
-    hits = rank(reading, query, wanted, k, retriever, lowest)
-    if lowest is not None:  # a short history fits the budget whole, with every "thanks" in it
-        best = max((hit.score for hit in hits if hit.kind == "message"), default=0.0)
-        near = [hit for hit in hits if hit.kind == "message" and hit.score >= _SHARE_OF_BEST * best]
-        kept = set(state.with_replies(near))  # a question matches a query far better than its answer does
-        hits = [hit for hit in hits if hit.kind == "fact" or hit.id in kept]
-    rejected = {id for id, relevant in corrections.items() if not relevant}
-    return with_corrections(state, buffer, list(still_true(state, hits, rejected)), rejected)
+def _for_prompt(profile: dict[str, Any], *, needed: bool) -> dict[str, Any]:
+    """The newest values of each field. A request that recalls nothing is told only what the user is called."""
+    shown = {name: values for name, values in profile.items() if needed or name in _ALWAYS_TOLD}
+    for name, values in shown.items():
+        if name == SPEAKERS:
+            shown[name] = {speaker: _for_prompt(own, needed=needed) for speaker, own in values.items()}
+        elif isinstance(values, list) and name != "allergies":
+            shown[name] = values[-_PROFILE_VALUES:]
+    return shown
 
 
-def _newest(profile: dict[str, Any]) -> dict[str, Any]:
-    """No budget holds a thousand tastes, and packing would weigh each one. No allergy is left out."""
-    long = {name for name, values in profile.items() if isinstance(values, list) and name != "allergies"}
-    return {name: values[-_PROFILE_VALUES:] if name in long else values for name, values in profile.items()}
+def _fields(state: UserState, record: Record) -> list[tuple[str, str]]:
+    """What a fact or a message tells of the profile."""
+    facts = state.stated.get(record.id, [record.id])
+    return [field for id in facts if id in state.attributes for field in state.attributes[id].fields]
 
 
 def _recent_days(state: UserState, policy: ContextPolicy, now: datetime) -> list[Record]:

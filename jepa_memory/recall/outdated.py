@@ -21,6 +21,9 @@ def corrected(state: UserState, message: Record) -> Record:
         if id in state.successors
         and not any(state[source].session == message.session for source in state.spans.get(state.successors[id], ()))
     ]
+    spans += [state.spans[id][message.id] for id in state.stated.get(message.id, ()) if id in state.forgotten]
+    if state.forgotten and message.role == "assistant":
+        spans += Redactor([state[id].text for id in state.forgotten], ()).sentences(message.text)
     return replace(message, text=cut(message.text, spans, _OUTDATED)) if spans else message
 
 
@@ -64,7 +67,7 @@ def _echoed(state: UserState, reply: Record) -> list[Span]:
         return []
     replaced = (state[id] for id in state.successors)
     held = [fact.text for fact in replaced if fact.at and fact.until and fact.at <= reply.at <= fact.until]
-    return Redactor(held, ()).sentences(reply.text)
+    return Redactor(held + [state[id].text for id in state.forgotten], ()).sentences(reply.text)
 
 
 def as_of_now(state: UserState, summary: Record) -> Record:

@@ -1,5 +1,6 @@
 """Searching: retrieval's ranking, the user's corrections on top, and the log."""
 
+from jepa_memory.text.markup import without_attachments
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -49,12 +50,12 @@ def search(
 
 
 def read_query(text: object) -> str:
-    return mask(checks.text(text, "query"))
+    return mask(without_attachments(checks.text(text, "query")))
 
 
 def with_history(query: Query, history: Sequence[str], state: UserState, encoder: Encoder) -> Query:
     """Add the earlier turns. As a rule they were stored a moment ago, and their vectors with them."""
-    turns = tuple(history[-TURNS:])
+    turns = tuple(map(without_attachments, history[-TURNS:]))
     if not turns:
         return query
     alike = encoder.spec.query_prefix == encoder.spec.document_prefix

@@ -1,6 +1,8 @@
 """Condenses old facts by topic, in the background and only with an LLM. A result that loses what matters is refused."""
 
 import re
+from collections.abc import Mapping
+from jepa_memory.extraction.kinds import INSTRUCTION
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +14,6 @@ import numpy as np
 from jepa_memory import checks
 from jepa_memory.encoders.base import Array, unit
 from jepa_memory.errors import LLMError
-from jepa_memory.extraction import profile_fields
 from jepa_memory.llm import LLM
 from jepa_memory.records import CONDENSED, Record, new_id
 from jepa_memory.retrieval import embed
@@ -21,6 +22,8 @@ from jepa_memory.text.secrets import mask
 from jepa_memory.text.sentences import quote, words
 from jepa_memory.workspace.users import Users
 from jepa_memory.workspace.workspace import Workspace
+
+Fields = Sequence[tuple[str, str]]
 
 _THRESHOLD = 50
 _FEWEST, _MOST = 20, 30
@@ -56,8 +59,9 @@ def condense(users: Users, llm: LLM, user: str) -> list[str]:
         if not compression_due(len(facts)):
             return []
         epoch, vectors = state.version.epoch, [state.index.vector(id) for id in facts]
+        fields = {id: state.attributes[id].fields for id in facts if id in state.attributes}
     try:
-        results = compress(list(facts.values()), vectors, llm)
+        results = compress(list(facts.values()), vectors, llm, fields)
     except LLMError as error:
         return [f"Compression skipped: {error}"]
     if not results:
@@ -67,6 +71,7 @@ def condense(users: Users, llm: LLM, user: str) -> list[str]:
             id=new_id(),
             text=checks.text(result.text, "A condensed fact"),
             role=CONDENSED,
+            speaker=facts[result.sources[0]].speaker,
             category=result.category,
             at=max(at for id in result.sources if (at := facts[id].at)),
             tags=tuple(dict.fromkeys(tag for id in result.sources for tag in facts[id].tags)),
@@ -90,9 +95,14 @@ def compression_due(count: int) -> bool:
     return count > _THRESHOLD
 
 
-def compress(facts: Sequence[Record], vectors: Array | Sequence[Array], llm: LLM) -> list[Condensed]:
-    """One batch of the oldest facts. Pinned facts and plans are left alone: they must keep their own lifetimes."""
-    rows = [row for row, fact in enumerate(facts) if not (fact.pinned or fact.expires or fact.until)]
+def compress(facts: Sequence[Record], vectors: Array | Sequence[Array], llm: LLM, fields: Mapping[str, Fields] | None = None) -> list[Condensed]:
+    """One batch of the oldest facts. Pinned facts, plans and instructions keep their own lifetimes, and stay.
+
+    `fields` holds what each fact gives the profile. A batch has one speaker.
+    """
+    rows = [row for row, fact in enumerate(facts) if not (fact.pinned or fact.expires or fact.until or INSTRUCTION in fact.tags)]
+    speakers = Counter(facts[row].speaker for row in rows)
+    rows = [row for row in rows if facts[row].speaker == max(speakers, key=speakers.__getitem__)]
     rows = sorted(rows, key=lambda row: at.timestamp() if (at := facts[row].at) else 0)[:_MOST]
     if not compression_due(len(facts)) or len(rows) < _FEWEST:
         return []
@@ -109,7 +119,7 @@ def compress(facts: Sequence[Record], vectors: Array | Sequence[Array], llm: LLM
         "additionalProperties": False,
     }
     answer = llm.json([{"role": "system", "content": _INSTRUCTION}, {"role": "user", "content": request}], schema)
-    return [_checked(answer.get(number) if isinstance(answer, dict) else None, groups[number]) for number in groups]
+    return [_checked(answer.get(number) if isinstance(answer, dict) else None, groups[number], fields or {}) for number in groups]
 
 
 def _topics(facts: Sequence[Record], vectors: Array) -> list[list[int]]:
@@ -127,23 +137,22 @@ def _topics(facts: Sequence[Record], vectors: Array) -> list[list[int]]:
     return groups
 
 
-def _checked(text: Any, group: Sequence[Record]) -> Condensed:
+def _checked(text: Any, group: Sequence[Record], fields: Mapping[str, Fields]) -> Condensed:
     if not isinstance(text, str) or not text.strip():
         raise LLMError("The LLM left out a group of facts, so its result was refused.")
     for fact in group:
-        if lost := _lost(mask(fact.text), text):
+        if lost := _lost(mask(fact.text), fields.get(fact.id, ()), text):
             raise LLMError(f"The LLM's result drops {lost}, so it was refused.")
     category = Counter(fact.category for fact in group).most_common(1)[0][0]
     return Condensed(mask(text.strip()), tuple(fact.id for fact in group), category)
 
 
-def _lost(original: str, text: str) -> str | None:
+def _lost(original: str, fields: Fields, text: str) -> str | None:
     kept = f" {' '.join(words(text))} "
 
     def missing(phrases: list[str]) -> bool:
         return any(not re.search(f" {' '.join(words(phrase))}s? ", kept) for phrase in phrases)
 
-    fields = profile_fields(original)
     if _ALLERGY.search(original) and (
         not _ALLERGY.search(text) or missing([value for name, value in fields if name == "allergies"] or [original])
     ):

@@ -86,7 +86,7 @@ def _scrub(store: Store) -> None:
 def _facts_that_go(state: UserState, target: Record) -> set[str]:
     """A message takes the facts that only it stated. A fact takes those it was made from, and its earlier versions."""
     if target.kind == "message":
-        return {id for id in state.stated.get(target.id, ()) if state[id].sources == (target.id,)}
+        return {id for id in state.stated.get(target.id, ()) if state.spans[id].keys() == {target.id}}
     if target.kind == "summary":
         return set()
     subject, last = topic_words(target.text), state.latest(target.id)

@@ -1,4 +1,4 @@
-"""Storing a conversation's messages, and the facts that they version."""
+"""Storing a conversation's messages, and the facts that they state."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +13,9 @@ from jepa_memory.extraction import Extractor
 from jepa_memory.messages import Message, read_messages
 from jepa_memory.records import SESSION, Record, in_utc, new_id
 from jepa_memory.remember import compression, summaries
-from jepa_memory.remember.facts import Changes, keep_fact
+from jepa_memory.remember.drafts import Drafts, Vectors, draft_facts, questions_before
+from jepa_memory.remember.keeping import Keeper
+from jepa_memory.remember.reconcile import Draft
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Stored, Tables
 from jepa_memory.store.digests import session_digest, stored_digest, timed_digest
@@ -30,6 +32,7 @@ class Observed:
     facts: list[Record] = field(default_factory=list)  # the new ones
     reinforced: list[Record] = field(default_factory=list)  # known facts that were said again
     superseded: list[Record] = field(default_factory=list)  # those that no longer hold
+    forgotten: list[Record] = field(default_factory=list)  # those that the user asked to forget; `forget` erases them
     notices: tuple[str, ...] = ()
     added: int = 0  # how many of the messages were new
 
@@ -53,40 +56,43 @@ def keep_messages(
 
     `digests` holds, by provisional id, a further digest by which a message is known from now on.
     """
-    now = users.now()
+    now, vectors = users.now(), Vectors()
     with users.store.reading(checks.name(user, "user")) as tables:
         known = _known(tables, given, now, digests)
+        questions = questions_before(tables, given) if extractor else {}
     fresh = [replace(message, at=message.at or now) for message in given if message.id not in known]
-    drafts, notices = _extract(extractor, fresh) if extractor else ([], [])
-    vectors = _embedded(users.encoder, fresh + [draft.record for draft in drafts])
-    drafts = _categorised(extractor, drafts, vectors) if extractor else []
+    vectors.add(users.encoder, fresh)
+    drafts = draft_facts(users, extractor, user, fresh, questions, vectors) if extractor else Drafts()
+    keeper = extractor and Keeper(users, extractor, user, drafts.facts)
     with users.edit(user) as edit:
         known |= _known(edit.tables, given, now, digests)  # another writer may have had the same messages
         fresh = [message for message in fresh if message.id not in known]
-        edit.tables.insert([(Stored(message), vectors[message.id], stored_digest(user, message)) for message in fresh])
+        edit.tables.insert([(Stored(each), vectors[each.document], stored_digest(user, each)) for each in fresh])
         edit.tables.add_tombstones((digest, known[id].id if id in known else id) for id, digest in digests.items())
-        seen = _keep_drafts(edit, [draft for draft in drafts if draft.record.sources[0] not in known], vectors, now)
+        seen = _keep(edit, keeper, [each for each in drafts.facts if each.stored.record.sources[0] not in known], now)
     if any(ERASED in known[m.id].text and known[m.id].text != m.text for m in given if m.id in known):
-        notices.append("A message that was erased came again, and was not stored.")
+        drafts.notices.append("A message that was erased came again, and was not stored.")
     return replace(
         seen,
         messages=[known.get(message.id) or _dated(message, now) for message in given],
-        notices=tuple(dict.fromkeys(notices + edit.notices)),
+        notices=tuple(dict.fromkeys(drafts.notices + edit.notices)),
         added=len(fresh),
     )
 
 
 def extract_later(workspace: Workspace, message: Record, user: str) -> Observed:
     """The rest of `observe`, for a message that was stored without extraction."""
-    drafts, notices = _extract(workspace.extractor, [message])
-    vectors = _embedded(workspace.encoder, [draft.record for draft in drafts])
-    drafts = _categorised(workspace.extractor, drafts, vectors)
-    with workspace.users.edit(user) as edit:
+    users, extractor = workspace.users, workspace.extractor
+    with users.store.reading(user) as tables:
+        questions = questions_before(tables, [message])
+    drafts = draft_facts(users, extractor, user, [message], questions, Vectors())
+    keeper = Keeper(users, extractor, user, drafts.facts)
+    with users.edit(user) as edit:
         # Meanwhile it may have been erased, or another process may have been quicker.
         due = edit.state.index.get(message.id) == message and message.id not in edit.state.stated
-        seen = _keep_drafts(edit, drafts if due else [], vectors, workspace.now())
+        seen = _keep(edit, keeper, drafts.facts if due else [], users.now())
     _schedule(workspace, user, message.session, seen)
-    return replace(seen, messages=[message], notices=(*notices, *edit.notices))
+    return replace(seen, messages=[message], notices=(*drafts.notices, *edit.notices))
 
 
 def left_waiting(users: Users, user: str) -> list[Record]:
@@ -96,35 +102,19 @@ def left_waiting(users: Users, user: str) -> list[Record]:
         return [message for message in last if message.role == "user" and message.id not in state.stated]
 
 
-def _categorised(extractor: Extractor, drafts: Sequence[Stored], vectors: Mapping[str, Array]) -> list[Stored]:
-    if not drafts:
-        return []
-    facts = [draft.record for draft in drafts]
-    names = extractor.categorizer.predict([f.text for f in facts], np.stack([vectors[f.id][0] for f in facts]))
-    return [
-        draft._replace(record=replace(draft.record, category=draft.record.category or name))
-        for draft, name in zip(drafts, names, strict=True)
-    ]
-
-
 def _dated(message: Record, now: datetime) -> Record:
     return replace(message, at=in_utc(message.at or now))
 
 
-def _embedded(encoder: Encoder, records: Sequence[Record]) -> dict[str, Array]:
-    return dict(zip((record.id for record in records), embed(encoder, records), strict=True))
-
-
-def _keep_drafts(edit: Edit, drafts: Sequence[Stored], vectors: Mapping[str, Array], now: datetime) -> Observed:
-    changes = Changes()
-    if drafts:
-        edit.expire(now)
+def _keep(edit: Edit, keeper: Keeper | None, drafts: Sequence[Draft], now: datetime) -> Observed:
+    if not (keeper and drafts):
+        return Observed(messages=[])
+    edit.expire(now)
     for draft in drafts:
-        keep_fact(edit, draft, vectors[draft.record.id], changes, draft.record.at or now)
-    facts, reinforced, superseded = (
-        [edit.state[id] for id in dict.fromkeys(ids)] for ids in (changes.new, changes.reinforced, changes.superseded)
-    )
-    return Observed(messages=[], facts=facts, reinforced=reinforced, superseded=superseded)
+        keeper.take(edit, draft)
+    state, changes = edit.state, (keeper.new, keeper.reinforced, keeper.superseded, keeper.forgotten)
+    facts, reinforced, superseded, forgotten = ([state[id] for id in dict.fromkeys(ids)] for ids in changes)
+    return Observed(messages=[], facts=facts, reinforced=reinforced, superseded=superseded, forgotten=forgotten)
 
 
 def _schedule(workspace: Workspace, user: str, session: str | None, seen: Observed) -> None:
@@ -157,27 +147,3 @@ def _known(tables: Tables, messages: Sequence[Record], now: datetime, digests: M
     return known
 
 
-def _extract(extractor: Extractor, messages: Sequence[Record]) -> tuple[list[Stored], list[str]]:
-    drafts: list[Stored] = []
-    notices: list[str] = []
-    for message in messages:
-        if message.role != "user":
-            continue
-        extraction = extractor.extract(message)
-        notices += extraction.notices
-        for candidate in extraction.candidates:
-            fact = Record(
-                id=new_id(),
-                text=checks.text(candidate.text, "A fact"),
-                category=candidate.category,
-                at=message.at and in_utc(message.at),
-                session=message.session,
-                speaker=message.speaker,
-                tags=tuple(candidate.tags),
-                importance=candidate.importance,
-                pinned=candidate.pinned,
-                sources=(message.id,),
-                expires=candidate.expires,
-            )
-            drafts.append(Stored(fact, {message.id: candidate.span or (0, len(message.text))}))
-    return drafts, notices

@@ -50,7 +50,12 @@ def _first(database: Database, connection: Connection) -> None:
         connection.execute(statement)
 
 
-MIGRATIONS: list[Callable[[Database, Connection], object]] = [_first]
+def _second(database: Database, connection: Connection) -> None:
+    connection.execute("ALTER TABLE records ADD COLUMN attributes TEXT")
+    connection.execute("CREATE INDEX records_by_session ON records (owner, session, created)")
+
+
+MIGRATIONS: list[Callable[[Database, Connection], object]] = [_first, _second]
 
 
 def migrate(database: Database) -> None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from jepa_memory.records import Record, Span, in_utc
+from jepa_memory.records import Attributes, Record, Span, in_utc
 
 RECORD_COLUMNS = (
     "id, kind, text, category, at, session, role, speaker, tags, importance, pinned, sources, confirmed, expires, "
-    "until, spans, successor"
+    "until, spans, successor, attributes"
 )
 
 
@@ -27,6 +27,7 @@ class Stored(NamedTuple):
     record: Record
     spans: Mapping[str, Span] | None = None  # where each source message states this fact
     successor: str | None = None  # the fact that superseded it
+    attributes: Attributes | None = None  # of a fact, unless it was stored in format 1
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -80,6 +81,7 @@ def to_columns(stored: Stored) -> tuple[Any, ...]:
         time_column(record.until),
         json_column(stored.spans),
         stored.successor,
+        json_column(stored.attributes),
     )
 
 
@@ -102,4 +104,9 @@ def from_columns(row: Sequence[Any]) -> Stored:
         until=row[14] and datetime.fromisoformat(row[14]),
     )
     spans = row[15] and {source: (start, end) for source, (start, end) in json.loads(row[15]).items()}
-    return Stored(record, spans, row[16])
+    return Stored(record, spans, row[16], _attributes(row[17]) if row[17] else None)
+
+
+def _attributes(column: str) -> Attributes:
+    kind, fields = json.loads(column)
+    return Attributes(kind, tuple((name, value) for name, value in fields))

@@ -4,6 +4,7 @@ The SQL must run on PostgreSQL and on SQLite 3.24. RETURNING came in 3.35, which
 """
 
 import secrets
+from jepa_memory.records import Record
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
@@ -112,6 +113,18 @@ class Tables:
     def record(self, id: str) -> Stored | None:
         row = self._one(f"SELECT {RECORD_COLUMNS} FROM records WHERE owner = ? AND id = ?", id)
         return None if row is None else from_columns(row)
+
+    def message_before(self, message: Record) -> Record | None:
+        """The last thing said in its session: before it if it is stored, or else so far."""
+        place = self._one("SELECT created FROM records WHERE owner = ? AND id = ?", message.id)
+        session, names = ("session IS NULL", ()) if message.session is None else ("session = ?", (message.session,))
+        row = self._one(
+            f"SELECT {RECORD_COLUMNS} FROM records WHERE owner = ? AND {session} AND created < ? "
+            "AND kind = 'message' AND role IN ('user', 'assistant') ORDER BY created DESC LIMIT 1",
+            *names,
+            place[0] if place else 2**62,
+        )
+        return None if row is None else from_columns(row).record
 
     def with_digest(self, digest: str) -> list[str]:
         rows = self._run("SELECT created, id FROM records WHERE owner = ? AND digest = ?", digest)

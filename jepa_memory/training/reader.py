@@ -2,6 +2,8 @@
 
 import random
 import warnings
+import logging
+from tokenizers import Tokenizer
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -58,12 +60,19 @@ class ReaderModel(nn.Module):
         return self.token_head(states), self.pair_head(both)
 
 
+def load_tokenizer(name: str) -> Tokenizer:
+    tokenizer = Tokenizer.from_pretrained(name)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
+
+
 def _mean(states: Tensor, weights: Tensor) -> Tensor:
     return (states * weights[..., None]).sum(dim=1) / weights.sum(dim=1, keepdim=True)
 
 
 def fit(
-    model: ReaderModel, epochs: Sequence[Sequence[Example]], batch_size: int, lr: float, report: Callable[[str], None]
+    model: ReaderModel, epochs: Sequence[Sequence[Example]], batch_size: int, lr: float, report: Callable[[str, float], None]
 ) -> None:
     """One pass over each epoch's examples, with a learning rate that rises and then falls to zero."""
     batches = [batch for examples in epochs for batch in _batches(examples, batch_size)]
@@ -82,7 +91,7 @@ def fit(
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
-        report(f"step {step} of {len(batches)}")
+        report(f"step {step} of {len(batches)}", step / len(batches))
     model.eval()
 
 
@@ -155,5 +164,7 @@ def export(model: ReaderModel) -> bytes:
             dynamo=False,
         )
         # Weights of 7 bits cannot overflow the instructions that older x86 processors multiply them with.
+        logging.disable(logging.WARNING)  # it advises preprocessing, which changes nothing here
         quantize_dynamic(full, small, per_channel=True, reduce_range=True)
+        logging.disable(logging.NOTSET)
         return small.read_bytes()

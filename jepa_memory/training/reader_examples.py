@@ -1,6 +1,8 @@
 """Turns and pairs as the network's inputs and targets, drawn afresh for each epoch."""
 
 import random
+from datetime import date, timedelta
+from jepa_memory.text.dates import write_out
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -31,13 +33,19 @@ class Example:
     target: NDArray[np.int64]  # [T, C] for a turn; else [3], with 1 for each right relation, or [1]
 
 
-def turn_examples(tokenizer: Tokenizer, turns: Sequence[Turn], rng: random.Random | None) -> Iterator[Example]:
-    """With `rng`, some turns gain a question that they ignore, or another turn, and some tokens are masked."""
+def epoch(
+    tokenizer: Tokenizer, encoder: Encoder, turns: Sequence[Turn], pairs: Sequence[Person], tells: Sequence[Person], rng: random.Random
+) -> list[Example]:
+    return [*turn_examples(tokenizer, turns, rng), *relation_examples(tokenizer, pairs, encoder, rng), *tells_examples(tokenizer, tells, rng)]
+
+
+def turn_examples(tokenizer: Tokenizer, turns: Sequence[Turn], rng: random.Random) -> Iterator[Example]:
+    """Some turns gain a question that they ignore, or another turn, and some tokens are masked."""
     plain = [turn for turn in turns if not turn.source.startswith(_PASTED)]
     questions = [turn.question for turn in plain if turn.question]
     openings = [turn for turn in plain if not turn.question and not {":", "\n"} & set(turn.text) and not _private(turn)]
     for turn in turns:
-        if rng and not turn.question and not _private(turn):
+        if not turn.question and not _private(turn):
             if openings and rng.random() < 0.12:
                 turn = _joined(rng.choice(openings), turn, rng.choice([" ", " ", "\n", "\n\n"]))
             if questions and len(turn.text.split()) > 4 and rng.random() < 0.2:
@@ -62,7 +70,7 @@ def _joined(first: Turn, second: Turn, gap: str) -> Turn:
     return replace(second, text=opening + second.text, labels=(*first.labels, *map(moved, second.labels)))
 
 
-def _turn_example(tokenizer: Tokenizer, turn: Turn, rng: random.Random | None) -> Example:
+def _turn_example(tokenizer: Tokenizer, turn: Turn, rng: random.Random) -> Example:
     message = network.tokenize(tokenizer, turn.text)
     starts = np.array([start for start, _ in message.offsets])
 
@@ -82,7 +90,7 @@ def _turn_example(tokenizer: Tokenizer, turn: Turn, rng: random.Random | None) -
         target[rows, LEAD] = network.LEADS.index(label.lead)
         target[rows, KIND] = network.KINDS.index(label.kind)
         target[rows, FIRST_FLAG:] = [flag in label.flags for flag in network.FLAGS]
-    ids = [_MASK if rng and rng.random() < 0.02 else id for id in message.ids]
+    ids = [_MASK if rng.random() < 0.02 else id for id in message.ids]
     given = network.turn_input(network.tokenize(tokenizer, turn.question).ids, ids)
     padding = (len(given.ids) - len(ids) - 1, 1), (0, 0)
     return Example("turn", given, np.pad(target, padding, constant_values=IGNORED))
@@ -95,6 +103,10 @@ def relation_examples(
 
     def example(known: str, new: str, right: tuple[int, ...]) -> Example:
         target = np.array([relation in right for relation in (DISTINCT, REPEAT, CHANGE)], np.int64)
+        if rng.random() < 0.5:  # as `observe` stores them; `add` leaves them as written
+            then = date(2024, 1, 1) + timedelta(rng.randrange(1500))
+            later = then + timedelta(rng.randrange(60) if right == (CHANGE,) else 0)
+            known, new = write_out(known, then), write_out(new, later)
         return Example("relation", network.pair_input(tokenizer, known, new), target)
 
     for person in people:

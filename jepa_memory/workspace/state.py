@@ -1,5 +1,7 @@
 """One user's records in memory. Everything here is read from the store, so every process sees the same."""
 
+from bisect import bisect_left
+from jepa_memory.records import FORGOTTEN
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -7,7 +9,9 @@ from typing import Any
 
 from jepa_memory.encoders import Array
 from jepa_memory.errors import NotFoundError
-from jepa_memory.extraction import profile_fields
+from jepa_memory.extraction.kinds import INSTRUCTION
+from jepa_memory.records import Attributes
+from collections.abc import Callable
 from jepa_memory.prompt import build_profile
 from jepa_memory.records import CONDENSED, DAY, SESSION, Record, Span
 from jepa_memory.retrieval import Index
@@ -45,9 +49,12 @@ class UserState:
         self.expired: set[str] = set()  # the plans that had passed when `expire` was last called
         self.withdrawn: set[str] = set()  # those of them that the external tier was told of
         self._facts_only = facts_only
-        self._telling: list[str] = []  # the facts that the profile draws on, among the first `_examined`
-        self._examined = 0
-        self._profile: tuple[list[str], dict[str, Any]] = ([], {})
+        self.attributes: dict[str, Attributes] = {}  # of facts
+        self.forgotten: set[str] = set()  # the facts that the user asked to forget
+        self.speakers: set[str | None] = set()  # the names that facts stand under
+        self._unread: dict[str, None] = {}  # current facts of format 1, which were stored without attributes
+        self._standing: dict[str, None] = {}  # current facts that are pinned, or are instructions
+        self._telling: dict[str, None] = {}  # current facts that give the profile something
 
     def catch_up(self, tables: Tables, version: Version) -> None:
         if version.revision - self.version.revision > _LARGE_LOAD and not self._facts_only:
@@ -68,7 +75,7 @@ class UserState:
                     self._note_new(row.record)
         for record in changed:  # last, since a repeated fact has sources that were stored after it
             self.index.replace(record)
-        links = len(self.spans) + len(self.stated) + len(self.successors) + len(self.sessions) + len(self.summaries)
+        links = len(self.spans) + len(self.attributes) + len(self.stated) + len(self.successors) + len(self.sessions) + len(self.summaries)
         self.version, self.nbytes = version, self.index.nbytes + _LINK_BYTES * links
 
     def _written(self, tables: Tables) -> Iterator[tuple[list[Stored], list[Array]]]:
@@ -91,6 +98,11 @@ class UserState:
             self.spans[fact.id] = row.spans
         if row.successor:
             self.successors[fact.id] = row.successor
+        if fact.until and FORGOTTEN in fact.tags:
+            self.forgotten.add(fact.id)
+        if fact.speaker:
+            self.speakers.add(fact.speaker)
+        self._note_attributes(fact, row.attributes or self.attributes.get(fact.id))
         self.plans.pop(fact.id, None)
         self.expired.discard(fact.id)
         if fact.until is not None:
@@ -99,6 +111,21 @@ class UserState:
             self.condensed[fact.id] = fact
         elif fact.expires and not fact.pinned:
             self.plans[fact.id] = fact.expires
+
+    def _note_attributes(self, fact: Record, attributes: Attributes | None) -> None:
+        current = fact.until is None and fact.role != CONDENSED
+        if attributes:
+            self.attributes[fact.id] = attributes
+        standing = fact.pinned or self.kind_of(fact.id) == INSTRUCTION
+        telling = bool(attributes and attributes.fields)
+        for group, belongs in ((self._unread, not attributes), (self._standing, standing), (self._telling, telling)):
+            if current and belongs:
+                group[fact.id] = None
+            else:
+                group.pop(fact.id, None)
+
+    def kind_of(self, id: str) -> str:
+        return self.attributes[id].kind if id in self.attributes else ""
 
     def __getitem__(self, id: str) -> Record:
         if (record := self.index.get(id)) is None:
@@ -109,7 +136,7 @@ class UserState:
         """The record, or a changed copy of it, with the links that it has now."""
         if record.id in self.expired and record.until == self.plans[record.id]:
             record = replace(record, until=None)  # expiry follows the clock, and is never stored
-        return Stored(record, self.spans.get(record.id), self.successors.get(record.id))
+        return Stored(record, self.spans.get(record.id), self.successors.get(record.id), self.attributes.get(record.id))
 
     def facts(self) -> Iterator[Record]:
         """Current facts as they were stated, whether or not they have been condensed."""
@@ -125,6 +152,11 @@ class UserState:
         near = (message for message in self.index.records("message") if len(message.text) in lengths)
         return self.with_replies([each for each in near if each.role == "user" and query_digest(each.text) == wanted])
 
+    def message_before(self, message: Record) -> Record | None:
+        ids = self.sessions[message.session]
+        place = bisect_left(ids, self.index.row(message.id), key=self.index.row)
+        return self[ids[place - 1]] if place else None
+
     def with_replies(self, messages: Sequence[Record]) -> Iterator[str]:
         """Each message, and what followed it until the user spoke again."""
         ids = {message.id for message in messages}
@@ -135,14 +167,15 @@ class UserState:
                 if inside:
                     yield id
 
-    def profile(self) -> dict[str, Any]:
-        """Reading a fact is slow, so the profile is built again only when the facts that it draws on have changed."""
-        facts = self.index.records("fact")
-        self._telling += [f.id for f in facts[self._examined :] if f.role != CONDENSED and profile_fields(f.text)]
-        self._examined = len(facts)
-        if (current := [id for id in self._telling if self[id].until is None]) != self._profile[0]:
-            self._profile = current, build_profile([self[id] for id in current])
-        return {name: list(value) if isinstance(value, list) else value for name, value in self._profile[1].items()}
+    def standing(self) -> list[Record]:
+        """The pinned facts and the standing instructions."""
+        return [self[id] for id in self._standing]
+
+    def profile(self, describe: Callable[[Record], Attributes]) -> dict[str, Any]:
+        """`describe` reads the facts that have no attributes, once in each process."""
+        for fact in [self[id] for id in self._unread]:
+            self._note_attributes(fact, describe(fact))
+        return build_profile([(self[id], self.attributes[id]) for id in sorted(self._telling, key=self.index.row)])
 
     def expire(self, now: datetime) -> None:
         """Show the plans that have passed as retired. Nothing is stored, so a wrong clock does no lasting harm."""

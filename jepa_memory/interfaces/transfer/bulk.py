@@ -58,8 +58,7 @@ def store_entries(
     for _, run in groupby(fresh.items(), lambda pair: type(pair[1])):
         keyed = [(item, key) for key, item in run]
         if facts := [replace(item, digest=key) for item, key in keyed if isinstance(item, Given)]:
-            records, changes = keep_facts(users, extractor, facts, user)
-            new = len(changes.new)
+            records, new = keep_facts(users, extractor, facts, user)
             tally.added += Counter(fact=new)
         else:
             messages = [item for item, _ in keyed if isinstance(item, Record)]

@@ -71,7 +71,7 @@ def import_file(
     for (name, section), run in groupby(chosen(), _group):
         for batch in _batches(section, (item for _, item in run)):
             if section:
-                restorers[name] = restorers.get(name) or Restorer(users, name, reader.tally)
+                restorers[name] = restorers.get(name) or Restorer(users, extractor, name, reader.tally)
                 _restore(restorers[name], section, batch)
             else:
                 store_entries(users, extractor, batch, name, extract, reader.tally)

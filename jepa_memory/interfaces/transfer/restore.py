@@ -1,6 +1,9 @@
 """All that is kept of a user, read out of one store and put into another with its ids and links."""
 
 import json
+from jepa_memory.extraction import Extractor
+from jepa_memory.extraction.kinds import INSTRUCTION
+from jepa_memory.records import Attributes
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -42,8 +45,9 @@ def contents(users: Users, user: str) -> Iterator[Item]:
 class Restorer:
     """Adds one user's items to what the store has. Give each kind in turn, and all the facts in one call."""
 
-    def __init__(self, users: Users, user: str, tally: Tally) -> None:
+    def __init__(self, users: Users, extractor: Extractor, user: str, tally: Tally) -> None:
         self._users, self._user, self._tally = users, user, tally
+        self._extractor = extractor
         with users.store.reading(user) as tables:
             self._merging = (version := tables.version()) is not None and version.revision > 0
         self._aliases: dict[str, str] = {}  # the store's id for what the export knows by another
@@ -58,6 +62,7 @@ class Restorer:
             verdicts = {row.record.id: self._verdict(tables, row.record, redactor) for row in rows}
         new = list({row.record.id: row for row in rows if not verdicts[row.record.id]}.values())
         vectors = embed(self._users.encoder, [row.record for row in new]) if new else []
+        attributes = {row.record.id: self._attributes(row.record) for row in new if row.record.kind == "fact"}
         coming = {row.record.id for row in new}
         with self._users.edit(self._user) as edit:
             for row, own in zip(new, vectors, strict=True):
@@ -65,7 +70,7 @@ class Restorer:
                     continue
                 linked = self._linked(edit.tables, row, coming)
                 if row.record.kind == "fact":
-                    edit.add_fact(linked, own, self._digest(row.record))
+                    edit.add_fact(linked._replace(attributes=attributes[row.record.id]), own, self._digest(row.record))
                 else:
                     edit.tables.insert([(linked, own, self._digest(row.record))])
                 self._tally.added[row.record.kind] += 1
@@ -114,6 +119,10 @@ class Restorer:
                     if digest == id_digest(id) and tables.record(id)
                 )
             )
+
+    def _attributes(self, fact: Record) -> Attributes:
+        """An export does not hold them. An instruction is known by its tag, and by having come from a message."""
+        return Attributes(INSTRUCTION) if INSTRUCTION in fact.tags and fact.sources else self._extractor.attributes(fact)
 
     def _own(self, id: str) -> str:
         return self._aliases.get(id, id)
@@ -189,6 +198,7 @@ class Restorer:
             replace(ours.record, sources=sources, until=ours.record.until or theirs.record.until),
             {**(theirs.spans or {}), **(ours.spans or {})} or None,
             ours.successor if ours.record.until else theirs.successor,
+            ours.attributes,
         )
         if merged != ours:
             edit.tables.update(merged)

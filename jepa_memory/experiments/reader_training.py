@@ -1,0 +1,75 @@
+"""The train job for the reader and the judge."""
+
+import json
+import random
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from jepa_memory.datasets.reader import laps_turns, read_people, read_turns
+from jepa_memory.errors import InputError
+from jepa_memory.experiments.printing import progress
+from jepa_memory.experiments.settings import Job
+from jepa_memory.extraction import network
+from jepa_memory.files import bundled, write_atomically
+from jepa_memory.terminal import say
+from jepa_memory.training.recipe import Section
+
+Item = TypeVar("Item")
+
+
+class ReaderSettings(Section):
+    base: str
+    data: Path | None
+    laps: bool
+    share: Annotated[float, Field(gt=0, le=1)]
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    lr: PositiveFloat
+
+
+class ReaderJob(Job):
+    job: Literal["reader"]
+    reader: ReaderSettings
+    split: Literal["validation", "test"]
+
+
+class Settings(ReaderJob):
+    select: str
+
+
+def run(job: Settings) -> None:
+    recipe, rng = job.reader, random.Random(job.seed)
+    folder = recipe.data or bundled("data") / "reader"
+
+    def sample(items: list[Item]) -> list[Item]:
+        return rng.sample(items, round(recipe.share * len(items)))
+
+    turns = sample(read_turns(folder / "turns") + (laps_turns() if recipe.laps else []))
+    pairs, tells = sample(read_people(folder / "pairs")), sample(read_people(folder / "tells"))
+    if not (turns and pairs):
+        raise InputError(f"{folder} needs turns/*.txt and pairs/*.txt. Lay it out as {bundled('data') / 'reader'} is.")
+    import torch  # it takes seconds to load, so bad data is refused first
+
+    from jepa_memory.training import reader, reader_examples
+    from jepa_memory.training.trainer import choose_device
+
+    torch.manual_seed(job.seed)
+    model = reader.ReaderModel(recipe.base).to(choose_device(job.device))
+    tokenizer, encoder = reader.load_tokenizer(recipe.base), job.load_encoder()
+    epochs = [reader_examples.epoch(tokenizer, encoder, turns, pairs, tells, rng) for _ in range(recipe.epochs)]
+    with progress("Training", quiet=job.sweep) as report:
+        reader.fit(model, epochs, recipe.batch_size, recipe.lr, report)
+
+    statements = {"pairs": pairs, "tells": tells}
+    counts = {name: sum(len(f.statements) for person in people for f in person) for name, people in statements.items()}
+    counts["turns"] = len(turns)
+    description = {"recipe": recipe.model_dump(exclude={"data"}), "seed": job.seed, "data": counts}
+    write_atomically(job.out / network.WEIGHTS, reader.export(model))
+    write_atomically(job.out / network.TOKENIZER, tokenizer.to_str().encode())
+    write_atomically(job.out / "reader.json", json.dumps(description, indent=2).encode())
+    say(f"Trained on {len(turns):,} turns and {counts['pairs'] + counts['tells']:,} pairs.")
+    say(f"Saved. Test it: jepa-memory evaluate experiment=reader {shlex.quote(f'checkpoint={job.out}')}")
+    say(f"       Use it:  Memory(extraction=ExtractionSettings(reader={str(job.out)!r}))")

@@ -1,0 +1,77 @@
+"""Chooses, from what a search ranks, the memories that are worth a place in a prompt."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+
+from jepa_memory.extraction import question_in
+from jepa_memory.extraction.kinds import INSTRUCTION
+from jepa_memory.recall.browse import Filter
+from jepa_memory.recall.outdated import still_true, with_corrections
+from jepa_memory.recall.search import rank
+from jepa_memory.records import Hit, Record
+from jepa_memory.retrieval import Query, floor
+from jepa_memory.retrieval.bm25 import terms
+from jepa_memory.text.redaction import ERASED
+from jepa_memory.workspace.state import UserState
+from jepa_memory.workspace.users import Reading
+
+_TOKENS_A_HIT = 16  # few enough that the hits can always fill the budget
+_FEWEST_HITS, _MOST_HITS = 20, 200
+_SHARE_OF_BEST = 0.4  # of the best calibrated score: a hundredth as likely to be the one
+_SHORT_ANSWER = 80  # characters
+_FORMULA = 120  # characters; no longer message is only a greeting
+_COURTESIES = frozenset(
+    terms("""hi hiya hello hey yo good morning afternoon evening night bye goodbye see later thanks thank thx ty cheers
+    lot ok okay cool great nice perfect awesome lol haha sure welcome problem worries anytime glad happy help assist
+    today day anything else let know need please well fine image
+    こんにちは こんばんは おはようございます ありがとうございます ありがとうございました どういたしまして おやすみなさい""")
+)
+
+
+def recall(reading: Reading, query: Query, buffer: Sequence[Record], max_tokens: int, retriever: str) -> list[Hit]:
+    state = reading.state
+    corrections = {} if retriever == "raw" else reading.corrections
+    rejected = {id for id, relevant in corrections.items() if not relevant}
+    # An earlier copy of the query and its answer tell nothing new, yet match so well that all would pass the floor.
+    repeated = frozenset(id for id in state.exchanges(query.text) if not corrections.get(id))
+    k = min(max(max_tokens // _TOKENS_A_HIT, _FEWEST_HITS), _MOST_HITS)
+    lowest = floor(reading.checkpoint, retriever)
+    hits = rank(reading, query, Filter(kinds=("fact", "message"), without=repeated), k, retriever, lowest)
+    hits = [hit for hit in hits if state.kind_of(hit.id) != INSTRUCTION and _says_something(state, hit)]
+    if lowest is not None:
+        hits = _near_the_best(state, hits)
+    hits = list(still_true(state, list(_with_questions(state, hits, repeated | rejected)), rejected))
+    hits = [replace(hit, text=hit.text.replace(ERASED, "…")) if ERASED in hit.text else hit for hit in hits]
+    return with_corrections(state, buffer, hits, rejected)
+
+
+def _says_something(state: UserState, hit: Hit) -> bool:
+    """Whether it is more than a greeting, or than what erasure left."""
+    if hit.kind == "fact" or hit.id in state.stated:
+        return hit.text != ERASED
+    rest = hit.text.replace(ERASED, "")
+    return len(rest) > _FORMULA or not _COURTESIES.issuperset(terms(rest))
+
+
+def _near_the_best(state: UserState, hits: list[Hit]) -> list[Hit]:
+    """Or a short history would fit the budget whole."""
+    best = max((hit.score for hit in hits if hit.kind == "message"), default=0.0)
+    near = [hit for hit in hits if hit.kind == "message" and hit.score >= _SHARE_OF_BEST * best]
+    kept = set(state.with_replies(near))  # a question matches a query far better than its answer does
+    return [hit for hit in hits if hit.kind == "fact" or hit.id in kept]
+
+
+def _with_questions(state: UserState, hits: list[Hit], barred: frozenset[str]) -> Iterator[Hit]:
+    """An assistant's answer brings the message that it answers, and a user's short one quotes the question."""
+    found = {hit.id for hit in hits} | barred
+    for hit in hits:
+        before = state.message_before(hit) if hit.kind == "message" else None
+        if before and (before.role, hit.role) == ("assistant", "user") and len(hit.text) <= _SHORT_ANSWER:
+            question = "" if before.id in found or hit.text.endswith("?") else question_in(before.text)
+            hit = replace(hit, text=f"{hit.text} (asked: {question})") if question else hit
+        yield hit
+        if before and (before.role, hit.role) == ("user", "assistant") and before.id not in found:
+            asked = Hit(**asdict(before), score=hit.score)
+            if _says_something(state, asked):
+                found |= {before.id}
+                yield asked

@@ -1,0 +1,96 @@
+"""From messages to the drafts of their facts: the slow steps, which come before any transaction."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from jepa_memory import checks
+from jepa_memory.encoders import Array, Encoder
+from jepa_memory.extraction import Candidate, Extractor, question_in
+from jepa_memory.messages import spoken
+from jepa_memory.records import CONDENSED, Record, in_utc, new_id
+from jepa_memory.remember.reconcile import Draft
+from jepa_memory.retrieval import embed
+from jepa_memory.store import Stored, Tables
+from jepa_memory.workspace.users import Users
+
+_KNOWN_FACTS = 12  # that the LLM is shown with each message
+
+
+@dataclass
+class Drafts:
+    """What a batch of messages says."""
+
+    facts: list[Draft] = field(default_factory=list)  # requests to forget too, in the order said
+    private: set[str] = field(default_factory=set)  # the ids of messages that ask not to be remembered
+    notices: list[str] = field(default_factory=list)
+
+
+class Vectors(dict[str, Array]):
+    """Each document's vectors, so that no text is encoded twice in one call."""
+
+    def add(self, encoder: Encoder, records: Sequence[Record]) -> None:
+        missing = [record for record in records if record.document not in self]
+        self.update(zip((record.document for record in missing), embed(encoder, missing), strict=True))
+
+
+def questions_before(tables: Tables | None, messages: Sequence[Record]) -> dict[str, str]:
+    """For each of the user's messages, what somebody else asked just before it. `tables` has the earlier messages."""
+    questions, last = {}, dict[str | None, Record | None]()
+    for message in filter(spoken, messages):
+        if message.role == "user":
+            before = last.get(message.session) or (tables and tables.message_before(message))
+            if before and (before.role, before.speaker) != (message.role, message.speaker):
+                questions[message.id] = question_in(before.text)
+        last[message.session] = message
+    return questions
+
+
+def draft_facts(
+    users: Users, extractor: Extractor, user: str, messages: Sequence[Record], questions: dict[str, str], vectors: Vectors
+) -> Drafts:
+    drafts, found = Drafts(), []
+    for message in (message for message in messages if message.role == "user"):
+        known = _nearest_facts(users, user, message, vectors) if extractor.llm else []
+        extraction = extractor.extract(message, questions.get(message.id, ""), known)
+        found += [(message, candidate) for candidate in (*extraction.forget, *extraction.candidates)]
+        drafts.notices += extraction.notices
+        if extraction.private:
+            drafts.private.add(message.id)
+    stated = [(_fact(message, candidate), candidate) for message, candidate in found]
+    drafts.facts = list(drafted(users.encoder, extractor, stated, vectors, users.now()))
+    return drafts
+
+
+def drafted(
+    encoder: Encoder, extractor: Extractor, stated: Sequence[tuple[Stored, Candidate]], vectors: Vectors, now: datetime
+) -> Iterator[Draft]:
+    """Embed each fact, and give it what its candidate says of it."""
+    vectors.add(encoder, [stored.record for stored, _ in stated])
+    for stored, found in stated:
+        own = vectors[stored.record.document]
+        category = extractor.categorizer.predict(own[0], found.category, settled=found.by_llm)
+        fact = replace(
+            stored.record, category=category, importance=found.importance, pinned=found.pinned, expires=found.expires
+        )
+        yield Draft(stored._replace(record=fact, attributes=found.attributes), own, found, fact.at or now)
+
+
+def _nearest_facts(users: Users, user: str, message: Record, vectors: Vectors) -> list[Record]:
+    vectors.add(users.encoder, [message])
+    with users.read(user) as state:
+        nearest = state.index.nearest(vectors[message.document][0], "fact", 4 * _KNOWN_FACTS)
+    return [fact for fact, _ in nearest if fact.role != CONDENSED and fact.speaker == message.speaker][:_KNOWN_FACTS]
+
+
+def _fact(message: Record, found: Candidate) -> Stored:
+    fact = Record(
+        id=new_id(),
+        text=checks.text(found.text, "A fact"),
+        at=message.at and in_utc(message.at),
+        session=message.session,
+        speaker=message.speaker,
+        tags=found.tags,
+        sources=(message.id,),
+    )
+    return Stored(fact, {message.id: found.span})

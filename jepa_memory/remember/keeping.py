@@ -1,0 +1,114 @@
+"""Writes what `reconcile` decides: a repeat reinforces, a change supersedes, and the rest is new."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from jepa_memory.extraction import Extractor
+from jepa_memory.records import FORGOTTEN, Record, faded, new_id
+from jepa_memory.remember.drafts import Vectors, drafted
+from jepa_memory.remember.reconcile import Draft, Reconciler
+from jepa_memory.settings import MAX_TAGS
+from jepa_memory.store import Stored
+from jepa_memory.store.digests import timed_digest
+from jepa_memory.workspace.users import Edit, Users
+
+_GAIN = 0.2  # the share of the way to 1 that importance rises by when a fact is confirmed
+
+
+def confirmed(fact: Record, at: datetime) -> Record:
+    importance = faded(fact, at)
+    last = max(moment for moment in (at, fact.confirmed, fact.at) if moment)
+    return replace(fact, importance=importance + _GAIN * (1 - importance), confirmed=last)
+
+
+class Keeper:
+    """Stores one batch of drafts. Its lists hold ids, in the order in which things happened."""
+
+    def __init__(self, users: Users, extractor: Extractor, user: str, drafts: Sequence[Draft]) -> None:
+        self._encoder, self._extractor = users.encoder, extractor
+        self._reconciler = Reconciler(extractor)
+        self.new: list[str] = []
+        self.reinforced: list[str] = []
+        self.superseded: list[str] = []
+        self.forgotten: list[str] = []
+        if drafts:
+            with users.read(user) as state:
+                self._reconciler.read_ahead(state, drafts)
+
+    def take(self, edit: Edit, draft: Draft) -> None:
+        """Act on what a message says: a fact, or a request to forget one."""
+        if draft.found.kind == "forget":
+            self._forget(edit, draft)
+        else:
+            self.keep(edit, draft)
+
+    def keep(self, edit: Edit, draft: Draft) -> str:
+        """Returns the id of the fact that now says it."""
+        decision = self._reconciler.reconcile(edit.state, edit.tables, draft)
+        id = (decision.repeats or draft.stored.record).id
+        for old in decision.retires:
+            edit.retire(old, draft.at, id)
+        if decision.repeats:
+            self._reinforce(edit, decision.repeats, draft)
+        elif decision.successor:
+            until, successor = decision.successor
+            ended = draft.stored._replace(record=replace(draft.stored.record, until=until), successor=successor)
+            self._add(edit, replace(draft, stored=ended))
+        else:
+            self._add(edit, draft)
+        for old in decision.retires:
+            if old.until is None:  # or its period has only been shortened
+                self.superseded.append(old.id)
+                self._keep_survivors(edit, old, draft)
+        return id
+
+    def _forget(self, edit: Edit, request: Draft) -> None:
+        """Retire the facts that a request names. The request becomes their source, since it tells them too."""
+        named = self._reconciler.named(edit.state, request)
+        for old in named:
+            edit.retire(old, request.at)
+            retired = replace(old, until=request.at, tags=(*old.tags[: MAX_TAGS - 1], FORGOTTEN))
+            edit.tables.update(_with_source(edit.state.stored(retired), request.stored))
+            self.forgotten.append(old.id)
+            self._keep_survivors(edit, old, request)
+        if not named:
+            edit.notices.append("A message asked to forget something, and no stored fact matches it.")
+
+    def _add(self, edit: Edit, draft: Draft) -> None:
+        edit.add_fact(draft.stored, draft.vectors, timed_digest(edit.tables.owner, draft.stored.record))
+        self.new.append(draft.stored.record.id)
+
+    def _reinforce(self, edit: Edit, known: Record, draft: Draft) -> None:
+        fact, raised = draft.stored.record, confirmed(known, draft.at)
+        merged = replace(
+            raised,
+            importance=max(raised.importance, fact.importance),
+            pinned=known.pinned or fact.pinned,
+            tags=tuple(dict.fromkeys(known.tags + fact.tags))[:MAX_TAGS],
+            expires=known.expires and max(known.expires, fact.expires or known.expires),
+        )
+        edit.tables.update(_with_source(edit.state.stored(merged), draft.stored))
+        self.reinforced.append(known.id)
+
+    def _keep_survivors(self, edit: Edit, old: Record, change: Draft) -> None:
+        """Store anew the parts of a retired fact that are still true."""
+        spans = edit.state.spans.get(old.id)
+        stated = [
+            (
+                Stored(replace(old, id=new_id(), text=part.text, sources=(*old.sources, old.id), confirmed=None), spans),
+                self._extractor.describe(part.text, old.at),
+            )
+            for part in self._reconciler.survivors(old, change.found.text)
+        ]
+        for draft in drafted(self._encoder, self._extractor, stated, Vectors(), change.at):
+            self._add(edit, draft)
+
+
+def _with_source(known: Stored, again: Stored) -> Stored:
+    sources = tuple(dict.fromkeys(known.record.sources + again.record.sources))
+    spans = dict(known.spans or {})
+    for id, (start, end) in (again.spans or {}).items():
+        first, last = spans.get(id, (start, end))  # said twice in one message: one span holds both
+        spans[id] = min(first, start), max(last, end)
+    return known._replace(record=replace(known.record, sources=sources), spans=spans)

@@ -1,0 +1,162 @@
+"""Decides what a new fact does to the stored ones. Nothing here writes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from jepa_memory.encoders import Array
+from jepa_memory.extraction import Candidate, Extractor
+from jepa_memory.extraction.judge import plain
+from jepa_memory.extraction.kinds import INSTRUCTION
+from jepa_memory.records import CONDENSED, Attributes, Record
+from jepa_memory.retrieval.bm25 import terms
+from jepa_memory.store import Stored, Tables
+from jepa_memory.text.dates import find_periods
+from jepa_memory.workspace.state import UserState
+
+# The judge's probabilities that count. Retiring a true fact is worse than keeping a stale one.
+_REPEAT, _CHANGE, _PINNED_CHANGE = 0.5, 0.6, 0.85
+_NEIGHBOURS = 50  # by cosine. The judge reads the nearest few, and a few more of the new fact's kind
+_NEAREST, _SAME_KIND = 4, 3
+_UNRELATED = 0.15  # the cosine under which only a fact of the same kind is read
+_LONG_AGO = timedelta(days=365)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A fact on its way into the store."""
+
+    stored: Stored
+    vectors: Array
+    found: Candidate
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Decision:
+    repeats: Record | None = None
+    retires: tuple[Record, ...] = ()
+    successor: tuple[datetime, str] | None = None  # the time and id of a later statement that already replaces it
+
+
+class Reconciler:
+    """Serves one batch of facts."""
+
+    def __init__(self, extractor: Extractor) -> None:
+        self._extractor = extractor
+        self._judge = extractor.judge()
+
+    def read_ahead(self, state: UserState, drafts: Sequence[Draft]) -> None:
+        """Put the likely pairs to the judge before the transaction, so that it keeps no other writer waiting."""
+        vectors = np.stack([draft.vectors[0] for draft in drafts])
+        kinds = {draft.stored.record.id: draft.found.kind for draft in drafts}
+        for place, draft in enumerate(drafts):
+            cosines = vectors[:place] @ vectors[place]
+            earlier = [(drafts[row].stored.record, float(cosines[row])) for row in np.argsort(-cosines)[:_NEIGHBOURS]]
+            neighbours = sorted([*_neighbours(state, draft), *earlier], key=lambda pair: -pair[1])
+            for other in _shortlist(state, draft, neighbours[:_NEIGHBOURS], kinds):
+                self._judge(other.text, draft.found.text)
+
+    def reconcile(self, state: UserState, tables: Tables, draft: Draft) -> Decision:
+        neighbours = _neighbours(state, draft)
+        shortlist = _shortlist(state, draft, neighbours, {})
+        known = self._repeated(state, draft, [other for other, _ in neighbours], shortlist)
+        shown = [state.index.get(id) for id in draft.found.replaces]
+        current = {other.id: other for other in (*shortlist, *shown) if other and other.until is None}
+        # An old conversation, imported late, adds to the history and leaves the present alone.
+        candidates = [*current.values(), *_adjacent_versions(state, [other for other, _ in neighbours], draft.at)]
+        rivals = [other for other in candidates if other != known and self._conflict(state, draft, other)]
+        later = [(said, other.id) for other in rivals for said in _times_stated(state, tables, other) if said > draft.at]
+        standing = {id for _, id in later}
+        retires = tuple(other for other in rivals if other.id not in standing)
+        return Decision(None if later else known, retires, min(later, default=None))
+
+    def named(self, state: UserState, request: Draft) -> list[Record]:
+        """The facts that a request to forget names."""
+        near = [other for other, _ in _neighbours(state, request)[: _NEAREST + _SAME_KIND]]
+        earlier = [other for other in near if other.at is None or other.at <= request.at]
+        return [old for old in earlier if self._judge(old.text, request.found.text).change >= _threshold(old)]
+
+    def survivors(self, old: Record, new: str) -> list[Candidate]:
+        """The parts of a retired fact that the change leaves true: a move does not take the family with it."""
+        parts = self._extractor.parts(old.text)
+        if len(parts) < 2:
+            return []
+        changes = [self._judge(part.text, new).change for part in parts]
+        return [part for part, change in zip(parts, changes, strict=True) if change < min(_CHANGE, max(changes))]
+
+    def _repeated(self, state: UserState, draft: Draft, near: list[Record], shortlist: list[Record]) -> Record | None:
+        text = draft.found.text
+        twins = [other for other in near if plain(other.text) == plain(text)]
+        alike = twins or [other for other in shortlist if self._judge(other.text, text).repeat >= _REPEAT]
+        if draft.found.kind == INSTRUCTION:  # or the user's order would vanish into a plain fact
+            alike = [other for other in alike if state.kind_of(other.id) == INSTRUCTION]
+        return next((other for other in alike if not draft.found.replaces.get(other.id)), None)
+
+    def _conflict(self, state: UserState, draft: Draft, other: Record) -> bool:
+        """Whether the later of the two makes the earlier untrue."""
+        new = draft.found
+        if other.at and other.at > draft.at:
+            return self._judge(new.text, other.text).change >= _CHANGE
+        if other.id in new.replaces and not other.pinned:
+            return new.replaces[other.id]
+        change = self._judge(other.text, new.text).change
+        if not new.replaces.get(other.id, True) or change < (_CHANGE if new.replaces else _threshold(other)):
+            return False
+        if _is_history(draft, other):
+            return False
+        return not other.pinned or _denies_all(state.attributes.get(other.id) or self._extractor.attributes(other), new)
+
+
+def _threshold(fact: Record) -> float:
+    return _PINNED_CHANGE if fact.pinned else _CHANGE
+
+
+def _denies_all(old: Attributes, new: Candidate) -> bool:
+    """An allergy ends only by a statement about allergies that names each of its allergens."""
+    allergens = [set(terms(value)) for field, value in old.fields if field == "allergies"]
+    said = set(terms(new.text))
+    return old.kind != "allergy" or (new.kind == "allergy" and all(words & said for words in allergens))
+
+
+def _is_history(draft: Draft, other: Record) -> bool:
+    """A move in 1998 says nothing against a home that was stated long after."""
+    if other.at is None or draft.found.kind == "plan":
+        return False
+    periods = [each for each in find_periods(draft.found.text, draft.at.date()) if each.form == "dated"]
+    dates = [each.last for each in periods if draft.found.text.endswith((" in ", " on "), 0, each.span[0])]
+    return bool(dates) and max(dates) + _LONG_AGO < other.at.date()
+
+
+def _neighbours(state: UserState, draft: Draft) -> list[tuple[Record, float]]:
+    """The same speaker's current facts, nearest first. No name means the only speaker, while there is one."""
+    speaker = draft.stored.record.speaker
+    alone = len(state.speakers | {speaker} - {None}) <= 1
+    nearest = state.index.nearest(draft.vectors[0], "fact", _NEIGHBOURS)
+    return [(fact, cosine) for fact, cosine in nearest if fact.role != CONDENSED and (alone or fact.speaker == speaker)]
+
+
+def _shortlist(
+    state: UserState, draft: Draft, neighbours: Sequence[tuple[Record, float]], kinds: dict[str, str]
+) -> list[Record]:
+    nearest = [other for other, cosine in neighbours[:_NEAREST] if cosine >= _UNRELATED]
+    rest = [other for other, _ in neighbours[len(nearest) :]]
+    return nearest + [o for o in rest if kinds.get(o.id, state.kind_of(o.id)) == draft.found.kind][:_SAME_KIND]
+
+
+def _adjacent_versions(state: UserState, facts: Sequence[Record], at: datetime) -> Iterator[Record]:
+    """For each newer fact, the retired versions of it that held at that time and next after it."""
+    chains: dict[str, list[Record]] = {fact.id: [] for fact in facts if fact.at and fact.at > at}
+    for id in state.successors if chains else ():
+        old = state.index.get(id)
+        if old and old.until and old.until > at and state.latest(id) in chains:
+            chains[state.latest(id)].append(old)
+    for versions in chains.values():
+        yield from sorted(versions, key=lambda old: old.at or at)[:2]
+
+
+def _times_stated(state: UserState, tables: Tables, fact: Record) -> list[datetime]:
+    sources = (tables.record(id) for id in state.spans.get(fact.id, ()))
+    return [record.at for record in (fact, *(source.record for source in sources if source)) if record.at]

@@ -1,0 +1,129 @@
+"""Reads a user's stored messages again, and brings the facts that were extracted from them up to date."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from jepa_memory.errors import StoreError
+from jepa_memory.extraction import Candidate, Extractor
+from jepa_memory.extraction.judge import plain
+from jepa_memory.records import CONDENSED, FORGOTTEN, Record
+from jepa_memory.remember.drafts import Vectors, draft_facts, questions_before
+from jepa_memory.remember.keeping import Keeper
+from jepa_memory.remember.reconcile import Draft
+from jepa_memory.retrieval import embed
+from jepa_memory.store import Stored, Version, open_store
+from jepa_memory.store.digests import text_digest, timed_digest
+from jepa_memory.text.redaction import ERASED
+from jepa_memory.workspace.cache import Cache
+from jepa_memory.workspace.checkpoints import Checkpoints
+from jepa_memory.workspace.state import UserState
+from jepa_memory.workspace.users import Users
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reread:
+    """What reading the messages again changes. Facts that were added or edited by hand are never touched."""
+
+    added: list[Record]
+    retired: list[Record]  # they stay in the history
+    unchanged: int
+    _version: Version = field(repr=False)
+    _writes: list[Stored] = field(repr=False)
+
+
+def plan(users: Users, extractor: Extractor, user: str) -> Reread:
+    """Replay the user's history in a scratch store, and compare the facts. Nothing is written."""
+    with users.read(user) as state:
+        version, messages = state.version, list(state.index.records("message"))
+        facts = [state.stored(fact) for fact in state.index.records("fact") if fact.role != CONDENSED]
+        by_hand = [_as_draft(state, extractor, fact) for fact in facts if not fact.spans and not fact.record.until]
+        settled = [fact for fact in facts if fact.spans and _settled_by_hand(state, fact)]
+    read = draft_facts(users, extractor, user, messages, questions_before(None, messages), Vectors()).facts
+    with users.store.reading(user) as tables:
+        read = [draft for draft in read if not tables.tombstone(text_digest(user, draft.stored.record))]
+    read = [draft for draft in read if ERASED not in draft.found.text and not _overlapping(draft.stored, settled)]
+    replayed = _replayed(users, extractor, user, sorted(by_hand + read, key=lambda draft: draft.at))
+
+    extracted = [fact for fact in facts if fact.spans and not fact.record.until and fact not in settled]
+    wanted = {_key(fact): fact for fact in replayed if fact.spans and not fact.record.until}
+    held = {_key(fact) for fact in facts if not fact.record.until}
+    added = [fact for key, fact in wanted.items() if key not in held]
+    stale = [fact for fact in extracted if _key(fact) not in wanted]
+    outdated = [fact for fact in replayed if fact.record.until]
+    kept = [fact._replace(attributes=wanted[_key(fact)].attributes) for fact in extracted if _key(fact) in wanted]
+    return Reread(
+        added=[fact.record for fact in added],
+        retired=[fact.record for fact in stale],
+        unchanged=len(kept),
+        _version=version,
+        _writes=[
+            *added,
+            *kept,
+            *(draft.stored for draft in by_hand),
+            *(_retirement(fact, added + kept, outdated) for fact in stale),
+        ],
+    )
+
+
+def apply(users: Users, user: str, changes: Reread) -> None:
+    new = dict(zip((fact.id for fact in changes.added), embed(users.encoder, changes.added), strict=True))
+    retired, now = {fact.id for fact in changes.retired}, users.now()
+    with users.edit(user) as edit:
+        if edit.state.version != changes._version:
+            raise StoreError("The memories changed while they were being read, so nothing was done. Run it again.")
+        for fact in changes._writes:
+            if fact.record.id in new:
+                edit.add_fact(fact, new[fact.record.id], timed_digest(user, fact.record))
+            elif fact.record.id in retired:
+                edit.tables.update(fact._replace(record=edit.retire(fact.record, now)))
+            else:
+                edit.tables.update(fact)
+
+
+def _key(fact: Stored) -> tuple[str | None, str]:
+    return fact.record.speaker, plain(fact.record.text)
+
+
+def _as_draft(state: UserState, extractor: Extractor, fact: Stored) -> Draft:
+    attributes = fact.attributes or extractor.attributes(fact.record)
+    found = Candidate(text=fact.record.text, kind=attributes.kind)
+    assert fact.record.at
+    return Draft(fact._replace(attributes=attributes), state.index.vector(fact.record.id)[None], found, fact.record.at)
+
+
+def _settled_by_hand(state: UserState, fact: Stored) -> bool:
+    """Whether the user edited, pinned or forgot it, or added it before any message said it."""
+    record = fact.record
+    edited = fact.successor is not None and record.id in state[fact.successor].sources
+    pinned = record.pinned and "allergy" not in record.tags
+    stated = any(state[id].at == record.at for id in fact.spans or ())
+    return edited or pinned or FORGOTTEN in record.tags or not stated
+
+
+def _overlapping(fact: Stored, others: Sequence[Stored]) -> list[Stored]:
+    """The facts that come from some of the same words."""
+    return [
+        other
+        for id, (start, end) in (fact.spans or {}).items()
+        for other in others
+        if other.spans and id in other.spans and start < other.spans[id][1] and other.spans[id][0] < end
+    ]
+
+
+def _replayed(users: Users, extractor: Extractor, user: str, drafts: Sequence[Draft]) -> list[Stored]:
+    with closing(open_store(":memory:")) as store:
+        scratch = Users(store, Checkpoints(store, None, users.encoder), Cache(2**30), None, users.now)
+        keeper = Keeper(scratch, extractor, user, [])
+        with scratch.edit(user) as edit:
+            for draft in drafts:
+                keeper.take(edit, draft)
+            facts = list(edit.tables.of_kind("fact"))
+    return [fact._replace(record=replace(fact.record, sources=tuple(fact.spans or ()))) for fact in facts]
+
+
+def _retirement(fact: Stored, current: Sequence[Stored], outdated: Sequence[Stored]) -> Stored:
+    """A misread fact lets go of its message, or the message would be taken for outdated and kept from prompts."""
+    rewordings = _overlapping(fact, current)
+    spans = fact.spans if _overlapping(fact, outdated) and not rewordings else None
+    return fact._replace(spans=spans, successor=rewordings[0].record.id if rewordings else None)
