@@ -2,8 +2,8 @@
 
 from jepa_memory.extraction.candidates import Candidate, Extraction, ExtractionSettings
 from jepa_memory.extraction.categories import Categorizer
-from jepa_memory.extraction.dates import expiry
 from jepa_memory.extraction.extractor import Extractor
+from jepa_memory.extraction.plans import expiry
 from jepa_memory.extraction.profile import profile_fields
 from jepa_memory.extraction.relations import Claims, Relation, relate
 

@@ -9,8 +9,8 @@ from jepa_memory.encoders import Array, Encoder
 from jepa_memory.errors import LLMError
 from jepa_memory.extraction.candidates import Candidate, Extraction, ExtractionSettings
 from jepa_memory.extraction.categories import Categorizer
-from jepa_memory.extraction.dates import resolve_dates
 from jepa_memory.extraction.importance import weigh
+from jepa_memory.extraction.plans import resolve_dates
 from jepa_memory.records import Record
 
 if TYPE_CHECKING:

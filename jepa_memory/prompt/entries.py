@@ -10,7 +10,8 @@ from jepa_memory.extraction import profile_fields
 from jepa_memory.prompt.layers import CORRECTS, Layers
 from jepa_memory.records import Hit, Record, in_utc
 from jepa_memory.text.secrets import mask
-from jepa_memory.text.sentences import quote, sentences, words
+from jepa_memory.text.sentences import quote, sentences
+from jepa_memory.text.words import words
 
 Masked = TypeVar("Masked", bound=Record)
 

@@ -18,7 +18,8 @@ from jepa_memory.records import CONDENSED, Record, new_id
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Stored
 from jepa_memory.text.secrets import mask
-from jepa_memory.text.sentences import quote, words
+from jepa_memory.text.sentences import quote
+from jepa_memory.text.words import words
 from jepa_memory.workspace.users import Users
 from jepa_memory.workspace.workspace import Workspace
 

@@ -14,8 +14,9 @@ from jepa_memory.records import DAY, SESSION, Record, new_id
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Stored
 from jepa_memory.text.secrets import mask
-from jepa_memory.text.sentences import quote, sentences, words
+from jepa_memory.text.sentences import quote, sentences
 from jepa_memory.text.tokens import clip, count_tokens
+from jepa_memory.text.words import words
 from jepa_memory.workspace.state import Scope, UserState, day_of
 from jepa_memory.workspace.users import Users
 from jepa_memory.workspace.workspace import Workspace

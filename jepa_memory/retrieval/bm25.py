@@ -1,6 +1,5 @@
 """Stemmed BM25 over one user's texts. Scripts without spaces are matched by pairs of characters."""
 
-import re
 import threading
 import unicodedata
 from array import array
@@ -8,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import regex
 import Stemmer
 from numpy.typing import NDArray
 
@@ -19,9 +19,9 @@ _LENGTH_PENALTY = 0.5  # BM25's b
 _MOST_TERMS = 32  # of a long query, the rarest
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_WORD = re.compile(word_pattern(_UNSPACED))
+_WORD = regex.compile(word_pattern(_UNSPACED), regex.V1)
 _SPACED = bytes(code if chr(code).isalnum() else 32 for code in range(256)).lower()  # for ASCII, and far quicker
-_RUN = re.compile(rf"[{_UNSPACED}]+")
+_RUN = regex.compile(rf"[{_UNSPACED}]+")
 _STOP_WORDS = """a about after again all also am an and any are as at be because been before being both but by can could
 d did didn do does doesn doing don for from had has have having he her here hers him his how i if im in into is isn it
 its ive just ll m me more most much my no not of on or our out re s she should so some such t than that the their them

@@ -1,18 +1,19 @@
 """Finding a statement's words in other text, and cutting them out."""
 
-import re
 from collections.abc import Iterable, Sequence
 
+import regex
+
 from jepa_memory.records import Span
-from jepa_memory.text.words import word_pattern
+from jepa_memory.text.sentences import sentence_spans
+from jepa_memory.text.words import JAPANESE, word_pattern
 
 ERASED = "[erased]"
 
 # Japanese words are runs of kanji or of katakana; the hiragana between them is mostly grammar.
-_WORD = re.compile(r"[\u30a1-\u30ff]{2,}|[\u3400-\u9fff]+|" + word_pattern(r"\u3040-\u30ff\u3400-\u9fff"))
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # Thai, Lao, Burmese and Khmer
+_WORD = regex.compile(r"[\u30a1-\u30ff]{2,}|[\u3400-\u9fff]+|" + word_pattern(JAPANESE), regex.V1)
+_UNSPACED = regex.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # Thai, Lao, Burmese and Khmer
 _STRETCH = 6  # characters that are taken for a word there; fewer recur by chance
-_SENTENCE = re.compile(r"[^\s.!?。！？][^\n.!?。！？]*")
 # Words that say nothing of a person without the words beside them.
 _PLAIN_WORDS = """
     about actually after again all allergic allergy also always am an and any anymore are aren as at be
@@ -59,22 +60,16 @@ class Redactor:
             return []
         # A plural holds the word, and so does a longer run of kanji; "art" in "start" is chance.
         inner = [word for word in present if len(word) >= _STRETCH or (len(word) > 1 and word >= "\u30a1")]
-        return [
-            found.span()
-            for found in _WORD.finditer(text)
-            if (word := found[0].casefold()).removesuffix("s") in present
-            or word in present
-            or any(part in word for part in inner)
-        ]
+        whole = {*present, *(word + "s" for word in present)}
+        found = ((match[0].casefold(), match.span()) for match in _WORD.finditer(text))
+        return [span for word, span in found if word in whole or any(part in word for part in inner)]
 
     def sentences(self, text: str) -> list[Span]:
         folded = text.casefold()
         topics = [words for words in self._topics if all(word in folded for word in words)]
-        return [
-            found.span()
-            for found in (_SENTENCE.finditer(text) if topics else ())
-            if any(words <= topic_words(found[0]) for words in topics)
-        ]
+        spans = sentence_spans(text) if topics else []
+        bare = [(start, start + len(text[start:end].rstrip(".!?。！？"))) for start, end in spans]  # the stop stays
+        return [span for span in bare if any(words <= topic_words(text[slice(*span)]) for words in topics)]
 
     def echoes(self, text: str) -> list[Span]:
         return self.sentences(text) + self.words(text)

@@ -1,24 +1,32 @@
-"""Sentences, words and quoting."""
+"""Sentence splitting and quoting."""
 
 import json
 import re
 
-from jepa_memory.text.words import word_pattern
+from sentencex import get_sentence_boundaries
 
-_JSON = json.JSONEncoder(ensure_ascii=False)
-_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!\bMrs\.)\s+|(?<=[。！？])|\n")
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|" + word_pattern(r"\u3040-\u30ff\u3400-\u9fff"))
+from jepa_memory.records import Span
+
+# sentencex reads on past line breaks, "!!" and "May.", and is quadratic outside ASCII, so it gets short blocks.
+_BLOCK = re.compile(r"(?m)(?=\S)(?:.{1,2000}?(?:(?:[!?]|May\.)\s|[。！？]+[」』）]*|$)|.{1,2000}\.\s|.{1,2000})")
+
+
+def sentence_spans(text: str) -> list[Span]:
+    """Find each sentence's character offsets, without the space around it. A line break always ends a sentence."""
+    spans = []
+    for block in _BLOCK.finditer(text):
+        encodable = block[0].encode(errors="replace").decode()  # sentencex refuses a lone surrogate
+        for found in get_sentence_boundaries("en", encodable):
+            start = block.start() + found["end_index"] - len(found["text"].lstrip())
+            spans.append((start, start + len(found["text"].strip())))
+    return [(start, end) for start, end in spans if start < end]
 
 
 def sentences(text: str) -> list[str]:
-    return [sentence for part in _BREAK.split(text) if (sentence := part.strip())]
-
-
-def words(text: str) -> list[str]:
-    """In lower case and without apostrophes; in Chinese and Japanese, each character."""
-    return _WORD.findall(text.casefold().replace("'", "").replace("’", ""))
+    """Split a text into sentences."""
+    return [text[start:end] for start, end in sentence_spans(text)]
 
 
 def quote(text: str) -> str:
-    """One line that nothing inside it can end, so a memory cannot pose as a heading or a speaker."""
-    return _JSON.encode(" ".join(text.split()))
+    """Quote a text as one line that nothing inside can end, so a memory cannot pose as a heading or a speaker."""
+    return json.dumps(" ".join(text.split()), ensure_ascii=False)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
+import regex
 from Stemmer import Stemmer
 
 from jepa_memory.extraction.lexicon import JAPANESE, MONTH, RELATIVE, WEEKDAY, tidy, words
@@ -35,7 +36,7 @@ _PAST = re.compile(
     r"(?! (?:born|birthday|built|raised|brought|by|me\b|is\b|\w+ is\b))"
 )
 _PERFECT = pattern(r"(?:'ve|\bhave|\bhas) (?:never |just |always )?(?:been|had|\w+ed)\b")
-_WORD = re.compile(rf"\d+(?:[.:/-]\d+)*|[ap]\.m|{word_pattern()}[+#]*|[$€£%]|(?<![\w-])-(?=\d)")
+_WORD = regex.compile(rf"\d+(?:[.:/-]\d+)*|[ap]\.m|{word_pattern()}[+#]*|[$€£%]|(?<![\w-])-(?=\d)", regex.V1)
 _NAME = re.compile(r"(?<=\s)(?:[A-ZÀ-Þ]|[a-z][A-Z])\w+")
 _DERIVED = re.compile(r"(?<=\w{3})([bdgmnpt])\1(?:er|ist)$|(?<=\w{4})(?:er|ist|ship)$")  # "drummer", "pianist"
 _DECISIVE = re.compile(
