@@ -1,4 +1,4 @@
-"""Storing a conversation's messages, and the facts that they version."""
+"""Storing a conversation's messages, and the facts that they state."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,1 +1,1 @@
-"""The wiring: an open store, each user's cached version, the checkpoints in use, and background work."""
+"""The wiring: an open store, each user's cached state, the checkpoints in use, and background work."""
