@@ -1,20 +1,17 @@
-"""The connection to a chat model. Every failure leaves here as an LLMError."""
+"""A chat model and its settings. Every failure leaves here as an LLMError."""
 
 import os
-import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import cached_property
-from io import StringIO
-from pathlib import Path
+from json import JSONDecodeError
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from dotenv import dotenv_values
 
 from jepa_memory.errors import InputError, LLMError
-from jepa_memory.files import read_text
-from jepa_memory.llm.replies import events, failure, parse_json, parsed, texts
+from jepa_memory.llm.replies import NOT_A_COMPLETION, checked, failure, parse_json, texts
 
 if TYPE_CHECKING:
     import openai
@@ -25,13 +22,12 @@ OPENROUTER = "https://openrouter.ai/api/v1"
 DEFAULT_MODEL = "~google/gemini-flash-latest"  # an alias, because numbered Gemini models are retired within months
 _VARIABLES = ("JEPA_MEMORY_LLM_BASE_URL", "JEPA_MEMORY_LLM_MODEL", "JEPA_MEMORY_LLM_API_KEY", "JEPA_MEMORY_LLM_TIMEOUT")
 _TIMEOUT = 30.0
-_LONGEST_WAIT = 3.0  # somebody is waiting for the reply, and every caller has a fallback
 
 
 class LLM:
     """A chat model on any OpenAI-compatible server. The address has no default, so a key goes only where it is sent.
 
-    `timeout` is the longest wait, in seconds, for a whole answer or for the next piece of a stream.
+    `timeout` is the longest wait, in seconds, for a whole answer with its retry, or for a stream's next piece.
     """
 
     def __init__(self, *, base_url: str, model: str, api_key: str | None = None, timeout: float = _TIMEOUT) -> None:
@@ -49,14 +45,15 @@ class LLM:
 
     @classmethod
     def from_environment(cls) -> "LLM | None":
-        """From the variables, or else from ./.env. None when neither names a key or an address."""
+        """Reads the settings from the variables, or else from ./.env. None when neither names a key or an address."""
         values = environment()
         base_url, model, key, timeout = ((values.get(name) or "").strip() for name in _VARIABLES)
         if base_url.rstrip("/") == OPENROUTER:
             key = key or values.get("OPENROUTER_API_KEY") or ""
         elif not base_url:
             # Each key goes only to the address that it was set for.
-            if not (key := (values.get("OPENROUTER_API_KEY") or "").strip()):
+            key = (values.get("OPENROUTER_API_KEY") or "").strip()
+            if not key:
                 return None
         elif not model:
             raise InputError("JEPA_MEMORY_LLM_BASE_URL is set without a model. Set JEPA_MEMORY_LLM_MODEL too.")
@@ -77,7 +74,7 @@ class LLM:
         return self._ask(messages, {"stream": True})
 
     def json(self, messages: Messages, schema: dict[str, Any]) -> Any:
-        """Parsed but not validated: servers differ in how far they enforce a schema."""
+        """Asks for JSON of a schema. The answer is not validated: servers differ in how far they enforce one."""
         options: dict[str, Any] = {
             "response_format": {
                 "type": "json_schema",
@@ -89,63 +86,37 @@ class LLM:
         return parse_json("".join(self._ask(messages, options)))
 
     def relay(self, request: Mapping[str, Any]) -> Generator[dict[str, Any], None, None]:
-        """Another client's request, with our model and key: the completion, or its chunks. It does its own retrying."""
-        with self._explained(), closing(self._payloads([], {"extra_body": {**request, "model": self.model}})) as body:
-            yield from map(parsed, body)
+        """Sends another client's request with our model and key, and yields the completion or its chunks."""
+        # That client does its own retrying.
+        return self._send({"messages": [], "extra_body": {**request, "model": self.model}}, retry=False)
 
     @cached_property
     def _client(self) -> "openai.OpenAI":
-        import openai
+        from jepa_memory.llm.connection import connect
 
-        return openai.OpenAI(
-            base_url=self.base_url,
-            api_key=self._key or "none",  # left empty, the SDK would send OPENAI_API_KEY to this address
-            timeout=openai.Timeout(self.timeout, connect=min(self.timeout, 5)),
-            max_retries=0,  # the SDK would wait up to two minutes
-            default_headers={"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit},  # type: ignore[dict-item]
-        )
+        return connect(self.base_url, self._key)
 
     def _ask(self, messages: Messages, options: dict[str, Any]) -> Iterator[str]:
-        import openai
-
         if "gemini" in self.model:
             options = options | {"reasoning_effort": "low"}  # thinking cannot be turned off, and delays the reply
-        with self._explained():
+        with closing(self._send({"messages": list(map(dict, messages)), **options})) as bodies:
             try:
-                yield from self._request(messages, options)
-            except openai.APIStatusError as error:
-                if (wait := _wait(error)) is None:
-                    raise
-                time.sleep(wait)
-                yield from self._request(messages, options)
+                yield from filter(None, texts(bodies))
+            except LLMError as error:
+                raise self._without_key(error) from None
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _send(self, request: dict[str, Any], *, retry: bool = True) -> Generator[dict[str, Any], None, None]:
+        from jepa_memory.llm.connection import bodies
+
         try:
-            yield
+            client = self._client if retry else self._client.with_options(max_retries=0)
+            with closing(bodies(client, self.timeout, {"model": self.model, **request})) as answer:
+                yield from map(checked, answer)
         except Exception as error:  # a body that breaks off raises the transport's errors, not the SDK's
-            line = str(explained := self._explain(error))
-            raise LLMError(line.replace(self._key, "[key]") if len(self._key) > 7 else line, explained.status) from None
+            raise self._without_key(self._explain(error)) from None
 
-    def _request(self, messages: Messages, options: dict[str, Any]) -> Iterator[str]:
-        with closing(self._payloads(messages, options)) as payloads:
-            yield from filter(None, texts(payloads))
-
-    def _payloads(self, messages: Messages, options: dict[str, Any]) -> Generator[bytes, None, None]:
-        # The body is read here because keep-alive bytes reset the SDK's timeout, and it hides them.
-        deadline = time.monotonic() + self.timeout
-
-        def in_time(chunks: Iterator[bytes]) -> Iterator[bytes]:
-            for chunk in chunks:
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-                yield chunk
-
-        create: Any = self._client.chat.completions.with_streaming_response.create
-        with create(model=self.model, messages=[dict(message) for message in messages], **options) as response:
-            for payload in events(in_time(response.iter_bytes())):
-                yield payload
-                deadline = time.monotonic() + self.timeout
+    def _without_key(self, error: LLMError) -> LLMError:
+        return LLMError(str(error).replace(self._key, "[key]"), error.status) if len(self._key) > 7 else error
 
     def _explain(self, error: Exception) -> LLMError:
         import openai
@@ -161,19 +132,11 @@ class LLM:
             )
         if isinstance(error, openai.APIConnectionError):
             return LLMError(f"Cannot reach the LLM at {self.host}. Check the connection, and that its server runs.")
+        if isinstance(error, openai.APIError):  # an error in the middle of a stream
+            return failure(error.body)
+        if isinstance(error, JSONDecodeError):
+            return LLMError(NOT_A_COMPLETION)
         return LLMError(f"The exchange with the LLM at {self.host} broke off ({type(error).__name__}). Try again.")
-
-
-def _wait(error: "openai.APIStatusError") -> float | None:
-    """Seconds until the one retry, or None when there is to be none."""
-    status, asked = error.status_code, error.response.headers.get("retry-after")
-    if not (status in (408, 409, 429) or status >= 500 or (status == 402 and asked)):
-        return None
-    try:
-        seconds = float(asked or 0.3)
-    except ValueError:
-        return None
-    return seconds if 0 <= seconds <= _LONGEST_WAIT else None
 
 
 def _host(base_url: str) -> str:
@@ -188,12 +151,9 @@ def _host(base_url: str) -> str:
 
 
 def environment() -> dict[str, str | None]:
-    """The variables, and for those that are not set, ./.env."""
-    return _dotenv() | dict(os.environ)
-
-
-def _dotenv() -> dict[str, str | None]:
-    if not (path := Path(".env")).is_file():
-        return {}
-    # Without interpolation, a .env in somebody else's folder cannot copy this shell's keys into its own address.
-    return dotenv_values(stream=StringIO(read_text(path)), interpolate=False)
+    """Reads the variables, and ./.env for those that are not set."""
+    try:
+        # Without interpolation, a .env in somebody else's folder cannot copy this shell's keys into its own address.
+        return dotenv_values(".env", interpolate=False) | dict(os.environ)
+    except (OSError, UnicodeError) as error:
+        raise InputError("Cannot read ./.env. Save it as UTF-8, and check its permissions.") from error

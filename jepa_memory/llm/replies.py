@@ -6,7 +6,10 @@ from typing import Any
 
 from jepa_memory.errors import LLMError
 
-_ADDRESS = "Check that JEPA_MEMORY_LLM_BASE_URL is an OpenAI-compatible API; most end in /v1."
+NOT_A_COMPLETION = (
+    "The LLM's answer is not a chat completion. "
+    "Check that JEPA_MEMORY_LLM_BASE_URL is an OpenAI-compatible API; most end in /v1."
+)
 _REMEDIES = {
     400: "Check the model's name (JEPA_MEMORY_LLM_MODEL) and that the prompt fits its window.",
     401: "Check the API key.",
@@ -23,7 +26,7 @@ _UNFINISHED = {
 
 
 def failure(error: Any, status: int | None = None) -> LLMError:
-    """An error body as one line."""
+    """Turns an error body into one line."""
     if isinstance(error, list) and error:  # Gemini wraps it in an array
         return failure(error[0], status)
     if isinstance(error, dict):
@@ -43,29 +46,11 @@ def _short(detail: str) -> str:
     return detail if len(detail) <= 160 else detail[:160].rpartition(" ")[0] + "…"
 
 
-def events(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The payloads of a server-sent stream, or the whole body when the server did not stream."""
-    pending, plain, streamed = b"", [], False
-    for chunk in chunks:
-        *lines, pending = (pending + chunk).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                streamed = True
-                if (data := line[5:].strip()) == b"[DONE]":
-                    return
-                if data:
-                    yield data
-            elif not streamed and not line.startswith(b":"):
-                plain.append(line)
-    if not streamed:
-        yield b"\n".join([*plain, pending])
-
-
-def texts(payloads: Iterable[bytes]) -> Iterator[str]:
-    """The text of each payload, which may be empty. Raises unless they add up to a finished answer."""
+def texts(bodies: Iterable[dict[str, Any]]) -> Iterator[str]:
+    """Yields the text of a completion or of each chunk. Raises unless they add up to a finished answer."""
     finished = said = False
-    for payload in payloads:
-        choice = _choice(payload)
+    for body in bodies:
+        choice = _choice(body)
         message = choice.get("delta") or choice.get("message")
         content = message.get("content") if isinstance(message, dict) else None
         text = content.encode(errors="replace").decode() if isinstance(content, str) else ""  # lone surrogates
@@ -73,7 +58,8 @@ def texts(payloads: Iterable[bytes]) -> Iterator[str]:
             raise failure(choice["error"])
         said = said or bool(text.strip())
         yield text
-        if (reason := str(choice.get("finish_reason") or "")) in _UNFINISHED:
+        reason = str(choice.get("finish_reason") or "")
+        if reason in _UNFINISHED:
             raise LLMError(_UNFINISHED[reason])
         finished = finished or bool(reason) or ("message" in choice and "delta" not in choice)
     if not finished:
@@ -82,26 +68,22 @@ def texts(payloads: Iterable[bytes]) -> Iterator[str]:
         raise LLMError("The LLM's answer was empty. Try again, or choose another model.")
 
 
-def parsed(payload: bytes) -> dict[str, Any]:
-    """A completion or a chunk of one, unless it is an error."""
-    try:
-        body = json.loads(payload)
-    except ValueError:
-        body = None
+def checked(body: Any) -> dict[str, Any]:
+    """Returns a completion or a chunk of one, and raises for anything else."""
     if not isinstance(body, dict):
-        raise LLMError(f"The LLM's answer is not a chat completion. {_ADDRESS}")
+        raise LLMError(NOT_A_COMPLETION)
     if body.get("error"):
         raise failure(body)
     return body
 
 
-def _choice(payload: bytes) -> dict[str, Any]:
-    choices = parsed(payload).get("choices")  # the usage chunk has none
+def _choice(body: dict[str, Any]) -> dict[str, Any]:
+    choices = body.get("choices")  # the usage chunk has none
     return choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
 
 
 def parse_json(text: str) -> Any:
-    """Models wrap JSON in a fence or a sentence even when given a schema."""
+    """Finds the JSON in a reply. Models wrap it in a fence or a sentence even when given a schema."""
     starts = sorted(found for found in (text.find("{"), text.find("[")) if found >= 0)
     try:
         return json.JSONDecoder().raw_decode(text, starts[0])[0] if starts else json.loads(text)

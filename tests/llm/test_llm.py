@@ -1,5 +1,6 @@
 import json
 import socket
+import time
 
 import pytest
 
@@ -37,6 +38,7 @@ FAULTS = [
     (Raw(['{"choices": null}']), "before its answer was finished"),
     (Raw(['{"choices"'], headers={"Content-Length": "99"}), "broke off"),
     (stream(delta("Par"), event({"error": {"code": 502, "message": "Provider left"}})), "Provider left"),
+    (Raw([delta("Par")], headers={"Content-Type": "text/event-stream", "Content-Length": "999"}), "broke off"),
     (stream(delta("Par")), "before its answer was finished"),
     (stream(delta("Par"), "data: {oops\n\n"), "not a chat completion"),
 ]
@@ -77,6 +79,31 @@ def test_silence_and_endless_keep_alives_time_out(reply):
         list(server.llm(timeout=0.3).stream(ASK))
 
 
+def test_a_retry_gets_only_the_time_that_is_left():
+    def slow_failure(_):
+        time.sleep(1.5)
+        return status(503, retry_after="0.01")
+
+    with LLMServer("Ready", slow_failure, Raw([9])) as server:
+        llm = server.llm(timeout=2)
+        llm.complete(ASK)
+        started = time.monotonic()
+        with pytest.raises(LLMError, match="did not answer in 2 s"):
+            llm.complete(ASK)
+        assert time.monotonic() - started < 3.2
+        assert len(server.requests) == 3
+
+
+def test_a_stream_may_outlast_the_timeout_while_its_pieces_come():
+    with LLMServer(stream(*[delta("a"), 0.3] * 5, delta("", "stop"))) as server:
+        assert "".join(server.llm(timeout=1).stream(ASK)) == "aaaaa"
+
+
+def test_a_stream_that_is_labelled_as_plain_text():
+    with LLMServer(Raw([delta("Hi", "stop")], headers={"Content-Type": "text/plain"})) as server:
+        assert list(server.llm().stream(ASK)) == ["Hi"]
+
+
 def test_a_server_that_is_down():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -89,8 +116,9 @@ def test_a_server_that_is_down():
     [
         (status(429), True),
         (status(503, retry_after=None), True),
-        (status(402), True),
-        (status(402, retry_after=None), False),
+        (status(402), False),
+        (status(503, retry_after="120"), False),
+        (status(503, retry_after="Wed, 21 Oct 2099 07:28:00 GMT"), False),
         (status(429, retry_after="120"), False),
         (status(401), False),
     ],
@@ -145,6 +173,12 @@ def test_the_default_is_gemini_through_openrouter_with_the_key_from_dotenv(envir
     assert not {"temperature", "max_tokens"} & set(request)
     environment.setenv("OPENROUTER_API_KEY", "")
     assert LLM.from_environment() is None
+
+
+def test_a_dotenv_that_is_not_utf_8_is_named(environment, tmp_path):
+    (tmp_path / ".env").write_text(f"OPENROUTER_API_KEY={KEY}", encoding="utf-16")
+    with pytest.raises(InputError, match=r"\.env\. Save it as UTF-8"):
+        LLM.from_environment()
 
 
 def test_no_other_services_key_goes_to_another_address(environment, tmp_path):
