@@ -14,7 +14,7 @@ from typing import Any
 from dateutil import parser, tz
 
 from jepa_memory.errors import InputError
-from jepa_memory.files import read_text
+from jepa_memory.files import open_table
 from jepa_memory.records import in_utc, zoned
 
 Row = tuple[str, dict[str, Any]]  # where it is, for errors, and its fields under lower-case names
@@ -31,10 +31,10 @@ _FORMULA = r"""(?=(?:['"]|[^\S\t\r\n])*+[=+\-@＝＋－＠])"""
 
 
 def read_rows(path: Path, required: Collection[str]) -> Iterator[Row]:
-    """Stops at the first bad row. `required` are the columns by which a CSV file's header is recognised."""
+    """Reads a file's rows, and raises at the first bad one. A CSV header is recognised by the `required` columns."""
     if path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path} is a workbook. Save its sheet as CSV, and give that.")
-    text = tidy(read_text(path))
+    text = tidy(open_table(path).read())
     if not text.strip():
         raise InputError(f"{path} is empty. Give a file with at least one row.")
     if text.lstrip().startswith("["):
@@ -52,7 +52,7 @@ def _refuse(where: str, problem: str) -> None:
 
 
 def tidy(text: str) -> str:
-    """Without the differences that nobody sees: accents stored apart from their letters, and no-break spaces."""
+    """Removes the differences that nobody sees: accents stored apart from their letters, and no-break spaces."""
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
@@ -65,10 +65,11 @@ def as_row(where: str, fields: dict[str, Any]) -> Row:
 
 
 def lookalikes(names: Iterable[str]) -> tuple[str, str] | None:
-    """Two names that differ only as one name does when it is typed twice."""
+    """Finds two names that differ only as one name does when it is typed twice."""
     seen: dict[str, str] = {}
     for name in names:
-        if (first := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)) != name:
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)
+        if first != name:
             return first, name
     return None
 
@@ -92,7 +93,7 @@ def json_rows(name: str, lines: Iterable[str], reject: Reject) -> Iterator[Row]:
 def csv_rows(
     name: str, lines: Iterable[str], required: Collection[str], known: Mapping[str, str], reject: Reject
 ) -> Iterator[Row]:
-    """`known` maps the other names by which a header is recognised to the column that each stands for."""
+    """Reads the rows under the header. `known` maps a column's other names to its own."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
     lines = iter(lines)
     top = list(islice(lines, _LINES_ABOVE_HEADER))
@@ -137,7 +138,7 @@ def _header(
 
 
 def as_cell(text: str) -> str:
-    """With an apostrophe before whatever a spreadsheet would run as a formula."""
+    """Puts an apostrophe before whatever a spreadsheet would run as a formula."""
     return re.sub(_CELL_START + _FORMULA, r"\1'", text)
 
 
@@ -146,7 +147,7 @@ def from_cell(cell: str) -> str:
 
 
 def read_time(text: str) -> datetime:
-    """ISO 8601, Unix time, or any spelling that names one day beyond doubt. Raises ValueError with the remedy."""
+    """Reads ISO 8601, Unix time, or any spelling that names one day. Raises ValueError with the remedy."""
     text = unicodedata.normalize("NFKC", text).strip()
     if re.fullmatch(r"[0-9]{9,10}(\.[0-9]*)?|[0-9]{13}(\.[0-9]*)?", text):
         return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
@@ -154,7 +155,8 @@ def read_time(text: str) -> datetime:
         return _as_written(datetime.fromisoformat(text))
     except (ValueError, OverflowError):
         pass
-    if (found := _NUMERIC_DATE.search(text)) and 12 >= int(found[1]) != int(found[3]) <= 12:
+    found = _NUMERIC_DATE.search(text)
+    if found and 12 >= int(found[1]) != int(found[3]) <= 12:
         raise ValueError(f"{text[:40]!r} may be day first or month first; write it as YYYY-MM-DD")
     dotted = re.search(r"(?<![\d.])\d\d?\. ?\d\d?\. ?\d\d", text) is not None
     # dateutil reads GMT+2 as POSIX does, two hours west.
@@ -173,13 +175,13 @@ def read_time(text: str) -> datetime:
 
 
 def _as_written(moment: datetime) -> datetime:
-    """With its own offset. Raises OverflowError if it is off the calendar in UTC."""
+    """Keeps the time's own offset. Raises OverflowError if it is off the calendar in UTC."""
     in_utc(moment)
     return zoned(moment)
 
 
 def _zone(name: str | None, offset: int | None) -> Any:
-    """An abbreviation such as CST means several zones, and dateutil would ignore it or take the host's."""
+    """Refuses a bare abbreviation such as CST. It means several zones, and dateutil would guess one."""
     if name and offset is None:
         raise LookupError(name)
     return tz.tzoffset(name, offset or 0)

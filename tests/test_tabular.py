@@ -42,6 +42,13 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, name):
     assert rows(tmp_path, SAVED[name]) == ROWS
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["café", "São Paulo", "£5", "é è", "ÉÉ", "it’s 5 €", "×÷§¶±", "charset=utf-8 é"])
+def test_a_short_file_keeps_its_few_accents(tmp_path, text, encoding):
+    (path := tmp_path / "facts.csv").write_text(f"text\n{text}\n", encoding)
+    assert [row for _, row in read_rows(path, ["text"])] == [{"text": text}]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

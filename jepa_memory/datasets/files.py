@@ -133,12 +133,14 @@ def _query(form: _Query) -> Query:
 
 
 def _flat(rows: list[Row], source: str) -> list[User]:
-    """Rows that share a query give it several relevant memories."""
+    """Groups (query, memory) rows by user. Rows that share a query give it several relevant memories."""
     for where, row in rows:
-        if "user" not in row and (columns := row.keys() & _MEANT_AS_USER):  # unread, it would merge everybody into one
+        columns = row.keys() & _MEANT_AS_USER
+        if columns and "user" not in row:  # unread, it would merge everybody into one
             raise InputError(f"{where}: users are read from the column 'user', not {min(columns)!r}. Rename it.")
     pairs = [(where, _checked(_Pair, where, row)) for where, row in rows]
-    if any(pair.user for _, pair in pairs) and (unnamed := [where for where, pair in pairs if not pair.user]):
+    unnamed = [where for where, pair in pairs if not pair.user]
+    if 0 < len(unnamed) < len(pairs):
         raise InputError(f"{unnamed[0]}: no user, though other rows have one. Fill it in.")
     memories: dict[str, dict[str, str]] = {}
     queries: dict[str, dict[str, dict[str, None]]] = {}

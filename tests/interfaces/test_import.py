@@ -187,6 +187,12 @@ def test_json_in_any_encoding_with_half_an_emoji_and_a_bad_message(memory, tmp_p
     assert report.skipped == {"unreadable": 3}
 
 
+@pytest.mark.parametrize("name", ["f.json", "f.jsonl"])
+def test_json_in_windows_1252_is_refused_with_the_remedy(memory, tmp_path, name):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        import_file(memory, saved(tmp_path / name, '{"text": "I like the café"}', "cp1252"))
+
+
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [

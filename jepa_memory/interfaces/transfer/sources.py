@@ -1,5 +1,6 @@
-"""The objects in a file, a zip or a folder, one at a time, whatever the size of the whole."""
+"""Reads the objects in a file, a zip or a folder, one at a time."""
 
+import io
 import json
 import re
 import zipfile
@@ -13,7 +14,7 @@ from typing import IO, Any
 import ijson
 
 from jepa_memory.errors import InputError, first_line
-from jepa_memory.files import open_text
+from jepa_memory.files import open_table
 from jepa_memory.interfaces.transfer.rows import COLUMNS
 from jepa_memory.tabular import Reject, Row, as_row, csv_rows, from_cell, json_rows
 
@@ -30,14 +31,25 @@ def read_objects(path: Path, reject: Reject, notice: Callable[[str], None]) -> I
     try:
         with ExitStack() as stack:
             for file in _files(path, stack):
-                with open_text(file) as text:
+                with _open(file) as text:
                     if text.encoding == "cp1252":
                         notice(f"{file.name} is not UTF-8, so it was read as Windows-1252.")
                     yield from _objects(file, text, reject)
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise InputError(f"{path} is not a whole zip ({first_line(error)}). Download it again, or unzip it.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} holds JSON that is not valid Unicode. Save it as UTF-8.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or first_line(error)}. Check the path.") from error
+
+
+def _open(file: File) -> io.TextIOWrapper:
+    """Opens a table whole, and JSON, which can be far larger, as a stream."""
+    if file.suffix.lower() not in (*_LINES, ".json"):
+        return open_table(file)
+    with file.open("rb") as raw:
+        encoding = json.detect_encoding(raw.read(4))  # as json.loads reads bytes
+    return file.open("r", encoding=encoding)
 
 
 def _files(path: Path, stack: ExitStack) -> list[File]:
@@ -56,8 +68,9 @@ def _files(path: Path, stack: ExitStack) -> list[File]:
     else:
         return [path]
     data = [m for m in members if m.suffix.lower() in (*_TABLES, *_LINES, ".json") and not m.name.startswith(".")]
-    if found := [m for m in data if _CONVERSATIONS.fullmatch(m.name)] or (data if len(data) == 1 else []):
-        return sorted(found, key=str)
+    conversations = [member for member in data if _CONVERSATIONS.fullmatch(member.name)]
+    if conversations or len(data) == 1:
+        return sorted(conversations or data, key=str)
     raise InputError(f"{path} holds no conversations.json. Name the one file to import.")
 
 
@@ -105,7 +118,7 @@ def _items(name: str, text: IO[str], prefix: str, reject: Reject) -> Iterator[Ro
                 yield as_row(f"{name}, item {number}", item)
             else:
                 reject(f"{name}, item {number}", "not a JSON object. Correct or remove it.")
-    except InputError:
+    except (InputError, UnicodeError):
         raise
     except (ijson.JSONError, RecursionError, ValueError) as error:
         where = f" after item {number}" if number else ""
@@ -115,7 +128,7 @@ def _items(name: str, text: IO[str], prefix: str, reject: Reject) -> Iterator[Ro
 
 
 class _Utf8:
-    """Text as ijson's fast parser wants it. Half an emoji, left where an app cut a text short, would stop it."""
+    """Feeds ijson bytes, and replaces half an emoji, which apps leave when they cut a text and would stop it."""
 
     def __init__(self, text: IO[str]) -> None:
         self._text = text
