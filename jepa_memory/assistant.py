@@ -27,7 +27,7 @@ _SESSION = "chat-"
 
 
 class Recall:
-    """What is remembered for one request. With `marks`, the LLM is asked to name what it uses."""
+    """What is remembered for one request. With `citations`, the LLM is asked to name what it uses."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Recall:
         *,
         user: str,
         max_tokens: int,
-        marks: bool,
+        citations: bool,
         session: str | None = None,
         history: Sequence[str] | None = None,
         retriever: str = "full",
@@ -45,7 +45,7 @@ class Recall:
         self.context = memory.context(
             query, user=user, session=session, max_tokens=max_tokens, history=history, retriever=retriever
         )
-        self.marks = marks and bool(self.context.numbered)
+        self.cites = citations and bool(self.context.numbered)
 
     @property
     def prompt(self) -> str:
@@ -53,10 +53,10 @@ class Recall:
         return self.introduced(self.context.text)
 
     def introduced(self, text: str) -> str:
-        return "\n\n".join(filter(None, [INSTRUCTION if self.marks else "", text and f"{_INTRODUCTION} {text}"]))
+        return "\n\n".join(filter(None, [INSTRUCTION if self.cites else "", text and f"{_INTRODUCTION} {text}"]))
 
     def log_used(self, citations: Citations) -> list[Hit]:
-        """The memories that a reply's marks name, which become pairs."""
+        """The memories that a reply's citations name, which become pairs."""
         used = [hit for number in citations.numbers for hit in self.context.numbered.get(number, ())]
         if used and self.query.strip():
             with suppress(NotFoundError):  # erased while the LLM wrote
@@ -65,8 +65,8 @@ class Recall:
         return used
 
     def finish(self, reply: str) -> str:
-        """`log_used` for a whole reply, which is returned without its marks."""
-        if not self.marks:
+        """`log_used` for a whole reply, which is returned without its citations."""
+        if not self.cites:
             return reply
         citations = Citations()
         visible = "".join(citations.strip([reply]))
@@ -155,7 +155,7 @@ class Assistant:
                 session=self.session,
                 max_tokens=self.max_tokens,
                 retriever=self.retriever,
-                marks=True,
+                citations=True,
             )
         finally:
             message = {"role": "user", "content": text, "at": at}

@@ -18,13 +18,13 @@ logger = logging.getLogger("jepa_memory")
 
 
 def store_turns(memory: Memory, turns: Iterable[tuple[str, str]], *, user: str, session: str | None) -> None:
-    """Roles and texts."""
+    """Stores turns that are given as (role, text)."""
     if messages := [{"role": role, "content": text} for role, text in turns if text.strip()]:
         log_notices(memory.observe(messages, user=user, session=session).notices)
 
 
 def log_notices(notices: Iterable[str]) -> None:
-    """Another program's reply has no place for them."""
+    """Logs notices, since another program's reply has no place for them."""
     for notice in dict.fromkeys(notices):
         logger.warning(printable(notice))
 
@@ -36,7 +36,7 @@ def require_memory(memory: object) -> Memory:
 
 
 def search_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Each framework has its own word for k, and a wrong one should not wait for the first query."""
+    """Checks the options' names at once, since each framework has its own word for k."""
     for name in options:
         if name not in _SEARCH_OPTIONS:
             raise InputError(f"There is no search option {name}. Choose among {', '.join(_SEARCH_OPTIONS)}.")

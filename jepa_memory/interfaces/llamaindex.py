@@ -49,7 +49,7 @@ class ChatMemory(BaseMemory):
     _session: str
     _max_tokens: int
     _turns: int
-    _marks: bool
+    _citations: bool
     _messages: list[ChatMessage]
     _recall: Recall | None  # for the message that awaits its reply
 
@@ -67,7 +67,7 @@ class ChatMemory(BaseMemory):
         self._memory, self._user = require_memory(memory), checks.name(user, "user")
         self._session = checks.optional_name(session, "session") or f"llamaindex-{secrets.token_hex(4)}"
         self._max_tokens, self._turns = checks.count(max_tokens, "max_tokens"), checks.count(turns, "turns")
-        self._marks, self._recall = checks.flag(marks, "marks"), None
+        self._citations, self._recall = checks.flag(marks, "marks"), None
         stored = memory.list(user=user, kind="message", session=self._session)
         self._messages = [ChatMessage(m.text, role=m.role) for m in stored if m.role in ("user", "assistant")]
 
@@ -80,7 +80,7 @@ class ChatMemory(BaseMemory):
         return cls(**options)
 
     def to_dict(self, **_: Any) -> dict[str, Any]:
-        """Refusing makes a workflow save its context without the memory. An empty copy would fail to load."""
+        """Refuses, so that a workflow saves its context without the memory. An empty copy would fail to load."""
         raise InputError("A ChatMemory cannot be serialised. Make a new one with the same user and session.")
 
     def get(self, input: str | None = None, **_: Any) -> list[ChatMessage]:
@@ -114,7 +114,7 @@ class ChatMemory(BaseMemory):
         self._messages.append(message)
 
     def set(self, messages: list[ChatMessage]) -> None:
-        """Callers resend their whole history this way, so only a last message that awaits its reply is stored."""
+        """Replaces the history. Callers resend all of it, so only a last message that awaits its reply is stored."""
         if messages == self._messages:
             return
         waiting = messages[-1:] if messages and messages[-1].role == MessageRole.USER else []
@@ -128,7 +128,7 @@ class ChatMemory(BaseMemory):
     def _recalled(self, query: str) -> Recall:
         asked = [message.content or "" for message in self._messages if message.role == MessageRole.USER]
         return Recall(
-            self._memory, query, user=self._user, history=asked, max_tokens=self._max_tokens, marks=self._marks
+            self._memory, query, user=self._user, history=asked, max_tokens=self._max_tokens, citations=self._citations
         )
 
     def _store(self, message: ChatMessage) -> None:

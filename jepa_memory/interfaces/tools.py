@@ -130,7 +130,8 @@ class MemoryTools:
     def dispatch(self, tool_call: Any) -> Any:
         """The tool message that answers one of a reply's `tool_calls`. An error goes in it, for the model to read."""
         call = tool_call.model_dump() if hasattr(tool_call, "model_dump") else tool_call
-        if not (isinstance(call, Mapping) and isinstance(function := call.get("function"), Mapping)):
+        function = call.get("function") if isinstance(call, Mapping) else None
+        if not isinstance(function, Mapping):
             raise InputError('A tool call must be like {"id": ..., "function": {"name": ..., "arguments": ...}}.')
         try:
             result = self.call(function.get("name", ""), function.get("arguments") or {})

@@ -89,12 +89,14 @@ class VectorDatabase(ABC):
             raise InputError("This tier only reads. Open it with mirror=True.")
         facts = [fact for fact in memory.list(user=user, retired=True) if fact.role != CONDENSED]
         self.delete([fact.id for fact in facts if fact.until], user=user)
-        self.add(current := [fact for fact in facts if not fact.until], None, user=user)
+        current = [fact for fact in facts if not fact.until]
+        self.add(current, None, user=user)
         return len(current)
 
     def _verify(self) -> None:
-        """A wrong name of equal width would raise nothing, and would rank at random."""
-        if self._verified or self.encoder is None or (sample := self._call(self._sample)) is None:
+        """Checks that the vectors are from the named encoder. Another of equal width would rank at random."""
+        sample = None if self._verified or self.encoder is None else self._call(self._sample)
+        if sample is None:
             return
         text, theirs = sample[0], unit(np.asarray(sample[1], np.float32))
         ours = load_encoder(self.encoder).documents([text])[0]
@@ -103,7 +105,7 @@ class VectorDatabase(ABC):
         self._verified = True
 
     def _call(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Chroma's client, for one, waits for ever. No call starts beside a late one, which it could overtake."""
+        """Calls the database with a timeout. No call starts beside a late one, which it could overtake."""
         if any(thread.is_alive() for thread in self._late):
             raise StoreError("it has still not answered an earlier call")
         outcome: Future[T] = Future()
@@ -141,7 +143,7 @@ class VectorDatabase(ABC):
 
 
 def mirror_id(user: str, id: str) -> str:
-    """Some databases take only UUIDs. With the user in it, nobody can replace or delete another's."""
+    """Makes a UUID, as some databases require. With the user in it, nobody can replace or delete another's."""
     return str(uuid.uuid5(uuid.NAMESPACE_OID, digest(user, id)))
 
 

@@ -55,7 +55,7 @@ class Keyboard:
         self._history = InMemoryHistory(messages[-_HISTORY:])
 
     def lines(self, commands: Iterable[str]) -> Iterator[str]:
-        """Until Ctrl+D, or the end of the pipe."""
+        """Yields lines until Ctrl+D, or the end of the pipe."""
         if not self.interactive:
             yield from (line.decode("utf-8-sig", "replace") for line in sys.stdin.buffer)
             return
@@ -68,7 +68,7 @@ class Keyboard:
                 return
 
     def confirm(self, question: str) -> bool:
-        """A script has said what it wants, and its next line is no answer."""
+        """Asks on a terminal. A script is not asked, since its next line is no answer."""
         try:
             return not self.interactive or typer.confirm(question)
         except typer.Abort:
@@ -101,7 +101,7 @@ class Chat:
         return self.memory.list(user=self.user, kind=("fact", "message", "summary"), retired=True)
 
     def load_history(self) -> None:
-        """From the store, so that no history file keeps what was erased."""
+        """Loads the editor's history from the store, so that no history file keeps what was erased."""
         messages = self.memory.list(user=self.user, kind="message")
         self.keyboard.set_history([message.text for message in messages if message.role == "user"])
 
@@ -110,10 +110,12 @@ def run(chat: Chat) -> None:
     _start(chat)
     with suppress(KeyboardInterrupt):
         for line in chat.keyboard.lines([*COMMANDS, *_QUIT]):
-            if (text := line.strip()).lower() in _QUIT:
+            text = line.strip()
+            if text.lower() in _QUIT:
                 break
+            command = _COMMAND.fullmatch(text)
             try:
-                if command := _COMMAND.fullmatch(text):
+                if command:
                     execute(chat, command[1].lower(), command[2] or "")
                 elif text:
                     _take_turn(chat, text)
@@ -179,7 +181,7 @@ def _take_turn(chat: Chat, text: str) -> None:
 
 
 def _answer_from_memory(turn: Turn) -> None:
-    """With the numbers of /why, which /good and /bad take."""
+    """Prints the best memories with the numbers of /why, which /good and /bad take."""
     hits = answers(turn)
     say("From memory:" if hits else "Nothing recalled.")
     for hit in hits:
@@ -329,7 +331,8 @@ def _missed(chat: Chat, wanted: str) -> None:
     hits = _search_before(chat, wanted, "hybrid")
     # A wrong label is learned from, so a guess is offered but never taken.
     exact = [hit for hit in hits if set(words(wanted)) <= set(words(hit.text))]
-    if len(found := [hit for hit in exact if hit.kind == "fact"] or exact) == 1:
+    found = [hit for hit in exact if hit.kind == "fact"] or exact
+    if len(found) == 1:
         _label(chat, "Needed", relevant=found)
     elif hits:
         print_rows(hits, wanted)
@@ -348,7 +351,7 @@ def _label(chat: Chat, verdict: str, *, relevant: Sequence[Record] = (), irrelev
 
 
 def _named(chat: Chat, argument: str) -> Sequence[Record]:
-    """By the numbers that /why shows, or by id. With neither it is about the reply, so about what the reply used."""
+    """Finds memories by the numbers that /why shows, or by id. With neither, it takes those that the reply used."""
     numbered = {str(number): hit for number, hit in enumerate(chat.turn.context.hits, 1)}
     records = []
     for name in argument.replace(",", " ").split():
@@ -364,7 +367,7 @@ def _by_id(chat: Chat, start: str) -> Record | None:
 
 
 def _search_before(chat: Chat, query: str, retriever: str) -> list[Hit]:
-    """Among what was stored before the last message, which would otherwise find itself."""
+    """Searches what was stored before the last message, which would otherwise find itself."""
     before = chat.turn.at - timedelta(microseconds=1)
     session = chat.memory.list(user=chat.user, kind="message", session=chat.assistant.session, until=before)
     hits = chat.memory.search(

@@ -192,7 +192,7 @@ def _to_erase(memory: "Memory", id: str, user: str) -> Record:
 
 
 def _readable(db: str | None) -> str:
-    """A script may search before its first `add`, so a missing store reads as an empty one, and is not made."""
+    """Locates the store. A missing one reads as empty and is not made: a script may search before its first `add`."""
     from jepa_memory.store import NoStoreError
 
     try:
@@ -203,7 +203,7 @@ def _readable(db: str | None) -> str:
 
 
 def _load_encoder(location: str, pool: ThreadPoolExecutor) -> None:
-    """Its weights load while the rest is imported. A failure here comes up again in the search."""
+    """Loads the encoder while the rest is imported. A failure here comes up again in the search."""
     from jepa_memory.encoders import EncoderSpec, load_encoder
     from jepa_memory.store import open_store
 
@@ -226,7 +226,7 @@ def _print(records: Sequence[Record], as_json: bool, query: str = "") -> None:
 
 
 def _explain(memory: "Memory", user: str, kind: list[str] | None, *, found: bool) -> None:
-    """What is sought may lie under another user, or in the messages, as most of an imported history does."""
+    """Hints that what is sought may lie under another user, or in the messages."""
     if not found and (users := memory.users()):
         others = "" if user in users else f" Choose one with --user, such as {users[0]!r}."
         _hint(f"Nothing found for the user {user!r}.{others}")

@@ -31,7 +31,8 @@ def existing(db: str | None) -> str:
     """The store's location, for commands that must not answer a misspelt path with a new, empty store."""
     from jepa_memory.store import existing_store
 
-    existing_store(location := default_db() if db is None else db).close()
+    location = default_db() if db is None else db
+    existing_store(location).close()
     return location
 
 

@@ -33,7 +33,7 @@ def labelled(record: Record, width: int | None = BRIEF, query: str = "") -> str:
 
 
 def say_wrapped(lead: str, text: str, *, colour: str | None = None, dim: bool = False) -> None:
-    """A terminal gets it broken between words, and indented past its lead. A pipe gets one line."""
+    """Prints a text, wrapped and indented past its lead on a terminal, and as one line in a pipe."""
     line, columns = lead + text, shutil.get_terminal_size().columns
     if sys.stdout.isatty():
         indent = " " * (len(lead) if columns - len(lead) >= _NARROWEST else 4)
@@ -42,7 +42,7 @@ def say_wrapped(lead: str, text: str, *, colour: str | None = None, dim: bool = 
 
 
 def print_rows(records: Iterable[Record], query: str = "") -> None:
-    """A pipe gets each text whole."""
+    """Prints a line for each record. A pipe gets each text whole."""
     width = BRIEF if sys.stdout.isatty() else None
     for record in records:
         score = f"{record.score:5.2f}  " if isinstance(record, Hit) else ""
@@ -59,7 +59,7 @@ def print_json(records: Iterable[Record]) -> None:
 
 
 def without_sources(hits: Sequence[Hit]) -> list[Hit]:
-    """A fact stands for the message that stated it, so that a short list does not say one thing twice."""
+    """Drops the messages that a listed fact came from, so that a short list does not say one thing twice."""
     told = {source for hit in hits if hit.kind == "fact" for source in hit.sources}
     return [hit for hit in hits if hit.id not in told]
 

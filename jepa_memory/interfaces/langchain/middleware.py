@@ -17,8 +17,9 @@ from jepa_memory.memory import Memory
 
 
 class MemoryMiddleware(AgentMiddleware):
-    """`user` is a name, or a function from the run's `Runtime` to one. The thread's id is the session.
+    """Gives an agent long-term memory.
 
+    `user` is a name, or a function from the run's `Runtime` to one. The thread's id is the session.
     What is recalled stays out of the agent's state, where a checkpointer would keep it past an erasure.
     """
 
@@ -28,17 +29,19 @@ class MemoryMiddleware(AgentMiddleware):
         self._memory = require_memory(memory)
         self._user = user if callable(user) else checks.name(user, "user")
         self._max_tokens = checks.count(max_tokens, "max_tokens")
-        self._marks = checks.flag(marks, "marks")
+        self._citations = checks.flag(marks, "marks")
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
-        if (recall := self._recall(request)) is None:
+        recall = self._recall(request)
+        if recall is None:
             return handler(request)
         return _finished(recall, handler(_informed(request, recall)))
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        if (recall := await asyncio.to_thread(self._recall, request)) is None:
+        recall = await asyncio.to_thread(self._recall, request)
+        if recall is None:
             return await handler(request)
         return await asyncio.to_thread(_finished, recall, await handler(_informed(request, recall)))
 
@@ -54,24 +57,25 @@ class MemoryMiddleware(AgentMiddleware):
         return checks.name(self._user(runtime), "user") if callable(self._user) else self._user
 
     def _recall(self, request: ModelRequest) -> Recall | None:
-        if not (asked := [str(message.text) for message in request.messages if _from_user(message)]):
+        asked = [str(message.text) for message in request.messages if _from_user(message)]
+        if not asked:
             return None
-        marks = self._marks and request.response_format is None and not _streaming()
+        citations = self._citations and request.response_format is None and not _streaming()
         user = self._user_of(request.runtime)
         recall = Recall(
-            self._memory, asked[-1], user=user, history=asked[:-1], max_tokens=self._max_tokens, marks=marks
+            self._memory, asked[-1], user=user, history=asked[:-1], max_tokens=self._max_tokens, citations=citations
         )
         return recall if recall.prompt else None
 
 
 def _streaming() -> bool:
-    """Streamed tokens bypass middleware, so a mark would reach the reader."""
+    """Whether the run streams. Streamed tokens bypass middleware, so citations would reach the reader."""
     handlers = getattr(get_config().get("callbacks"), "handlers", ())
     return any(hasattr(handler, "tap_output_iter") for handler in handlers)
 
 
 def _from_user(message: BaseMessage) -> bool:
-    """Other middleware writes in the user's role too, such as a summary of the thread, and says so."""
+    """Whether the user wrote it. Other middleware writes in the user's role too, and says so."""
     return isinstance(message, HumanMessage) and "lc_source" not in message.additional_kwargs
 
 
@@ -80,7 +84,7 @@ def _is_reply(message: BaseMessage) -> bool:
 
 
 def _last_exchange(messages: Sequence[BaseMessage]) -> list[tuple[str, str]]:
-    """The state holds the whole thread. This run added the user's last messages, and the reply."""
+    """Finds what this run added to the thread: the user's last messages, and the reply."""
     turns: list[tuple[str, str]] = []
     for message in reversed(messages[:-1] if messages and _is_reply(messages[-1]) else messages):
         if _from_user(message):
@@ -91,7 +95,7 @@ def _last_exchange(messages: Sequence[BaseMessage]) -> list[tuple[str, str]]:
 
 
 def _informed(request: ModelRequest, recall: Recall) -> ModelRequest:
-    """Joined to the agent's own system prompt, as some models take only one."""
+    """Adds what was recalled to the agent's own system prompt, as some models take only one."""
     system = request.system_message or SystemMessage("")
     if isinstance(system.content, str):
         content: Any = "\n\n".join(filter(None, [system.content, recall.prompt]))
@@ -101,15 +105,15 @@ def _informed(request: ModelRequest, recall: Recall) -> ModelRequest:
 
 
 def _finished(recall: Recall, response: ModelResponse) -> ModelResponse:
-    def without_mark(part: Any) -> Any:
+    def without_citations(part: Any) -> Any:
         if isinstance(part, list):
-            return [without_mark(each) for each in part]
+            return [without_citations(each) for each in part]
         if isinstance(part, dict):
             return part | {"text": recall.finish(part["text"])} if part.get("type") == "text" else part
         return recall.finish(part)
 
     result = [
-        message.model_copy(update={"content": without_mark(message.content)})
+        message.model_copy(update={"content": without_citations(message.content)})
         if isinstance(message, AIMessage)
         else message
         for message in response.result

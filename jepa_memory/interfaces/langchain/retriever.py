@@ -13,7 +13,7 @@ from jepa_memory.memory import Memory
 
 
 class MemoryRetriever(BaseRetriever):
-    """Other keywords are those of `Memory.search`. They can also be given to `invoke`, for one call."""
+    """Retrieves one user's memories. Other keywords, here or for one `invoke`, are those of `Memory.search`."""
 
     _memory: Memory
     _user: str
@@ -27,7 +27,8 @@ class MemoryRetriever(BaseRetriever):
     def _get_relevant_documents(self, query: str, *, run_manager: Any, **options: Any) -> list[Document]:
         options.pop("verbose", None)  # LangChain's own
         options = self._options | search_options(options)
-        if (history := options.get("history")) is not None:
+        history = options.get("history")
+        if history is not None:
             options["history"] = [
                 turn.text if isinstance(turn, BaseMessage) else turn
                 for turn in checks.items(history, "history")

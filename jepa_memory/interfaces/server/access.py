@@ -33,8 +33,9 @@ class Access:
         return cls(keys=keys, names=frozenset(_hostname(name) or name for name in given))
 
     def check_origin(self, headers: Mapping[str, str]) -> None:
-        """A web page can reach loopback, under its own name (DNS rebinding) or by posting a form."""
-        name = _hostname(host := headers.get("host", ""))
+        """Refuses web pages, which can reach loopback under their own name (DNS rebinding) or by posting a form."""
+        host = headers.get("host", "")
+        name = _hostname(host)
         if not name or not (_is_loopback(name) or name in self.names or (self.keys and _address(name))):
             raise HTTPException(400, "The Host header is not a name of this server. Add it with --allow-host.")
         if not self.keys and headers.get("origin") not in (None, f"http://{host}"):
@@ -81,7 +82,8 @@ def _address(name: str) -> IPv4Address | IPv6Address | None:
 
 
 def _is_loopback(name: str) -> bool:
-    return address.is_loopback if (address := _address(name)) else name.lower() == "localhost"
+    address = _address(name)
+    return address.is_loopback if address else name.lower() == "localhost"
 
 
 # The routes' dependencies are coroutines, because FastAPI would give each plain function a thread.
@@ -105,7 +107,7 @@ async def _unlimited(request: Request) -> None:
 
 
 async def _require_nothing_ignored(request: Request) -> None:
-    """FastAPI drops what a route does not declare, so `DELETE /v1/users/ana?session=s1` would erase all of Ana."""
+    """Refuses arguments that FastAPI would drop: `DELETE /v1/users/ana?session=s1` would erase all of Ana."""
     route = request.scope["route"]
     if request.query_params and not route.dependant.query_params:
         raise HTTPException(400, "This route takes no query string. See /docs.")

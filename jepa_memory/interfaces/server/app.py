@@ -57,7 +57,7 @@ def create_app(
     app.state.backlog = proxy.Backlog()
     app.state.learning = asyncio.Lock()
     app.state.proxy = proxy.ProxySettings(
-        user=checks.name(user, "user"), max_tokens=max_tokens, marks=log, threads=anyio.CapacityLimiter(_REPLIES)
+        user=checks.name(user, "user"), max_tokens=max_tokens, citations=log, threads=anyio.CapacityLimiter(_REPLIES)
     )
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)

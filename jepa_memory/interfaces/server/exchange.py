@@ -17,7 +17,7 @@ from jepa_memory.prompt.citations import Citations
 from jepa_memory.records import Record
 from jepa_memory.store.digests import digest
 
-_EXACT = ("response_format", "logprobs", "prediction", "audio")  # a mark would spoil the reply that these ask for
+_EXACT = ("response_format", "logprobs", "prediction", "audio")  # citations would spoil these replies
 _PREFIX = "proxy-"  # of the sessions that no client named
 
 Key = tuple[str | None, str]  # a turn's role and text
@@ -35,13 +35,14 @@ class Exchange:
         self._reply: list[str] = []
         self._finished = False
 
-    def recall(self, max_tokens: int, *, marks: bool) -> None:
+    def recall(self, max_tokens: int, *, citations: bool) -> None:
         """Add what is remembered to the system prompt."""
-        if not (asked := self._transcript.asked):
+        asked = self._transcript.asked
+        if not asked:
             return
         # The session's last messages are for a client that does not send them itself.
         session, history = (None, asked[:-1]) if asked[:-1] else (self._session, None)
-        marks = marks and self._request.get("n") in (None, 1) and not any(map(self._request.get, _EXACT))
+        citations = citations and self._request.get("n") in (None, 1) and not any(map(self._request.get, _EXACT))
         self._recall = Recall(
             self._memory,
             asked[-1],
@@ -49,13 +50,13 @@ class Exchange:
             session=session,
             history=history,
             max_tokens=max_tokens,
-            marks=marks,
+            citations=citations,
         )
-        if prompt := self._recall.prompt:
-            self._request["messages"] = _with_system(self._request["messages"], prompt)
+        if self._recall.prompt:
+            self._request["messages"] = _with_system(self._request["messages"], self._recall.prompt)
 
     def answer(self, llm: LLM) -> Generator[dict[str, Any], None, None]:
-        """The completion or its chunks, as they came but for the marks."""
+        """Yields the completion or its chunks, without the citations."""
         with closing(llm.relay(self._request)) as bodies:
             for body in bodies:
                 if not isinstance(body.get("choices"), list):
@@ -71,7 +72,7 @@ class Exchange:
             raise LLMError("The LLM stopped before its answer was finished. Try again.")
 
     def store(self) -> None:
-        """An unfinished reply is left out. If the client keeps it, it comes with the next request."""
+        """Stores the new turns. An unfinished reply is left out: if the client keeps it, it comes again."""
         reply = "".join(self._reply) if self._finished else ""
         log_notices(_store_new(self._memory, self._transcript, reply, user=self._user, session=self._session))
         if self._recall and self._finished:
@@ -91,7 +92,7 @@ class Exchange:
         name = "message" if "message" in choice and "delta" not in choice else "delta"
         message = choice[name] if isinstance(choice.get(name), dict) else {}
         given = text = message["content"] if isinstance(message.get("content"), str) else ""
-        if self._recall and self._recall.marks:
+        if self._recall and self._recall.cites:
             text = self._citations.feed(text) + (self._citations.finish() if self._finished else "")
         if text != given:
             choice[name] = message | {"content": text}
@@ -99,10 +100,11 @@ class Exchange:
 
 
 def _with_system(messages: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
-    """Joined to the client's own system prompt, as some models' templates take only one."""
+    """Adds text to the client's own system prompt, as some models' templates take only one."""
     first, *rest = messages
     if first.get("role") in ("system", "developer"):
-        if isinstance(content := first.get("content"), str):
+        content = first.get("content")
+        if isinstance(content, str):
             return [first | {"content": f"{content}\n\n{text}"}, *rest]
         if isinstance(content, list):
             return [first | {"content": [*content, {"type": "text", "text": text}]}, *rest]
@@ -132,7 +134,8 @@ def _store_new(memory: Memory, transcript: Transcript, reply: str, *, user: str,
 
     Clients send no ids, so the stored messages themselves show which turns are new.
     """
-    if not (turns := transcript.turns):
+    turns = transcript.turns
+    if not turns:
         return []
     everything = memory.list(user=user, kind="message", session=session)
     session = session or _session(turns, everything, user)
@@ -158,7 +161,7 @@ def _store_new(memory: Memory, transcript: Transcript, reply: str, *, user: str,
 
 
 def _session(turns: Sequence[Record], everything: Sequence[Record], user: str) -> str:
-    """Named for its first turn. Once the client has dropped that one, it is known by the replies that it holds."""
+    """Names the session for its first turn, or finds it by its replies once the client has dropped that turn."""
     opening = _PREFIX + digest(user, next((turn for turn in turns if turn.role == "user"), turns[0]).text)[:12]
     sent = set(map(_key, turns))
     shared: dict[str, set[Key]] = {opening: set()}
@@ -172,8 +175,8 @@ def _session(turns: Sequence[Record], everything: Sequence[Record], user: str) -
 def _is_repeat(turns: Sequence[Record], stored: list[Key], everything: Sequence[Record]) -> bool:
     """Whether a last turn that the session holds is a retry, or the user saying the same thing once more."""
     last = _key(turns[-1])
-    if len(turns) > 1 and (before := _key(turns[-2])) in stored:
-        return last in stored[stored.index(before) + 1 :]
+    if len(turns) > 1 and _key(turns[-2]) in stored:
+        return last in stored[stored.index(_key(turns[-2])) + 1 :]
     return last == next((_key(message) for message in reversed(everything) if message.role == "user"), None)
 
 

@@ -31,7 +31,7 @@ router = APIRouter(tags=["proxy"])
 class ProxySettings:
     user: str
     max_tokens: int
-    marks: bool
+    citations: bool
     threads: anyio.CapacityLimiter  # its own, so that slow replies leave threads for the other routes
 
 
@@ -58,7 +58,7 @@ async def chat_as(request: Request, memory: Served, user: ProxyUser, body: Chat,
     exchange = await asyncio.to_thread(
         Exchange, memory.sync, _sendable(await request.json()), user=user, session=session
     )
-    await asyncio.to_thread(exchange.recall, settings.max_tokens, marks=settings.marks)
+    await asyncio.to_thread(exchange.recall, settings.max_tokens, citations=settings.citations)
     parts = exchange.answer(llm)
     storing: list[asyncio.Task[None]] = []
 

@@ -35,7 +35,7 @@ def export_file(
     user: str | None = DEFAULT_USER,
     format: str | None = None,
 ) -> Counter[str]:
-    """Returns how many of each kind were written. The user None is everyone; a path's suffix is its format."""
+    """Exports a user, or everyone for None, and counts what was written. A path's suffix is its format."""
     suffix = Path(target).suffix.lower()[1:] if isinstance(target, str | os.PathLike) else ""
     write = _WRITERS[checks.choice(format or suffix or "jsonl", "format" if format else "The file's suffix", _WRITERS)]
     users = memory.users()
@@ -63,12 +63,13 @@ def export_file(
 
 
 def _require_replaceable(path: Path) -> None:
-    """Typing `export` for `import` must not cost anyone their history."""
+    """Refuses to overwrite anything but an earlier export, in case `export` was typed for `import`."""
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a regular file. Give a file's name, or none to print the export.")
         with suppress(FileNotFoundError), path.open("rb") as file:
-            if (opening := file.read(100)) and not _OUR_OPENING.match(opening):
+            opening = file.read(100)
+            if opening and not _OUR_OPENING.match(opening):
                 raise InputError(f"{path} exists, and is not an earlier export. Choose another name, or delete it.")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
@@ -95,7 +96,8 @@ def _csv(items: _Items) -> Iterator[str]:
     for user, item in items:
         if isinstance(item, Stored):
             cells = [user, *(getattr(item.record, column) for column in columns)]
-            csv.writer(line := io.StringIO(), quoting=csv.QUOTE_ALL).writerow(map(_cell, cells))
+            line = io.StringIO()
+            csv.writer(line, quoting=csv.QUOTE_ALL).writerow(map(_cell, cells))
             yield line.getvalue()
 
 

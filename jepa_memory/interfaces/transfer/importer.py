@@ -42,7 +42,7 @@ def import_file(
     extract: bool = True,
     progress: Callable[[int, int], None] | None = None,
 ) -> Imported:
-    """`user` left out is the one that the file names, or else the default. `progress` gets items done, and in all."""
+    """Imports a file for `user`, or else for the users that it names. `progress` gets items done, and in all."""
     checks.flag(extract, "extract")
     file = Path(path).expanduser()
     owners, total = _survey(file, checks.optional_name(user, "user"))

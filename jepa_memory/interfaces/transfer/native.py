@@ -92,7 +92,7 @@ def to_objects(items: Iterable[tuple[str, Item]]) -> Iterator[dict[str, Any]]:
 
 
 def from_objects(header: Row, rows: Iterable[Row]) -> Iterator[tuple[str, Item]]:
-    """Any fault stops it: with a record left out, the links of the rest would be wrong."""
+    """Reads an export's items. Any fault stops it: with a record left out, the links of the rest would be wrong."""
     where, ended = header[0], False
     if (version := header[1].get("version")) not in (VERSION, str(VERSION)):
         raise InputError(
@@ -102,9 +102,11 @@ def from_objects(header: Row, rows: Iterable[Row]) -> Iterator[tuple[str, Item]]
     for where, row in rows:
         if row.get("format") == FORMAT or ended:
             raise InputError(f"{where}: something follows the export's end. Import each export on its own.")
-        if not (ended := row.get("type") == "end"):
+        ended = row.get("type") == "end"
+        if not ended:
             user, item = _item(where, row)
-            if (place := _ORDER.index(section(item))) < reached.get(user, 0):
+            place = _ORDER.index(section(item))
+            if place < reached.get(user, 0):
                 raise InputError(f"{where}: the export's lines are out of order. Export it again.")
             reached[user] = place
             yield user, item

@@ -30,7 +30,7 @@ Item = Stored | Pair | Value | Tombstone
 
 
 def contents(users: Users, user: str) -> Iterator[Item]:
-    """From one snapshot, in the order that `Restorer` needs."""
+    """Yields all of a user's items from one snapshot, in the order that `Restorer` needs."""
     with users.store.reading(user) as tables:
         for kind in ("message", "fact", "summary"):
             yield from tables.of_kind(kind)
@@ -45,7 +45,8 @@ class Restorer:
     def __init__(self, users: Users, user: str, tally: Tally) -> None:
         self._users, self._user, self._tally = users, user, tally
         with users.store.reading(user) as tables:
-            self._merging = (version := tables.version()) is not None and version.revision > 0
+            version = tables.version()
+        self._merging = version is not None and version.revision > 0
         self._aliases: dict[str, str] = {}  # the store's id for what the export knows by another
         self._matched: set[str] = set()  # when merging, so that twins are not taken for each other
         self._reworded: set[str] = set()  # messages that differ here, since part of one was erased
@@ -130,7 +131,8 @@ class Restorer:
         if not self._merging:
             return KNOWN if id else None
         self._matched.add(id or record.id)
-        if id and (stored := tables.record(id)):
+        stored = tables.record(id) if id else None
+        if id and stored:
             if id != record.id:
                 self._aliases[record.id] = id
             if record.kind == "message" and stored.record.text != record.text:
@@ -162,7 +164,7 @@ class Restorer:
         return derived and any(self._own(id) in self._reworded for id in record.sources)
 
     def _linked(self, tables: Tables, row: Stored, coming: set[str]) -> Stored:
-        """With the store's ids, and no link to what the store lacks."""
+        """Rewrites a row with the store's ids, and drops its links to what the store lacks."""
 
         def here(id: str) -> bool:
             return id in coming or tables.record(id) is not None
@@ -176,12 +178,13 @@ class Restorer:
         # Two stores that replaced facts in opposite orders must not make a history without an end.
         later = successor
         while later and later != own:
-            later = (stored := tables.record(later)) and stored.successor
+            stored = tables.record(later)
+            later = stored.successor if stored else None
         follows = successor if successor and here(successor) and later != own else None
         return Stored(replace(row.record, id=own, sources=sources), spans or None, follows)
 
     def _merge(self, edit: Edit, theirs: Stored) -> None:
-        """The store's own version stands, but gains the export's further sources, and retires if that one has."""
+        """Adds the export's further sources to the stored record, and retires it if the export has."""
         if (ours := edit.tables.record(theirs.record.id)) is None:
             return
         sources = tuple(dict.fromkeys(ours.record.sources + theirs.record.sources))
