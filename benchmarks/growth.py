@@ -14,7 +14,7 @@ import typer
 
 from jepa_memory import JepaMemoryError, Memory
 from jepa_memory.admin.backup import copy_store
-from jepa_memory.datasets.bundled import bundled_users
+from jepa_memory.datasets.registry import bundled_users
 from jepa_memory.store import open_store
 
 

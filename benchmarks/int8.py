@@ -14,7 +14,7 @@ import numpy as np
 import typer
 
 from jepa_memory import JepaMemoryError
-from jepa_memory.datasets.bundled import NAMES, bundled_users
+from jepa_memory.datasets.registry import BUNDLED, bundled_users
 from jepa_memory.encoders import Array, Encoder, EncoderSpec, load_encoder
 from jepa_memory.encoders.cache import cached
 from jepa_memory.encoders.onnx import OnnxEncoder
@@ -23,7 +23,7 @@ from jepa_memory.experiments.reports import gain
 from jepa_memory.experiments.settings import DataSettings
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.training.corpus import prepare
-from jepa_memory.training.scoring import System, run
+from jepa_memory.training.metrics import System, run
 
 # The k of each set's headline figure: in a store of twenty facts, recall@10 is mostly chance.
 SETS = {"personas": 3, "assistant": 3, "chats": 10, "locomo": 10, "prefeval": 10, "ikat": 3}
@@ -50,7 +50,7 @@ def stability(exact: Encoder, quantised: Encoder) -> None:
 
 def recall(name: str, checkpoint: Checkpoint, encoders: Sequence[Encoder]) -> None:
     users = load_users(DataSettings.model_validate({"name": name}))
-    chosen, _ = held_out(users, "test" if name in NAMES else "unseen", checkpoint)
+    chosen, _ = held_out(users, "test" if name in BUNDLED else "unseen", checkpoint)
     cases = [[case for case in prepare(chosen, each, among=users) if case.label.relevant] for each in encoders]
     metric, cells = f"recall@{SETS[name]}", []
     for system in (System(None, "raw"), System(checkpoint, "full")):

@@ -15,7 +15,7 @@ import typer
 
 from jepa_memory import Memory
 from jepa_memory.datasets.dataset import Query, User
-from jepa_memory.datasets.public import locomo
+from jepa_memory.datasets.registry import locomo
 from jepa_memory.encoders import load_encoder
 from jepa_memory.encoders.cache import cached
 from jepa_memory.experiments.replay import store

@@ -29,7 +29,7 @@ from typing import Any
 
 import typer
 
-from jepa_memory.datasets.bundled import bundled_users
+from jepa_memory.datasets.registry import bundled_users
 
 TARGET = 150  # searches a second
 WRITE_EVERY = 10

@@ -16,7 +16,7 @@ from speed_tools import WARM_UP, Figure, apart, milliseconds, spread
 
 from jepa_memory import JepaMemoryError, Memory
 from jepa_memory.datasets.dataset import User
-from jepa_memory.datasets.public import locomo
+from jepa_memory.datasets.registry import locomo
 from jepa_memory.encoders import EncoderSpec, load_encoder
 from jepa_memory.interfaces.transfer import import_file
 

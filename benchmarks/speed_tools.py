@@ -54,16 +54,16 @@ def apart(function: Callable[..., T], *arguments: Any) -> T:
 
 def questions(count: int) -> list[str]:
     """LoCoMo's, spread over its conversations. Some name a date or a person, which costs more."""
-    from jepa_memory.datasets.public import locomo
+    from jepa_memory.datasets.registry import locomo
 
     texts = [query.text for user in locomo() for query in user.queries]
     return texts[:: len(texts) // count][:count]
 
 
 def samples(kind: str) -> list[Record]:
-    from jepa_memory.datasets.bundled import NAMES, bundled_users
+    from jepa_memory.datasets.registry import BUNDLED, bundled_users
 
-    records = (record for name in NAMES for user in bundled_users(name) for record in user.memories)
+    records = (record for name in BUNDLED for user in bundled_users(name) for record in user.memories)
     return list({record.text: record for record in records if record.kind == kind}.values())
 
 

@@ -8,8 +8,8 @@ from random import Random
 
 from speed_tools import Figure, apart, peak_megabytes
 
-from jepa_memory.datasets.bundled import bundled_users
 from jepa_memory.datasets.dataset import User
+from jepa_memory.datasets.registry import bundled_users
 from jepa_memory.datasets.splits import Split, split_users
 from jepa_memory.encoders import EncoderSpec, load_encoder
 from jepa_memory.encoders.cache import cached

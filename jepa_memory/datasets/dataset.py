@@ -40,7 +40,7 @@ class User:
 
     @property
     def fingerprints(self) -> tuple[str, str]:
-        """Know a user again without keeping their words: with other queries, or under another name."""
+        """Two hashes that identify the user without their words, even with other queries or under another name."""
         memories = sorted(memory.text for memory in self.memories)
         return _digest([self.name, *memories])[:12], _digest(memories + sorted(q.text for q in self.queries))[:12]
 

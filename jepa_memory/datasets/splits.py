@@ -20,34 +20,29 @@ class Split:
 
 
 def split_users(users: Sequence[User], fold: int = 0, folds: int = PARTS) -> Split:
-    """In each data set, by position mod `folds`: `fold` is the test part, the next validation, and the rest train."""
+    """Split each data set by position mod `folds`: `fold` is the test part, the next validation, the rest train."""
     split = Split()
     for source, group in by_source(users).items():
         if source in _TEST_ONLY:
             split.test.extend(group)
-        elif len(group) == 1:
+            continue
+        rest, test = hold_out(group, fold, folds)
+        validation = group[(fold + 1) % folds :: folds]
+        train = [user for user in rest if not any(user is other for other in validation)]
+        if len(group) == 1:
+            train, validation = hold_out(rest, 0, PARTS - 1)
             split.notices.append(
                 f"{source} has one user, so it is split by query. Its figures hold for that user only."
             )
-            rest, test = hold_out(group, fold, folds)
-            _extend(split, *hold_out(rest, 0, PARTS - 1), test)
-        else:
-            rest, test = hold_out(group, fold, folds)
-            validation = group[(fold + 1) % folds :: folds]
-            train = [user for user in rest if not any(user is other for other in validation)]
-            if not train or not validation:  # too few users to spare one
-                train, validation = hold_out(rest, 0, PARTS)
-                if len(rest) == 1:
-                    split.notices.append(f"{source} has two users: one is for testing, and one is split by query.")
-            _extend(split, train, validation, test)
+        elif not train or not validation:  # too few users to spare one
+            train, validation = hold_out(rest, 0, PARTS)
+            if len(rest) == 1:
+                split.notices.append(f"{source} has two users: one is for testing, and one is split by query.")
+        split.train.extend(train)
+        split.validation.extend(validation)
+        split.test.extend(test)
     _refuse_leaks(split)
     return split
-
-
-def _extend(split: Split, train: list[User], validation: list[User], test: list[User]) -> None:
-    split.train.extend(train)
-    split.validation.extend(validation)
-    split.test.extend(test)
 
 
 def by_source(users: Sequence[User]) -> dict[str, list[User]]:
@@ -66,7 +61,7 @@ def hold_out(users: Sequence[User], fold: int, folds: int) -> tuple[list[User], 
 
 
 def hold_out_queries(user: User, fold: int, folds: int) -> tuple[User, User]:
-    """A query that was asked twice stays on one side."""
+    """Split one user's queries. A query that was asked twice stays on one side."""
     held = set(list(dict.fromkeys(query.text.casefold() for query in user.queries))[fold::folds])
     return (
         replace(user, queries=tuple(q for q in user.queries if q.text.casefold() not in held), partial=True),

@@ -5,10 +5,9 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from jepa_memory.datasets import public
-from jepa_memory.datasets.bundled import NAMES, bundled_users
 from jepa_memory.datasets.dataset import User, unseen
 from jepa_memory.datasets.files import read_users, with_distractors
+from jepa_memory.datasets.registry import SETS
 from jepa_memory.datasets.splits import split_users
 from jepa_memory.errors import InputError
 from jepa_memory.experiments.settings import DataSettings
@@ -18,7 +17,8 @@ from jepa_memory.store import existing_store
 
 
 def load_users(data: DataSettings) -> list[User]:
-    if not (weights := data.shares):
+    weights = data.shares
+    if not weights:
         raise InputError("Every weight of the mix is 0. Set one, such as data.weights.personas=1.")
     sets = {name: _load(name, data.path) for name in weights}
     sizes = {name: sum(len(user.labelled) for user in users) for name, users in sets.items()}
@@ -28,10 +28,8 @@ def load_users(data: DataSettings) -> list[User]:
 
 
 def _load(name: str, path: str | None) -> list[User]:
-    if name in NAMES:
-        return bundled_users(name)
-    if name not in ("file", "logs"):
-        return public.SETS[name]()
+    if name in SETS:
+        return SETS[name]()
     if not path:
         raise InputError(f"data={name} needs a path. Add data.path=FILE.")
     return read_users(Path(path), Path(path).name) if name == "file" else _logged(path)
@@ -39,9 +37,10 @@ def _load(name: str, path: str | None) -> list[User]:
 
 def _logged(path: str) -> list[User]:
     with closing(existing_store(path)) as store:
-        if not (users := logged_users(store)):
-            raise InputError("The store has logged no pairs yet. Chat for a while, or give feedback, and try again.")
-        return users
+        users = logged_users(store)
+    if not users:
+        raise InputError("The store has logged no pairs yet. Chat for a while, or give feedback, and try again.")
+    return users
 
 
 def held_out(users: Sequence[User], split: str, checkpoint: Checkpoint) -> tuple[list[User], list[str]]:

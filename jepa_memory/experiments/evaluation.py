@@ -20,7 +20,7 @@ from jepa_memory.experiments.tracking import public_overrides, tracked
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.terminal import say
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
-from jepa_memory.training.scoring import Outcome
+from jepa_memory.training.metrics import Outcome
 
 _FOR_FOLDS = re.compile(r"(model|loss|trainer|ranker|whitening|seeds?)[.=]")
 

@@ -108,12 +108,12 @@ def movement(checkpoint: Checkpoint, cases: Sequence[Case]) -> Figure:
 def _arrow(checkpoint: Checkpoint, case: Case) -> list[tuple[float, float]] | None:
     """For the query and then the prediction: the best cosine among the relevant memories, and among the rest."""
     needed, others = [], []
-    for shelf in (case.index.kinds[kind] for kind in case.kinds):
-        space = shelf.space(checkpoint.whitening)
-        query = space.refine(case.query.vector)
-        probes = np.stack([query, checkpoint.predictor(query, space.refine(case.query.earlier))])
-        cosines = shelf.by_record(space.cosines(shelf.vectors, case.query.vector, probes))[1:].T
-        relevant = np.array([record.id in case.label.relevant for record in shelf.records])
+    for part in (case.index.kinds[kind] for kind in case.kinds):
+        whitener = part.whitener(checkpoint.whitening)
+        query = whitener.whiten(case.query.vector)
+        probes = np.stack([query, checkpoint.predictor(query, whitener.whiten(case.query.earlier))])
+        cosines = part.by_record(whitener.cosines(part.vectors, case.query.vector, probes))[1:].T
+        relevant = np.array([record.id in case.label.relevant for record in part.records])
         needed += list(cosines[relevant])
         others += list(cosines[~relevant])
     return list(zip(np.max(needed, axis=0), np.max(others, axis=0), strict=True)) if needed and others else None

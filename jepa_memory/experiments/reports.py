@@ -10,8 +10,7 @@ from urllib.parse import quote
 from jepa_memory.files import write_atomically
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.training.corpus import Case
-from jepa_memory.training.metrics import CUTOFFS, interval, recall, reciprocal_rank
-from jepa_memory.training.scoring import Outcome, run, systems
+from jepa_memory.training.metrics import CUTOFFS, Outcome, interval, recall, reciprocal_rank, run, systems
 
 Outcomes = Mapping[str, Sequence[Outcome]]  # by retriever; the same cases in the same order
 

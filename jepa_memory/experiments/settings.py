@@ -6,19 +6,18 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, NonNegativeFloat, field_validator, model_validator
 
+from jepa_memory.datasets.registry import SETS
 from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
 from jepa_memory.encoders.cache import cached
 from jepa_memory.training.recipe import Recipe, Section
 
-SetName = Literal["personas", "assistant", "chats", "locomo", "prefeval", "ikat", "file", "logs"]
-
 
 class DataSettings(Section):
-    name: SetName | Literal["mix"]
+    name: str
     split: Literal["unseen", "all", "train", "validation", "test"] = "unseen"
     path: str | None = None
     distractors: Path | None = None
-    weights: dict[SetName, NonNegativeFloat] = {}  # noqa: RUF012 (pydantic copies defaults)
+    weights: dict[str, NonNegativeFloat] = {}  # noqa: RUF012
 
     @property
     def shares(self) -> dict[str, float]:
@@ -30,7 +29,10 @@ class DataSettings(Section):
         return Path(self.path).name if self.name == "file" and self.path else self.name
 
     @model_validator(mode="after")
-    def _reads_its_path(self) -> Self:
+    def _can_be_read(self) -> Self:
+        for name in (*self.shares, *self.weights):
+            if name not in (*SETS, "file", "logs"):
+                raise ValueError(f"there is no data set {name!r}. Choose from {', '.join(SETS)}, file, logs")
         if self.path and not self.shares.keys() & {"file", "logs"}:
             remedy = "data.weights.file=1" if self.name == "mix" else "data=file"
             raise ValueError(f"these sets read no data.path. Add {remedy}")
@@ -56,20 +58,20 @@ class Job(Recipe):
     @field_validator("encoder")
     @classmethod
     def _with_usual_prefixes(cls, spec: EncoderSpec) -> EncoderSpec:
-        """A bare name means here what it means to `Memory`."""
+        """Give a bare encoder name the prefixes that `Memory` gives it."""
         return spec if spec.query_prefix or spec.document_prefix else EncoderSpec.named(spec.name)
 
     @field_validator("out")
     @classmethod
     def _writable(cls, out: Path) -> Path:
-        """Found before the work, not after it."""
+        """Refuse a folder that cannot be written to, before the work starts."""
         nearest = next(path for path in (out, *out.parents) if os.path.lexists(path))
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise ValueError(f"{nearest} is not a folder that can be written to. Choose another")
         return out
 
     def load_encoder(self, spec: EncoderSpec | None = None) -> Encoder:
-        """Through the disk cache, except for a store's texts, which erasure could not reach there."""
+        """Load the encoder behind the disk cache, except for a store's texts, which erasure could not reach there."""
         encoder = load_encoder(spec or self.encoder)
         return encoder if "logs" in self.data.shares else cached(encoder)
 

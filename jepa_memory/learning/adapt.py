@@ -1,10 +1,10 @@
-"""Learning from use: candidates trained from the active checkpoint, and put before the gate."""
+"""Trains a candidate from the active checkpoint, and cross-validates it for the promotion check."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from jepa_memory.datasets.bundled import NAMES, bundled_users
 from jepa_memory.datasets.dataset import User
+from jepa_memory.datasets.registry import BUNDLED, bundled_users
 from jepa_memory.datasets.splits import by_source, split_users
 from jepa_memory.encoders import Encoder
 from jepa_memory.encoders.cache import cached
@@ -14,9 +14,9 @@ from jepa_memory.retrieval import Checkpoint
 from jepa_memory.retrieval.predictor import Predictor
 from jepa_memory.training.batches import Pairs
 from jepa_memory.training.corpus import Case, prepare
+from jepa_memory.training.metrics import Outcome, System, run
 from jepa_memory.training.ranking import Example, examples, fit_ranker
 from jepa_memory.training.recipe import Recipe
-from jepa_memory.training.scoring import Outcome, System, run
 from jepa_memory.training.trainer import choose_device, fit_for
 
 _FOLDS = 5
@@ -26,13 +26,13 @@ _EPOCHS = 4
 
 
 @dataclass(frozen=True)
-class _Pace:
+class _Rate:
     ranker_lr: float
     lightest_rehearsal: float  # the rehearsal is weighed down to the questions' own weight, but no further than this
 
 
-# Boldest first. A bold pace learns twice as much from a few dozen questions, but can cost too much in general.
-_PACES = (_Pace(0.01, 0.25), _Pace(0.003, 1), _Pace(0.0003, 1))
+# Highest first. A high rate learns twice as much from a few dozen questions, but can cost too much in general.
+_RATES = (_Rate(0.01, 0.25), _Rate(0.003, 1), _Rate(0.0003, 1))
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class General:
 
     @classmethod
     def load(cls, encoder: Encoder) -> "General":
-        split, encoder = split_users([user for name in NAMES for user in bundled_users(name)]), cached(encoder)
+        split, encoder = split_users([user for name in BUNDLED for user in bundled_users(name)]), cached(encoder)
         return cls(*(prepare(_sample(users), encoder) for users in (split.train, split.validation)))
 
 
@@ -60,7 +60,7 @@ def _sample(users: Sequence[User]) -> list[User]:
 
 
 def asked(cases: Sequence[Case]) -> list[Case]:
-    """A fact's link to its source may teach, but it is no question, so it proves nothing."""
+    """Select the real questions. A fact's link to its source is trained on, but never tested on."""
     return [case for case in cases if case.label.relevant and case.label.origin != "source"]
 
 
@@ -74,11 +74,11 @@ class Learner:
         self._general_score = promotion.mean_score(_outcomes(incumbent, general.check))
 
     def learn(self, cases: Sequence[Case]) -> tuple[Checkpoint, LearnReport]:
-        """The candidate trained on every pair, and the verdict from candidates that each left some out."""
+        """Train a candidate on every pair, and judge it by candidates that each left some out."""
         questions = asked(cases)
         shortlists = self._examples(questions)
-        for pace in _PACES:
-            candidate = self._train(cases, shortlists, pace)
+        for rate in _RATES:
+            candidate = self._train(cases, shortlists, rate)
             general = promotion.mean_score(_outcomes(candidate, self._general.check)) - self._general_score
             if promotion.holds_up(general):
                 break
@@ -91,7 +91,7 @@ class Learner:
             if held and len(before) < _ENOUGH_HELD_OUT:
                 left_out = set(held)
                 rest = [case for case in cases if case not in left_out]
-                partial = self._train(rest, [each for each in shortlists if each.case not in left_out], pace)
+                partial = self._train(rest, [each for each in shortlists if each.case not in left_out], rate)
                 before += _outcomes(self._incumbent, held)
                 after += _outcomes(partial, held)
         return candidate, promotion.judge(len(questions), before, after, general)
@@ -99,11 +99,11 @@ class Learner:
     def _examples(self, cases: Sequence[Case]) -> list[Example]:
         return examples(cases, self._incumbent.predictor, self._incumbent.whitening)
 
-    def _train(self, cases: Sequence[Case], shortlists: Sequence[Example], pace: _Pace) -> Checkpoint:
-        """The ranker learns from the incumbent's shortlists: the candidate's would flatter the predictor."""
-        brief = self._recipe.ranker.model_copy(update={"epochs": _EPOCHS, "lr": pace.ranker_lr})
+    def _train(self, cases: Sequence[Case], shortlists: Sequence[Example], rate: _Rate) -> Checkpoint:
+        """Fine-tune both models. The ranker gets the incumbent's shortlists, as new ones flatter the predictor."""
+        brief = self._recipe.ranker.model_copy(update={"epochs": _EPOCHS, "lr": rate.ranker_lr})
         incumbent, recipe = self._incumbent, self._recipe.model_copy(update={"ranker": brief})
-        weight = min(max(len(shortlists) / len(self._rehearsal), pace.lightest_rehearsal), 1)
+        weight = min(max(len(shortlists) / len(self._rehearsal), rate.lightest_rehearsal), 1)
         rehearsal = [replace(each, case=_weighed(each.case, weight)) for each in self._rehearsal]
         pairs = Pairs([*cases, *(each.case for each in rehearsal)], incumbent.whitening, choose_device(recipe.device))
         start: Predictor | None = incumbent.predictor if incumbent.predictor.weights else None

@@ -1,4 +1,4 @@
-"""Learning from the logged pairs, and promoting the result if the gate allows."""
+"""Learns from the logged pairs, and promotes the result if it passes the promotion check."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,8 @@ def learn(workspace: Workspace, user: str | None, label: bool) -> LearnReport:
     if checks.flag(label, "label"):
         _label(workspace.users, workspace.llm, workspace.store.users() if user is None else [user])
     users = logged_users(workspace.store, user)
-    if (pairs := sum(query.origin != "source" for each in users for query in each.labelled)) < FEWEST_PAIRS:
+    pairs = sum(query.origin != "source" for each in users for query in each.labelled)
+    if pairs < FEWEST_PAIRS:
         return too_few(pairs)
 
     from jepa_memory.learning.adapt import General, Learner  # torch

@@ -1,11 +1,10 @@
-"""The gate: a candidate replaces the incumbent only on evidence that it is better, and no worse in general."""
+"""The promotion check: a candidate must beat the incumbent on held-out pairs, and be no worse in general."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from jepa_memory.training.metrics import interval, ndcg
-from jepa_memory.training.scoring import Outcome
+from jepa_memory.training.metrics import Outcome, interval, ndcg
 
 FEWEST_PAIRS = 20
 DEPTH = 10
@@ -19,7 +18,7 @@ _DECOYS = 50
 
 @dataclass(frozen=True, kw_only=True)
 class LearnReport:
-    """Figures are nDCG@10 of the `full` retriever. They are None when there were too few pairs to try."""
+    """The result of `learn`. Figures are nDCG@10 of the `full` retriever, or None with too few pairs to try."""
 
     promoted: bool
     reason: str
@@ -39,7 +38,7 @@ def too_few(pairs: int) -> LearnReport:
 
 
 def judge(pairs: int, before: Sequence[Outcome], after: Sequence[Outcome], general: float) -> LearnReport:
-    """`before` and `after` are the same held-out queries, under the incumbent and under candidates."""
+    """Decide on promotion, from the same held-out queries under the incumbent (`before`) and candidates (`after`)."""
     users = [each.case.user.name for each in before]
     groups = users if len(set(users)) >= _FEWEST_USERS else range(len(users))
     gains = [a.metrics[_METRIC] - b.metrics[_METRIC] for a, b in zip(after, before, strict=True)]

@@ -14,14 +14,14 @@ from safetensors import SafetensorError
 from jepa_memory.encoders import Array, EncoderSpec
 from jepa_memory.errors import CheckpointError, first_line
 from jepa_memory.files import bundled, write_atomically
-from jepa_memory.retrieval.predictor import Predictor
-from jepa_memory.retrieval.query import TURNS
-from jepa_memory.retrieval.ranker import Ranker
+from jepa_memory.retrieval.predictor import PREDICTOR_PARTS, TURNS, Predictor
+from jepa_memory.retrieval.ranker import RANKER_PARTS, Ranker
 from jepa_memory.retrieval.signals import NAMES
 from jepa_memory.retrieval.whitening import Whitening
 
 FORMAT = 1
 DESCRIPTION = "checkpoint.json"
+_MODELS = {"predictor": PREDICTOR_PARTS, "hybrid": RANKER_PARTS, "full": RANKER_PARTS}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,7 +43,7 @@ class Checkpoint:
             )
 
     def save(self, path: str | Path) -> None:
-        """The description names its weights by their hash and is written last, so the folder is always whole."""
+        """Write to a folder, which is always whole: the description names its weights by hash, and is written last."""
         folder = Path(path).expanduser()
         description, weights = self._parts()
         name = _weights_name(description)
@@ -55,7 +55,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: str | Path) -> "Checkpoint":
-        """From a folder, or "default" for the shipped one."""
+        """Read a folder, or the shipped checkpoint for "default"."""
         folder = bundled("checkpoints") / "default" if path == "default" else Path(path).expanduser()
         if not (folder / DESCRIPTION).is_file():
             raise CheckpointError(f"{folder} holds no {DESCRIPTION}. Give the folder that training wrote.")
@@ -79,13 +79,8 @@ class Checkpoint:
 
     def _parts(self) -> tuple[dict[str, Any], bytes]:
         parts = {"predictor": self.predictor.weights} | {name: each.weights for name, each in self.rankers.items()}
-        weights = safetensors.numpy.save(
-            {
-                f"{part}.{name}": np.ascontiguousarray(values, np.float32)
-                for part, tensors in parts.items()
-                for name, values in tensors.items()
-            }
-        )
+        flat = {f"{part}.{name}": values for part, tensors in parts.items() for name, values in tensors.items()}
+        weights = safetensors.numpy.save({key: np.ascontiguousarray(each, np.float32) for key, each in flat.items()})
         description = {
             "format": FORMAT,
             "encoder": asdict(self.encoder),
@@ -105,25 +100,38 @@ class Checkpoint:
             raise ValueError("its weights are cut short or belong to another checkpoint")
         parts: dict[str, dict[str, Array]] = {}
         for key, values in safetensors.numpy.load(weights).items():
-            part, name = key.split(".", 1)
+            part, _, name = key.partition(".")
+            if not any(name in names for names in _MODELS.get(part, ())):
+                raise _unknown(f"weights {key!r}")
             parts.setdefault(part, {})[name] = values
+        for part, tensors in parts.items():
+            missing = [name for names in _MODELS[part] if names & tensors.keys() for name in names - tensors.keys()]
+            if missing:
+                raise KeyError(f"{part}.{min(missing)}")
+        predictor = Predictor(parts.pop("predictor", {}))
+        signals = description["signals"] if parts else []
+        for name in signals:
+            if name not in NAMES:
+                raise _unknown(f"signal {name!r}")
+        try:
+            rankers = {name: Ranker.aligned(tensors, signals, description["width"]) for name, tensors in parts.items()}
+        except ValueError as error:
+            raise ValueError("its weights have the wrong shape") from error
         checkpoint = cls(
             encoder=EncoderSpec(**description["encoder"]),
             width=description["width"],
             whitening=Whitening(**description["whitening"]),
-            predictor=Predictor(parts.pop("predictor", {})),
-            rankers={name: Ranker(tensors) for name, tensors in parts.items()},
+            predictor=predictor,
+            rankers=rankers,
             config=dict(description["config"]),
             data=dict(description["data"]),
             metrics=dict(description["metrics"]),
         )
-        if checkpoint.rankers and tuple(description["signals"]) != NAMES:
-            raise ValueError("its ranker was trained on other signals")
         checkpoint._try_out()
         return checkpoint
 
     def _try_out(self) -> None:
-        """Weights of the wrong shape fail here, at loading, not in somebody's search."""
+        """Run each model once, so that bad weights fail at loading and not in somebody's search."""
         vector, signals = np.full(self.width, 1 / self.width, np.float32), np.zeros((2, len(NAMES)), np.float32)
         try:
             outputs = [self.predictor(vector, np.tile(vector, (TURNS, 1)))]
@@ -144,6 +152,12 @@ def _supported(description: dict[str, Any]) -> dict[str, Any]:
             "Upgrade jepa-memory."
         )
     return description
+
+
+def _unknown(what: str) -> CheckpointError:
+    return CheckpointError(
+        f"This version does not know the checkpoint's {what}. Upgrade jepa-memory, or train it again."
+    )
 
 
 def _weights_name(description: dict[str, Any]) -> str:

@@ -8,41 +8,43 @@ from numpy.typing import NDArray
 
 from jepa_memory.encoders import Array
 from jepa_memory.records import Kind, Record
-from jepa_memory.retrieval.growing import Growing
-from jepa_memory.retrieval.kind_index import KindIndex
+from jepa_memory.retrieval.kind_index import GrowableArray, KindIndex
 
 
 class Index:
-    """Each kind has its own shelf and statistics. Searches fill caches, so hold a lock around every use."""
+    """One `KindIndex` for each kind of record. Searches fill caches, so hold a lock around every use."""
 
     def __init__(self) -> None:
         self.kinds: dict[str, KindIndex] = {kind: KindIndex() for kind in get_args(Kind)}
         self._places: dict[str, tuple[KindIndex, int]] = {}
-        self._links = Growing()
+        self._links = GrowableArray()
         self._linked: set[tuple[int, int]] = set()
 
     def add(self, records: Sequence[Record], vectors: Sequence[Array]) -> None:
-        for kind, shelf in self.kinds.items():
-            if chosen := [position for position, record in enumerate(records) if record.kind == kind]:
-                self._places.update((records[p].id, (shelf, row)) for row, p in enumerate(chosen, len(shelf)))
-                shelf.extend([records[p] for p in chosen], [vectors[p] for p in chosen])
+        for kind, part in self.kinds.items():
+            chosen = [position for position, record in enumerate(records) if record.kind == kind]
+            for row, position in enumerate(chosen, len(part)):
+                self._places[records[position].id] = part, row
+            if chosen:
+                part.extend([records[p] for p in chosen], [vectors[p] for p in chosen])
         self._link(records)
 
     def replace(self, record: Record) -> None:
-        """For a change that keeps the text. It also links a fact to the sources that were added after it."""
-        shelf, row = self._places[record.id]
-        shelf.replace(row, record)
+        """Update a record whose text is unchanged, and link a fact to the sources that were added after it."""
+        part, row = self._places[record.id]
+        part.replace(row, record)
         self._link([record])
 
     def _link(self, records: Sequence[Record]) -> None:
         facts = [record for record in records if record.sources and record.kind == "fact"]
-        if links := {link for fact in facts for link in self._sources(fact)} - self._linked:
+        links = {link for fact in facts for link in self._sources(fact)} - self._linked
+        if links:
             self._linked |= links
             self._links.extend(np.array(sorted(links), np.intp))
 
     def _sources(self, record: Record) -> set[tuple[int, int]]:
         places = [self._places[source] for source in record.sources if source in self._places]
-        return {(self._places[record.id][1], row) for shelf, row in places if shelf is self.kinds["message"]}
+        return {(self._places[record.id][1], row) for part, row in places if part is self.kinds["message"]}
 
     @property
     def links(self) -> NDArray[np.intp]:
@@ -58,22 +60,23 @@ class Index:
         return self._places[id][1]
 
     def vector(self, id: str) -> Array:
-        shelf, row = self._places[id]
-        return shelf.vectors[shelf["start"][row]]
+        part, row = self._places[id]
+        return part.vectors[part["start"][row]]
 
     def records(self, kind: Kind) -> Sequence[Record]:
         return self.kinds[kind].records
 
     def nearest(self, vector: Array, kind: Kind, k: int) -> list[tuple[Record, float]]:
-        """Current records by plain cosine."""
-        if not (shelf := self.kinds[kind]):
+        """Find the k nearest current records, by plain cosine."""
+        part = self.kinds[kind]
+        if not part:
             return []
-        scores = (shelf.vectors @ vector)[shelf["start"]]
-        return [(shelf.records[row], float(scores[row])) for row in best(scores, shelf["current"], k)]
+        scores = (part.vectors @ vector)[part["start"]]
+        return [(part.records[row], float(scores[row])) for row in best(scores, part["current"], k)]
 
     @property
     def nbytes(self) -> int:
-        return 4096 + sum(shelf.nbytes for shelf in self.kinds.values())
+        return 4096 + sum(part.nbytes for part in self.kinds.values())
 
 
 def best(scores: Array, eligible: NDArray[np.bool_], k: int) -> NDArray[np.intp]:

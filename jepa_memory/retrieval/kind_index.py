@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from jepa_memory.encoders import Array
 from jepa_memory.records import Record
 from jepa_memory.retrieval.bm25 import Keywords, terms
-from jepa_memory.retrieval.growing import Growing
-from jepa_memory.retrieval.whitening import Space, Whitening
+from jepa_memory.retrieval.whitening import Whitener, Whitening
 
 _COLUMNS = {
     "start": np.intp,  # the record's first row among the vectors
@@ -39,7 +38,7 @@ STYLE = ("length", "asks", "about_self", "about_other", "tells_time", "names")
 
 
 def style(text: str) -> tuple[float, ...]:
-    """What sort of sentence this is, whatever its subject."""
+    """Measure the `STYLE` features: what sort of sentence this is, whatever its subject."""
     words = text.lower().encode().translate(_SPACED).split()
     return (
         math.log1p(len(text.encode()) / 40),
@@ -51,8 +50,34 @@ def style(text: str) -> tuple[float, ...]:
     )
 
 
+class GrowableArray:
+    """An array that grows in place, with amortised copying."""
+
+    def __init__(self) -> None:
+        self._buffer: NDArray[Any] = np.empty(0, np.float32)
+        self.values = self._buffer
+        self.expected = 0  # rows in all, where that is known: growing to it step by step would hold them twice
+
+    def extend(self, rows: NDArray[Any]) -> None:
+        """Append rows. The first ones are kept, not copied."""
+        size = len(self.values)
+        end = size + len(rows)
+        if not size:
+            self._buffer = rows
+        else:
+            if end > len(self._buffer):
+                self._buffer = np.empty((max(end, self.expected) * 5 // 4, *rows.shape[1:]), rows.dtype)
+                self._buffer[:size] = self.values
+            self._buffer[size:end] = rows
+        self.values = self._buffer[:end]
+
+    @property
+    def nbytes(self) -> int:
+        return self._buffer.nbytes
+
+
 class Totals:
-    """What every search would otherwise count again. It holds until the next write."""
+    """Counts that searches share, cached until the next write."""
 
     def __init__(self, category: NDArray[np.intp], session: NDArray[np.intp], day: NDArray[np.int32]) -> None:
         self.category_sizes = np.maximum(np.bincount(category), 1)
@@ -73,11 +98,11 @@ class KindIndex:
         self._categories: dict[str | None, int] = {None: 0}
         self._sessions: dict[str | None, int] = {None: 0}
         self._last_turn: dict[int, tuple[int, int]] = {}  # session: row, turn
-        self._vectors, self._styles = Growing(), Growing()
-        self._columns = {name: Growing() for name in _COLUMNS}
-        self._names: list[frozenset[str]] = []  # the terms of each speaker's name
+        self._vectors, self._styles = GrowableArray(), GrowableArray()
+        self._columns = {name: GrowableArray() for name in _COLUMNS}
+        self._names: list[frozenset[str]] = []
         self._keywords = Keywords()
-        self._space: Space | None = None
+        self._whitener: Whitener | None = None
         self._text_bytes = 0
 
     def __len__(self) -> int:
@@ -90,7 +115,8 @@ class KindIndex:
         self._vectors.expected = vectors
 
     def extend(self, records: Sequence[Record], vectors: Sequence[Array]) -> None:
-        first, start, rows = len(self), len(self.vectors), []
+        first, start = len(self), len(self.vectors)
+        rows = []
         for row, (record, passages) in enumerate(zip(records, vectors, strict=True), first):
             session = _code(self._sessions, record.session) if record.kind == "message" else 0
             previous, turn = self._last_turn.get(session, (-1, -1))
@@ -126,22 +152,28 @@ class KindIndex:
         """[..., V] to [..., N]: a record scores as its best passage."""
         return scores if scores.shape[-1] == len(self) else np.maximum.reduceat(scores, self["start"], axis=-1)
 
-    def cosines(self, space: Space, raw: Array, refined: Array, rows: NDArray[np.intp]) -> Array:
-        """[1 + Q, rows]: `Space.cosines` for a few records, each as its best passage."""
+    def by_category(self, scores: Array) -> NDArray[np.floating]:
+        """[N] to each category's mean score, which is the score of its centroid."""
+        means = np.bincount(self["category"], scores) / self.totals.category_sizes
+        means[0] = 0
+        return means
+
+    def cosines(self, whitener: Whitener, raw: Array, whitened: Array, rows: NDArray[np.intp]) -> Array:
+        """[1 + Q, rows]: `Whitener.cosines` for a few records, each as its best passage."""
         if len(self.vectors) == len(self):
-            return space.cosines(self.vectors, raw, refined, rows)
+            return whitener.cosines(self.vectors, raw, whitened, rows)
         starts = self["start"][rows]
         counts = np.append(self["start"], len(self.vectors))[rows + 1] - starts
         firsts = np.cumsum(counts) - counts
         passages = np.arange(counts.sum()) + np.repeat(starts - firsts, counts)
-        return np.maximum.reduceat(space.cosines(self.vectors, raw, refined, passages), firsts, axis=-1)
+        return np.maximum.reduceat(whitener.cosines(self.vectors, raw, whitened, passages), firsts, axis=-1)
 
     # What follows is brought up to date when a search needs it, so that writes stay cheap.
 
-    def space(self, whitening: Whitening) -> Space:
-        if self._space is None or self._space.key != (whitening, whitening.basis(len(self.vectors))):
-            self._space = Space(self.vectors, whitening)
-        return self._space
+    def whitener(self, whitening: Whitening) -> Whitener:
+        if self._whitener is None or self._whitener.key != (whitening, whitening.basis(len(self.vectors))):
+            self._whitener = Whitener(self.vectors, whitening)
+        return self._whitener
 
     @cached_property
     def totals(self) -> Totals:
@@ -149,7 +181,7 @@ class KindIndex:
 
     @property
     def names(self) -> list[frozenset[str]]:
-        """By speaker code."""
+        """The terms of each speaker's name, by speaker code."""
         self._names += [frozenset(terms(name or "")) for name in islice(self.speakers, len(self._names), None)]
         return self._names
 
@@ -160,14 +192,15 @@ class KindIndex:
 
     @property
     def styles(self) -> Array:
-        """[N, len(STYLE)]"""
-        if new := self.records[len(self._styles.values) :]:
+        """[N, len(STYLE)] the style features of each record."""
+        new = self.records[len(self._styles.values) :]
+        if new:
             self._styles.extend(np.array([style(record.text) for record in new], np.float32))
         return self._styles.values
 
     @property
     def nbytes(self) -> int:
-        """An estimate, with room for the space and the keywords whether or not they are built yet."""
+        """An estimate, with room for the whitener and the keywords whether or not they are built yet."""
         return self._vectors.nbytes + self.vectors[:64].nbytes + 4 * self._text_bytes + 800 * len(self)
 
 

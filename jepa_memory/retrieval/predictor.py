@@ -1,17 +1,41 @@
-"""The predictor, served by NumPy: from a query and its conversation to the memory that is needed."""
+"""The encoded query, and the NumPy predictor that maps it to the embedding of the memory that is needed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import numpy as np
 
-from jepa_memory.encoders import Array, unit
-from jepa_memory.retrieval.query import TURNS
+from jepa_memory.encoders import Array, Encoder, unit
 
 Weights = Mapping[str, Array]
 
+TURNS = 6  # earlier turns that are looked at
 DECAY = 0.7  # of a turn's weight, for each step back
 GATE = 0.5  # the earlier turns' weight beside the query's 1, until it is learned
+PREDICTOR_PARTS = (  # the names of the weights; each part is there whole or not at all
+    {"context.recency", "context.gate.weight", "context.gate.bias"},
+    {"linear.weight", "linear.bias"},
+    {"hidden.weight", "hidden.bias", "out.weight", "out.bias"},
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """A query with its conversation, encoded once."""
+
+    text: str
+    vector: Array  # [D]
+    history: tuple[str, ...]  # the user's earlier turns, oldest first
+    earlier: Array  # [H, D] their vectors
+    now: datetime | None
+    encodable: bool = True  # to the encoder
+
+    @classmethod
+    def encode(cls, encoder: Encoder, text: str, history: Sequence[str] = (), now: datetime | None = None) -> "Query":
+        recent = tuple(history[-TURNS:])
+        vectors = encoder.queries([text, *recent])
+        return cls(text, vectors[0], recent, vectors[1:], now, encoder.spec.reads(text))
 
 
 def gelu(x: Array) -> Array:

@@ -8,12 +8,20 @@ from numpy.typing import NDArray
 
 from jepa_memory.encoders import Array
 from jepa_memory.retrieval.predictor import Weights, dense, gelu
-from jepa_memory.retrieval.signals import GROUPS, NAMES
+from jepa_memory.retrieval.signals import COLUMN, GROUPS, NAMES
 
-PRIORS = len(GROUPS["priors"])
-_CUES = [NAMES.index(name) for name in ("raw", "refined", "predictor", "history", "keywords", "speaker", "date")]
-_CUES += [NAMES.index(name) for name in GROUPS["situation"]]
-_RAW = NAMES.index("raw")
+RANKER_PARTS = (  # the names of the weights; each part is there whole or not at all
+    {"linear.weight", "linear.bias"},
+    {"hidden.weight", "hidden.bias", "out.weight", "out.bias"},
+    {"need.weight", "need.bias", "need.close"},
+    {"floor"},
+)
+PRIORS = [COLUMN[name] for name in GROUPS["priors"]]  # they bypass the hidden layer, so never count against a memory
+HIDDEN = np.delete(np.arange(len(NAMES)), PRIORS)  # the columns that the hidden layer reads
+# The signals that `need` reads. Stored weights follow this order: add only new signals, and move none.
+_CUES = ["raw", "refined", "predictor", "history", "keywords", "speaker", "date", "store_size", "is_message"]
+_CUES += ["has_history", "asks_when", "query_length", "query_self", "query_other"]
+_CUE_COLUMNS = np.array([COLUMN[name] for name in _CUES])
 
 # The floor should turn on whether a memory is needed far more than on which, or it would cut the second-best.
 _RELEVANCE_POWER = 0.2
@@ -36,12 +44,12 @@ _BUILT_IN = {
 
 def closest(signals: Array) -> float:
     """The best plain cosine among the candidates."""
-    return float(signals[:, _RAW].max())
+    return float(signals[:, COLUMN["raw"]].max())
 
 
 def cues(signals: Array, logits: Array) -> Array:
     """How well the best candidates match, which tells whether the query is about the user at all."""
-    return np.append(signals[:, _CUES].max(axis=0), logits.max())
+    return np.append(signals[:, _CUE_COLUMNS].max(axis=0), logits.max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +61,17 @@ class Ranker:
         linear = np.array([[_BUILT_IN.get(name, 0) for name in NAMES]], np.float32)
         return cls({"linear.weight": linear, "linear.bias": np.array([-5], np.float32)})
 
+    @classmethod
+    def aligned(cls, weights: Weights, signals: Sequence[str], width: int) -> "Ranker":
+        """Match weights that were trained on `signals` to this version's columns. A missing signal weighs zero."""
+        stored, current = _inputs(signals, width), _inputs(NAMES, width)
+        aligned = dict(weights)
+        for layer in weights.keys() & stored.keys():
+            columns = dict(zip(stored[layer], weights[layer].T, strict=True))
+            zeros = np.zeros(len(weights[layer]), np.float32)
+            aligned[layer] = np.stack([columns.get(name, zeros) for name in current[layer]], axis=1)
+        return cls(aligned)
+
     @property
     def floor(self) -> float | None:
         """The score under which `context()` leaves a memory out."""
@@ -62,7 +81,8 @@ class Ranker:
         """[C, F] to [C] log odds of being relevant."""
         logits = dense(self.weights, "linear", signals)
         if "hidden.weight" in self.weights:
-            logits += dense(self.weights, "out", gelu(dense(self.weights, "hidden", signals[:, :-PRIORS])))
+            inputs = signals.T.take(HIDDEN, axis=0).T  # a shortlist is stored by column, so this copies quickest
+            logits += dense(self.weights, "out", gelu(dense(self.weights, "hidden", inputs)))
         return logits[:, 0]
 
     def need(self, query: Array, signals: Array, logits: Array) -> float:
@@ -76,6 +96,15 @@ class Ranker:
         logits = [self.logits(signals) for signals in shortlists]
         need = max(self.need(query, *each) for each in zip(shortlists, logits, strict=True))
         return [need * sigmoid(each) ** _RELEVANCE_POWER for each in logits]
+
+
+def _inputs(signals: Sequence[str], width: int) -> dict[str, Sequence[str | int]]:
+    """Name the input columns of each layer of a ranker that has these signals."""
+    return {
+        "linear.weight": signals,
+        "hidden.weight": [name for name in signals if name not in GROUPS["priors"]],
+        "need.weight": [*range(width), *(name for name in _CUES if name in signals), "best logit"],
+    }
 
 
 def sigmoid(x: Array) -> NDArray[np.float64]:

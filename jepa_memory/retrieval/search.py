@@ -14,31 +14,18 @@ from jepa_memory.records import Hit, Record
 from jepa_memory.retrieval.checkpoint import Checkpoint
 from jepa_memory.retrieval.index import Index, best
 from jepa_memory.retrieval.kind_index import KindIndex
-from jepa_memory.retrieval.predictor import Predictor
-from jepa_memory.retrieval.query import Query
+from jepa_memory.retrieval.predictor import Predictor, Query
 from jepa_memory.retrieval.ranker import Ranker
-from jepa_memory.retrieval.signals import NAMES, SHORTLIST, Shortlist, centroids, shortlist
+from jepa_memory.retrieval.signals import COLUMN, SHORTLIST, Scan, Shortlist, shortlist
 from jepa_memory.retrieval.whitening import Whitening
 
 RETRIEVERS = ("raw", "predictor", "hybrid", "full")
 
-# The signals that a hit shows, by the names that it shows them under.
-_SHOWN = {
-    "raw": "raw",
-    "refined": "refined",
-    "predictor": "predictor",
-    "history": "history",
-    "keywords": "keywords",
-    "answers_match": "answers",
-    "session_best": "session",
-    "speaker": "speaker",
-    "date_after": "date",
-    "centroid": "centroid",
-    "fact": "fact",
-    "importance": "importance",
-    "recency": "recency",
-}
-_COLUMNS = {label: NAMES.index(name) for name, label in _SHOWN.items()}
+# The signals that a hit shows. A few go under a shorter label.
+_SHOWN = ["raw", "refined", "predictor", "history", "keywords", "answers_match", "session_best", "speaker"]
+_SHOWN += ["date_after", "centroid", "fact", "importance", "recency"]
+_LABELS = {"answers_match": "answers", "session_best": "session", "date_after": "date"}
+_COLUMNS = {_LABELS.get(name, name): COLUMN[name] for name in _SHOWN}
 _GOOD_MATCH = 0.5  # of the best keyword score
 _FIELDS = tuple(field.name for field in fields(Record))
 _values = attrgetter(*_FIELDS)
@@ -48,7 +35,7 @@ Eligible = dict[str, NDArray[np.bool_]]  # by kind
 
 @dataclass(frozen=True)
 class _Ranked:
-    shelf: KindIndex
+    part: KindIndex
     rows: NDArray[np.intp]
     scores: NDArray[Any]
     signals: Array  # [C, S]
@@ -65,28 +52,18 @@ def search(
     retriever: str = "full",
     keep: Callable[[Record], bool] | None = None,
     min_score: float | None = None,
-    category_first: bool = False,
 ) -> list[Hit]:
-    """The best k, among the current records or those that `keep` accepts.
-
-    `category_first` puts the records of the category whose centroid is nearest before all others.
-    """
+    """Find the best k among the current records, or among those that `keep` accepts."""
     if retriever not in RETRIEVERS:
         raise InputError(f"There is no retriever {retriever!r}. Choose one of {', '.join(RETRIEVERS)}.")
     if retriever == "predictor" and checkpoint is None:
         raise CheckpointError("The predictor retriever needs a checkpoint. Give one, or choose raw, hybrid or full.")
-    shelves = {kind: index.kinds[kind] for kind in kinds}
-    eligible = {kind: _eligible(shelf, keep) for kind, shelf in shelves.items() if shelf}
-    passes = [eligible]
-    if category_first:
-        inside = {kind: rows & _in_nearest_category(shelves[kind], query) for kind, rows in eligible.items()}
-        passes = [inside, {kind: rows & ~inside[kind] for kind, rows in eligible.items()}]
-    hits: list[Hit] = []
-    for each in passes:
-        if each := {kind: rows for kind, rows in each.items() if rows.any()}:
-            rank = _by_cosine if retriever in ("raw", "predictor") else _by_ranker
-            hits += _merge(rank(index, query, checkpoint, retriever, each, k), k, min_score)
-    return hits[:k]
+    masks = {kind: _eligible(index.kinds[kind], keep) for kind in kinds}
+    eligible = {kind: mask for kind, mask in masks.items() if mask.any()}
+    if not eligible:
+        return []
+    rank = _by_cosine if retriever in ("raw", "predictor") else _by_ranker
+    return _merge(rank(index, query, checkpoint, retriever, eligible, k), k, min_score)
 
 
 def floor(checkpoint: Checkpoint | None, retriever: str) -> float | None:
@@ -99,12 +76,8 @@ def predicted(query: Query, checkpoint: Checkpoint | None) -> Array:
     return checkpoint.predictor(query.vector, query.earlier) if checkpoint else query.vector
 
 
-def _eligible(shelf: KindIndex, keep: Callable[[Record], bool] | None) -> NDArray[np.bool_]:
-    return shelf["current"] if keep is None else np.fromiter(map(keep, shelf.records), np.bool_, len(shelf))
-
-
-def _in_nearest_category(shelf: KindIndex, query: Query) -> NDArray[np.bool_]:
-    return shelf["category"] == centroids(shelf, shelf.by_record(shelf.vectors @ query.vector)).argmax()
+def _eligible(part: KindIndex, keep: Callable[[Record], bool] | None) -> NDArray[np.bool_]:
+    return part["current"] if keep is None else np.fromiter(map(keep, part.records), np.bool_, len(part))
 
 
 def _by_cosine(
@@ -112,16 +85,16 @@ def _by_cosine(
 ) -> list[_Ranked]:
     ranked = []
     for kind, allowed in eligible.items():
-        shelf = index.kinds[kind]
+        part = index.kinds[kind]
         if checkpoint and retriever == "predictor":
-            space = shelf.space(checkpoint.whitening)
-            target = checkpoint.predictor(space.refine(query.vector), space.refine(query.earlier))
-            raw, scores = shelf.by_record(space.cosines(shelf.vectors, query.vector, target[None]))
+            whitener = part.whitener(checkpoint.whitening)
+            target = checkpoint.predictor(whitener.whiten(query.vector), whitener.whiten(query.earlier))
+            raw, scores = part.by_record(whitener.cosines(part.vectors, query.vector, target[None]))
         else:
-            raw = scores = (shelf.vectors @ query.vector)[shelf["start"]]
+            raw = scores = (part.vectors @ query.vector)[part["start"]]
         rows = best(scores, allowed, k)
         signals = np.array([raw[rows], scores[rows]]).T
-        ranked.append(_Ranked(shelf, rows, scores[rows], signals, {"raw": 0, retriever: 1}))
+        ranked.append(_Ranked(part, rows, scores[rows], signals, {"raw": 0, retriever: 1}))
     return ranked
 
 
@@ -132,24 +105,21 @@ def _by_ranker(
     predictor = trained or Predictor.untrained(len(query.vector))
     ranker = (checkpoint and checkpoint.rankers.get(retriever)) or Ranker.built_in()
     whitening = checkpoint.whitening if checkpoint else Whitening()
-    lists = [
-        shortlist(index, kind, query, predictor, whitening, eligible[kind], max(k, SHORTLIST)) for kind in eligible
-    ]
+    scans = [Scan(index, kind, query, predictor, whitening) for kind in eligible]
+    lists = [shortlist(scan, eligible[scan.kind], max(k, SHORTLIST)) for scan in scans]
     scores = ranker.scores(query.vector, [each.signals for each in lists])
     if not query.encodable:
         scores = _matches_first(lists, scores)
     shown = {label: column for label, column in _COLUMNS.items() if trained or label != "predictor"}
-    return [
-        _Ranked(each.shelf, each.rows, score, each.signals, shown) for each, score in zip(lists, scores, strict=True)
-    ]
+    return [_Ranked(one.part, one.rows, score, one.signals, shown) for one, score in zip(lists, scores, strict=True)]
 
 
 def _matches_first(lists: list[Shortlist], scores: list[NDArray[np.float64]]) -> list[NDArray[np.float64]]:
-    """The ranker trusts vectors. Where they say nothing, good keyword matches go above the rest, by their BM25."""
+    """Lift good keyword matches above the rest, by BM25, for a query that the encoder cannot read."""
     top = max(each.max() for each in scores)
     lifted = []
     for each, own in zip(lists, scores, strict=True):
-        match, relative = (each.signals[:, NAMES.index(name)] for name in ("keywords", "keywords_relative"))
+        match, relative = (each.signals[:, COLUMN[name]] for name in ("keywords", "keywords_relative"))
         lifted.append(np.where(relative >= _GOOD_MATCH, top + (1 - top) * match / (1 + match), own))
     return lifted
 
@@ -161,7 +131,7 @@ def _merge(ranked: list[_Ranked], k: int, min_score: float | None) -> list[Hit]:
 
 
 def _hit(ranked: _Ranked, place: int) -> Hit:
-    record, signals = ranked.shelf.records[ranked.rows[place]], ranked.signals[place].tolist()
+    record, signals = ranked.part.records[ranked.rows[place]], ranked.signals[place].tolist()
     return Hit(
         **dict(zip(_FIELDS, _values(record), strict=True)),
         score=ranked.scores.item(place),

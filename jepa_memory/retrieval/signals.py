@@ -1,7 +1,8 @@
-"""What the ranker knows about each shortlisted memory. Every signal is one that a live query has."""
+"""Picks the candidates for a query, and computes the signals that the ranker scores them by."""
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -11,131 +12,163 @@ from numpy.typing import NDArray
 
 from jepa_memory.encoders import Array
 from jepa_memory.records import faded
-from jepa_memory.retrieval.bm25 import Matches, terms
+from jepa_memory.retrieval.bm25 import terms
 from jepa_memory.retrieval.index import Index, best
 from jepa_memory.retrieval.kind_index import STYLE, KindIndex, style
-from jepa_memory.retrieval.predictor import Predictor, decayed_mean
-from jepa_memory.retrieval.query import Query
+from jepa_memory.retrieval.predictor import Predictor, Query, decayed_mean
 from jepa_memory.retrieval.whitening import Whitening
-from jepa_memory.text.dates import periods
+from jepa_memory.text.dates import query_days
 
 Rows = NDArray[np.intp]
-Signals = dict[str, Any]  # a name to a [C] array, or to one number that holds for every candidate
+Signals = dict[str, Any]  # a name to a value for each row, or to one number for all; a signal left out is zero
+Group = Callable[["Scan", Any], Signals]  # takes rows, or a slice if it is one of _PICKING
 
 SHORTLIST = 128
-GROUPS = {
-    "dense": ("raw", "refined", "history", "predictor", "predictor_z", "predictor_gap", "distinct"),
-    "keywords": ("keywords", "keywords_relative", "coverage", "history_keywords"),
-    "neighbours": (
-        *(f"{of}_{place}" for of in ("dense", "keywords") for place in ("before2", "before", "after", "after2")),
-        *("window_coverage", "answers", "answers_match", "opens"),
-        *("session_best", "session_mean", "session_keywords", "session_coverage"),
-    ),
-    "speaker": ("speaker", "other_speaker", "assistant"),
-    "dates": ("date", "date_after", "date_before"),
-    "style": (*STYLE, "when_told"),
-    "centroid": ("centroid",),
-    "facts": ("fact", "states_fact", "shelf_has_facts"),
-    "situation": ("store_size", "is_message", "has_history", "asks_when", "query_length", "query_self", "query_other"),
-    "priors": ("importance", "recency"),  # last: the ranker takes these two as they are, never against a memory
-}
-NAMES = tuple(name for names in GROUPS.values() for name in names)
-_COLUMN = {name: column for column, name in enumerate(NAMES)}
-_ROUGH = {"speaker": 1, "date_after": 3, "fact": 2}  # what else helps a memory onto the shortlist
+GROUPS: dict[str, tuple[str, ...]] = {}  # the names of each group's signals; checkpoints store these names
+_FUNCTIONS: dict[str, Group] = {}
+_PICKING = ("speaker", "dates", "facts")  # groups that help to pick candidates, so are computed for every record
+_PICKING_WEIGHTS = {"speaker": 1, "date_after": 3, "fact": 2}  # by signal
+_PLACES = ("before2", "before", "after", "after2")
+_AROUND = tuple(f"{score}_{place}" for score in ("dense", "keywords") for place in _PLACES)
+_SESSION = ("session_best", "session_mean", "session_keywords", "session_coverage")
+_QUERY_STYLE = {"query_length": "length", "query_self": "about_self", "query_other": "about_other"}
 _WHEN = re.compile(r"\b(when|how long|(what|which) (year|month|day|date|week))\b|いつ", re.IGNORECASE)
+
+
+class Scan:
+    """A query's dense and keyword scores against every record of one kind, which the groups share."""
+
+    def __init__(self, index: Index, kind: str, query: Query, predictor: Predictor, whitening: Whitening) -> None:
+        self.index, self.kind, self.query, self.predictor, self.whitening = index, kind, query, predictor, whitening
+        self.part = part = index.kinds[kind]
+        self.whitener = part.whitener(whitening)
+        self.vector, self.earlier = self.whitener.whiten(query.vector), self.whitener.whiten(query.earlier)
+        self.dense = part.by_record(self.whitener.scan(part.vectors, predictor(self.vector, self.earlier)))
+        self.z = self.dense - self.dense.sum() / len(part)
+        self.z /= math.sqrt((self.z * self.z).sum() / len(part)) + 0.02
+
+        # A name says whose turn is wanted. As a keyword it would find the other side's "Hi, Ana".
+        words = list(dict.fromkeys(terms(query.text)))
+        self.named = {code: name for code, name in enumerate(part.names) if not name.isdisjoint(words)}
+        self.matches = part.keywords.match([w for w in words if not any(w in name for name in self.named.values())])
+        self.keywords = self.matches.scores / max(self.matches.scores.max(), 0.1)
 
 
 @dataclass(frozen=True)
 class Shortlist:
-    shelf: KindIndex
+    part: KindIndex
     rows: Rows  # [C]
     signals: Array  # [C, len(NAMES)]
 
 
-def shortlist(
-    index: Index,
-    kind: str,
-    query: Query,
-    predictor: Predictor,
-    whitening: Whitening,
-    eligible: NDArray[np.bool_],
-    size: int = SHORTLIST,
-) -> Shortlist:
-    """A few cheap signals over the whole shelf choose the candidates; the rest are worked out for those alone."""
-    shelf = index.kinds[kind]
-    space = shelf.space(whitening)
-    vector, earlier = space.refine(query.vector), space.refine(query.earlier)
-    target = shelf.by_record(space.scan(shelf.vectors, predictor(vector, earlier)))
-    z = target - target.sum() / len(target)
-    z /= math.sqrt((z * z).sum() / len(z)) + 0.02
-
-    # A name says whose turn is wanted. As a keyword it would find the other side's "Hi, Ana".
-    words = list(dict.fromkeys(terms(query.text)))
-    named = {code: name for code, name in enumerate(shelf.names) if not name.isdisjoint(words)}
-    matches = shelf.keywords.match([word for word in words if not any(word in name for name in named.values())])
-    keywords = matches.scores / max(matches.scores.max(), 0.1)
-    whole: Signals = {**_speakers(shelf, list(named)), **_dates(shelf, query)}
-    if kind == "message" and len(index.links):
-        whole |= _facts(index, query, predictor, whitening)
-
-    own = z + 2 * keywords
-    rough = sum((weight * whole[name] for name, weight in _ROUGH.items() if name in whole), own)
-    if kind == "message":
-        padded = np.zeros(len(own) + 1, np.float32)
-        np.maximum(own, 0, out=padded[:-1])
-        rough += 0.5 * padded[shelf["previous"]] + 0.25 * padded[shelf["next"]]
-    if not query.encodable:  # z is then mostly noise, and must not crowd a match out
-        rough = rough + 100 * keywords
-    rows = best(rough, eligible, size)
-
-    whole |= {"predictor": target, "predictor_z": z, "keywords": matches.scores, "keywords_relative": keywords}
-    if query.history:
-        whole["history_keywords"] = shelf.keywords.match(list(dict.fromkeys(terms(" ".join(query.history))))).scores
-    signals = {name: values[rows] if isinstance(values, np.ndarray) else values for name, values in whole.items()}
-    probes = np.array([vector, decayed_mean(earlier)] if query.history else [vector])
-    signals |= zip(("raw", "refined", "history"), shelf.cosines(space, query.vector, probes, rows), strict=False)
-    signals |= _situation(shelf, kind, query)
-    signals["predictor_gap"] = signals["predictor"] - target.max()
-    signals["coverage"] = np.bincount(matches.rows, matches.weights[matches.terms], len(shelf))[rows]
-    signals["centroid"] = centroids(shelf, z)[shelf["category"][rows]]
-    signals |= _priors(shelf, kind, query, rows)
-    if kind == "message":
-        signals |= _neighbours(shelf, rows, z, keywords, matches) | _sessions(shelf, rows, z, keywords, matches)
-        # These tell news from small talk. Every fact is news, and there they would only learn a writer's habits.
-        signals |= zip(STYLE, shelf.styles[rows].T, strict=True)
-        signals["distinct"] = space.lengths(shelf.vectors)[shelf["start"][rows]]
-        signals["when_told"] = signals["asks_when"] * signals["tells_time"]
-
+def shortlist(scan: Scan, eligible: NDArray[np.bool_], size: int = SHORTLIST) -> Shortlist:
+    """Pick candidates by a few cheap signals, and compute the other signals for those alone."""
+    cheap = {name: values for group in _PICKING for name, values in _FUNCTIONS[group](scan, slice(None)).items()}
+    rows = _candidates(scan, cheap, eligible, size)
+    signals = {name: values[rows] if isinstance(values, np.ndarray) else values for name, values in cheap.items()}
+    for group, compute in _FUNCTIONS.items():
+        if group not in _PICKING:
+            signals |= compute(scan, rows)
     table = np.zeros((len(NAMES), len(rows)), np.float32)
     for name, values in signals.items():
-        table[_COLUMN[name]] = values
-    return Shortlist(shelf, rows, table.T)
+        table[COLUMN[name]] = values
+    return Shortlist(scan.part, rows, table.T)
 
 
-def centroids(shelf: KindIndex, scores: Array) -> NDArray[np.floating]:
-    """Each category's score: the product with its centroid is the mean of the products with its members."""
-    means = np.bincount(shelf["category"], scores) / shelf.totals.category_sizes
-    means[0] = 0
-    return means
+def _candidates(scan: Scan, cheap: Signals, eligible: NDArray[np.bool_], size: int) -> Rows:
+    own = scan.z + 2 * scan.keywords
+    rough = sum((weight * cheap[name] for name, weight in _PICKING_WEIGHTS.items() if name in cheap), own)
+    if scan.kind == "message":
+        padded = np.zeros(len(own) + 1, np.float32)
+        np.maximum(own, 0, out=padded[:-1])
+        rough += 0.5 * padded[scan.part["previous"]] + 0.25 * padded[scan.part["next"]]
+    if not scan.query.encodable:  # z is then mostly noise, and must not crowd a match out
+        rough = rough + 100 * scan.keywords
+    return best(rough, eligible, size)
 
 
-def _speakers(shelf: KindIndex, named: list[int]) -> Signals:
-    signals: Signals = {"assistant": shelf["assistant"]}
-    if named:
-        is_named = np.zeros(len(shelf.speakers), np.float32)
-        is_named[named] = 1 / len(named)
-        signals["speaker"] = is_named[shelf["speaker"]]
+def _group(name: str, *signals: str) -> Callable[[Group], Group]:
+    """Register a function that computes these signals, from nothing but what a live query has."""
+    GROUPS[name] = signals
+    return lambda function: _FUNCTIONS.setdefault(name, function)
+
+
+@_group("dense", "raw", "refined", "history", "predictor", "predictor_z", "predictor_gap", "distinct")
+def _dense(scan: Scan, rows: Rows) -> Signals:
+    part, dense = scan.part, scan.dense[rows]
+    probes = np.array([scan.vector, decayed_mean(scan.earlier)] if scan.query.history else [scan.vector])
+    cosines = part.cosines(scan.whitener, scan.query.vector, probes, rows)
+    signals = dict(zip(("raw", "refined", "history"), cosines, strict=False))
+    if scan.kind == "message":
+        signals["distinct"] = scan.whitener.lengths(part.vectors)[part["start"][rows]]
+    return signals | {"predictor": dense, "predictor_z": scan.z[rows], "predictor_gap": dense - scan.dense.max()}
+
+
+@_group("keywords", "keywords", "keywords_relative", "coverage", "history_keywords")
+def _keywords(scan: Scan, rows: Rows) -> Signals:
+    matches = scan.matches
+    signals = {"keywords": matches.scores[rows], "keywords_relative": scan.keywords[rows]}
+    signals["coverage"] = np.bincount(matches.rows, matches.weights[matches.terms], len(scan.part))[rows]
+    if scan.query.history:
+        words = list(dict.fromkeys(terms(" ".join(scan.query.history))))
+        signals["history_keywords"] = scan.part.keywords.match(words).scores[rows]
+    return signals
+
+
+@_group("neighbours", *_AROUND, "window_coverage", "answers", "answers_match", "opens", *_SESSION)
+def _neighbours(scan: Scan, rows: Rows) -> Signals:
+    if scan.kind != "message":
+        return {}
+    part, z, keywords, matches = scan.part, scan.z, scan.keywords, scan.matches
+    before, after = part["previous"][rows], part["next"][rows]
+    before2 = np.where(before < 0, -1, part["previous"][before])
+    around = np.array([before2, before, after, np.where(after < 0, -1, part["next"][after])])  # as _PLACES
+    there = around >= 0
+    signals = dict(zip(_AROUND, [*(z[around] * there), *(keywords[around] * there)], strict=True))
+    holds = np.zeros((len(matches.weights), len(part) + 1), np.bool_)  # the last column stands for "no neighbour"
+    holds[matches.terms, matches.rows] = True
+    window = holds.take(np.array([rows, before, before2, after]), axis=1).any(axis=1)
+    signals["window_coverage"] = matches.weights @ window
+    signals["answers"] = part.styles[before, STYLE.index("asks")] * (before >= 0)
+    signals["answers_match"] = signals["answers"] * np.maximum(z[before] + keywords[before], 0)
+    signals["opens"] = (part["session"][rows] > 0) / (1 + part["turn"][rows] / 2)
+    return signals | _sessions(scan, rows)
+
+
+def _sessions(scan: Scan, rows: Rows) -> Signals:
+    session, sizes, matches = scan.part["session"], scan.part.totals.session_sizes, scan.matches
+    matched, own = session[matches.rows], session[rows]
+    top, top_keywords = np.zeros((2, len(sizes)), np.float32)
+    np.maximum.at(top, session, scan.z)
+    np.maximum.at(top_keywords, matched, scan.keywords[matches.rows])
+    holds = np.zeros((len(sizes), len(matches.weights)), np.bool_)
+    holds[matched, matches.terms] = True
+    mean = np.bincount(session, scan.z)[own] / sizes[own]
+    values = np.array([top[own], mean, top_keywords[own], holds[own] @ matches.weights])
+    return dict(zip(_SESSION, values * (own > 0), strict=True))
+
+
+@_group("speaker", "speaker", "other_speaker", "assistant")
+def _speaker(scan: Scan, rows: Rows | slice) -> Signals:
+    signals = {"assistant": scan.part["assistant"][rows]}
+    if scan.named:
+        is_named = np.zeros(len(scan.part.speakers), np.float32)
+        is_named[list(scan.named)] = 1 / len(scan.named)
+        signals["speaker"] = is_named[scan.part["speaker"][rows]]
         signals["other_speaker"] = signals["speaker"] == 0
     return signals
 
 
-def _dates(shelf: KindIndex, query: Query) -> Signals:
-    if not (last := shelf.totals.last_day):
+@_group("dates", "date", "date_after", "date_before")
+def _dates(scan: Scan, rows: Rows | slice) -> Signals:
+    query, totals = scan.query, scan.part.totals
+    if not totals.last_day:
         return {}
-    year = date.fromordinal(last).year
-    if not (found := periods(query.text, query.now, range(max(year - 4, 1), year + 1))):
+    year = date.fromordinal(totals.last_day).year
+    found = query_days(query.text, query.now, range(max(year - 4, 1), year + 1))
+    if not found:
         return {}
-    days, row = shelf.totals.days
+    days, row = totals.days
     first, final = np.array(found).T[:, :, None]  # [P, 1]
     sharpness = 1 / (1 + np.log1p((final - first) / 30))  # a year says less than a day
     late, early = np.maximum(days - final, 0), np.maximum(first - days, 0)
@@ -144,74 +177,60 @@ def _dates(shelf: KindIndex, query: Query) -> Signals:
         "date_after": np.exp(-late / 7) * (early == 0),  # people tell of things in the days that follow
         "date_before": np.exp(-early / 7) * (late == 0),
     }
-    return {name: (values * sharpness).max(axis=0).astype(np.float32)[row] for name, values in by_day.items()}
+    return {name: (values * sharpness).max(axis=0).astype(np.float32)[row[rows]] for name, values in by_day.items()}
 
 
-def _facts(index: Index, query: Query, predictor: Predictor, whitening: Whitening) -> Signals:
-    """A fact is a second key to the message that stated it."""
-    shelf = index.kinds["fact"]
-    space = shelf.space(whitening)
-    target = predictor(space.refine(query.vector), space.refine(query.earlier))
-    scores = shelf.by_record(space.scan(shelf.vectors, target))
-    facts, messages = index.links.T
-    keyed, stated = np.zeros((2, len(index.kinds["message"])), np.float32)
-    np.maximum.at(keyed, messages, scores[facts])
-    stated[messages] = 1
-    return {"fact": keyed, "states_fact": stated, "shelf_has_facts": 1.0}
+@_group("style", *STYLE, "when_told")
+def _style(scan: Scan, rows: Rows) -> Signals:
+    """Tell news from small talk. Every fact is news, and there these would only learn a writer's habits."""
+    if scan.kind != "message":
+        return {}
+    signals = dict(zip(STYLE, scan.part.styles[rows].T, strict=True))
+    return signals | {"when_told": signals["tells_time"] if _WHEN.search(scan.query.text) else 0}
 
 
-def _situation(shelf: KindIndex, kind: str, query: Query) -> Signals:
-    """The same for every candidate: these tell the ranker which of the other signals to trust."""
-    length, _, about_self, about_other, *_ = style(query.text)
-    return {
-        "store_size": math.log(min(max(len(shelf), 8), 256)),
-        "is_message": float(kind == "message"),
-        "has_history": float(bool(query.history)),
-        "asks_when": float(bool(_WHEN.search(query.text))),
-        "query_length": length,
-        "query_self": about_self,
-        "query_other": about_other,
+@_group("centroid", "centroid")
+def _centroid(scan: Scan, rows: Rows) -> Signals:
+    return {"centroid": scan.part.by_category(scan.z)[scan.part["category"][rows]]}
+
+
+@_group("facts", "fact", "states_fact", "shelf_has_facts")
+def _facts(scan: Scan, rows: Rows | slice) -> Signals:
+    """Score each message by the facts that it stated."""
+    if scan.kind != "message" or not len(scan.index.links):
+        return {}
+    facts = scan.index.kinds["fact"]
+    whitener = facts.whitener(scan.whitening)
+    target = scan.predictor(whitener.whiten(scan.query.vector), whitener.whiten(scan.query.earlier))
+    scores = facts.by_record(whitener.scan(facts.vectors, target))
+    fact_rows, message_rows = scan.index.links.T
+    keyed, stated = np.zeros((2, len(scan.part)), np.float32)
+    np.maximum.at(keyed, message_rows, scores[fact_rows])
+    stated[message_rows] = 1
+    return {"fact": keyed[rows], "states_fact": stated[rows], "shelf_has_facts": 1.0}
+
+
+@_group("situation", "store_size", "is_message", "has_history", "asks_when", *_QUERY_STYLE)
+def _situation(scan: Scan, rows: Rows) -> Signals:
+    """Describe the query and the store, which tells the ranker which of the other signals to trust."""
+    features = dict(zip(STYLE, style(scan.query.text), strict=True))
+    return {name: features[feature] for name, feature in _QUERY_STYLE.items()} | {
+        "store_size": math.log(min(max(len(scan.part), 8), 256)),
+        "is_message": float(scan.kind == "message"),
+        "has_history": float(bool(scan.query.history)),
+        "asks_when": float(bool(_WHEN.search(scan.query.text))),
     }
 
 
-def _priors(shelf: KindIndex, kind: str, query: Query, rows: Rows) -> Signals:
-    days = shelf["day"][rows]
-    signals: Signals = {"recency": np.expm1((days - shelf.totals.last_day) / 90) * (days > 0)}
-    if kind == "fact":
-        records = [shelf.records[row] for row in rows.tolist()]
-        signals["importance"] = np.array([faded(r, query.now) if query.now else r.importance for r in records]) - 0.5
+@_group("priors", "importance", "recency")
+def _priors(scan: Scan, rows: Rows) -> Signals:
+    days, now = scan.part["day"][rows], scan.query.now
+    signals = {"recency": np.expm1((days - scan.part.totals.last_day) / 90) * (days > 0)}
+    if scan.kind == "fact":
+        facts = [scan.part.records[row] for row in rows.tolist()]
+        signals["importance"] = np.array([faded(fact, now) if now else fact.importance for fact in facts]) - 0.5
     return signals
 
 
-def _neighbours(shelf: KindIndex, rows: Rows, z: Array, keywords: Array, matches: Matches) -> Signals:
-    before, after = shelf["previous"][rows], shelf["next"][rows]
-    before2 = np.where(before < 0, -1, shelf["previous"][before])
-    around = np.array([before2, before, after, np.where(after < 0, -1, shelf["next"][after])])
-    there = around >= 0
-    signals = dict(zip(GROUPS["neighbours"], [*(z[around] * there), *(keywords[around] * there)], strict=False))
-    holds = np.zeros((len(matches.weights), len(shelf) + 1), np.bool_)  # the last column stands for "no neighbour"
-    holds[matches.terms, matches.rows] = True
-    window = holds.take(np.array([rows, before, before2, after]), axis=1).any(axis=1)
-    signals["window_coverage"] = matches.weights @ window
-    signals["answers"] = shelf.styles[before, STYLE.index("asks")] * there[1]
-    signals["answers_match"] = signals["answers"] * np.maximum(z[before] + keywords[before], 0)
-    signals["opens"] = (shelf["session"][rows] > 0) / (1 + shelf["turn"][rows] / 2)
-    return signals
-
-
-def _sessions(shelf: KindIndex, rows: Rows, z: Array, keywords: Array, matches: Matches) -> Signals:
-    session, sizes = shelf["session"], shelf.totals.session_sizes
-    matched = session[matches.rows]
-    top, top_keywords = np.zeros((2, len(sizes)), np.float32)
-    np.maximum.at(top, session, z)
-    np.maximum.at(top_keywords, matched, keywords[matches.rows])
-    holds = np.zeros((len(sizes), len(matches.weights)), np.bool_)
-    holds[matched, matches.terms] = True
-    own = session[rows]
-    signals = {
-        "session_best": top[own],
-        "session_mean": np.bincount(session, z)[own] / sizes[own],
-        "session_keywords": top_keywords[own],
-        "session_coverage": holds[own] @ matches.weights,
-    }
-    return dict(zip(signals, np.array(list(signals.values())) * (own > 0), strict=True))
+NAMES = tuple(name for names in GROUPS.values() for name in names)
+COLUMN = {name: column for column, name in enumerate(NAMES)}

@@ -1,4 +1,4 @@
-"""The refined latent space: one user's vectors, centred, with their commonest directions damped."""
+"""Whitening: centres one user's vectors, and damps their commonest directions."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jepa_memory.encoders import Array, unit
-from jepa_memory.retrieval.growing import Growing
 
 _ALL = slice(None)
 _RANK = 64  # directions past these are too weak for the shrinkage to change them
@@ -37,8 +36,8 @@ class Whitening:
         return min(1.0, math.log(max(count / self.fade_from, 1), self.fade_to / self.fade_from))
 
 
-class Space:
-    """x -> (x - centre)(I - V diag(damping) V'). Vectors stay as stored: queries are moved to meet them."""
+class Whitener:
+    """A fitted whitening, x -> (x - centre)(I - V diag(damping) V'). Queries are moved; stored vectors are not."""
 
     def __init__(self, vectors: Array, whitening: Whitening) -> None:
         count, width = whitening.basis(len(vectors)), vectors.shape[1]
@@ -47,7 +46,7 @@ class Space:
         self.centre: Array = np.zeros(width, np.float32)
         self.directions: Array = np.zeros((width, 0), np.float32)  # [D, R]
         self.damping: Array = np.zeros(0, np.float32)  # [R]
-        self._lengths = Growing()
+        self._lengths: Array = np.zeros(0, np.float32)
         if self.strength:
             self._fit(vectors[: count : math.ceil(count / _SAMPLE)], whitening.shrinkage)
 
@@ -68,30 +67,30 @@ class Space:
         removed: Array = ((vectors @ self.directions) * self.damping) @ self.directions.T
         return vectors - removed
 
-    def refine(self, vectors: Array) -> Array:
-        """Unit vectors in the refined space."""
+    def whiten(self, vectors: Array) -> Array:
+        """Whiten vectors, and scale them to unit length."""
         return unit(self._damp(vectors - self.centre))
 
     def lengths(self, vectors: Array) -> Array:
         """[N] how far each stored vector lies from the centre. Only new rows are computed."""
-        while (start := len(self._lengths.values)) < len(vectors):
+        for start in range(len(self._lengths), len(vectors), _CHUNK):
             centred = vectors[start : start + _CHUNK] - self.centre
             # The directions are orthonormal, so damping one takes a known share off the squared length.
             lost = np.square(centred @ self.directions) @ (self.damping * (2 - self.damping))
-            self._lengths.extend(np.sqrt(np.maximum(np.vecdot(centred, centred) - lost, 1e-12)))
-        return self._lengths.values
+            self._lengths = np.append(self._lengths, np.sqrt(np.maximum(np.vecdot(centred, centred) - lost, 1e-12)))
+        return self._lengths
 
-    def scan(self, vectors: Array, refined: Array) -> Array:
-        """[N] cosines with `refined` [D]. One probe streams through the vectors; several would have BLAS copy them."""
-        probe = self._damp(refined)
+    def scan(self, vectors: Array, whitened: Array) -> Array:
+        """[N] cosines with `whitened` [D]. It takes one probe, since BLAS would copy the vectors for several."""
+        probe = self._damp(whitened)
         scores = vectors @ probe
         scores -= probe @ self.centre
         scores /= self.lengths(vectors)
         return scores
 
-    def cosines(self, vectors: Array, raw: Array, refined: Array, rows: NDArray[np.intp] | slice = _ALL) -> Array:
-        """[1 + Q, rows]: plain cosines with `raw` [D], then those of `refined` [Q, D]."""
-        probes = self._damp(refined)
+    def cosines(self, vectors: Array, raw: Array, whitened: Array, rows: NDArray[np.intp] | slice = _ALL) -> Array:
+        """[1 + Q, rows]: plain cosines with `raw` [D], then those of `whitened` [Q, D]."""
+        probes = self._damp(whitened)
         scores = np.concatenate([raw[None], probes]) @ vectors[rows].T
         scores[1:] -= (probes @ self.centre)[:, None]
         scores[1:] /= self.lengths(vectors)[rows]

@@ -1,4 +1,4 @@
-"""Pairs as tensors in each user's refined space, cut into batches that mix users."""
+"""Pairs as tensors in each user's whitened space, cut into batches that mix users."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from jepa_memory.encoders import Array
 from jepa_memory.retrieval.kind_index import KindIndex
-from jepa_memory.retrieval.query import TURNS
+from jepa_memory.retrieval.predictor import TURNS
 from jepa_memory.retrieval.whitening import Whitening
 from jepa_memory.training.corpus import Case
 
@@ -35,27 +35,28 @@ class _Pair:
     weight: float
 
 
-_Chunk = tuple[Array, list[_Pair]]  # a shelf's memories, and pairs that point into them
+_Chunk = tuple[Array, list[_Pair]]  # one index's memories, and pairs that point into them
 
 
 class Pairs:
     def __init__(self, cases: Sequence[Case], whitening: Whitening, device: torch.device) -> None:
         self._device = device
-        by_shelf: dict[KindIndex, list[Case]] = {}
+        by_part: dict[KindIndex, list[Case]] = {}
         for case in cases:
             for kind in case.kinds if case.label.relevant else ():
-                by_shelf.setdefault(case.index.kinds[kind], []).append(case)
-        self._shelves = [chunk for each in by_shelf.items() if (chunk := _refined(*each, whitening))[1]]
+                by_part.setdefault(case.index.kinds[kind], []).append(case)
+        chunks = [_whitened(part, own, whitening) for part, own in by_part.items()]
+        self._parts = [(memories, pairs) for memories, pairs in chunks if pairs]
 
     def __len__(self) -> int:
-        return sum(len(pairs) for _, pairs in self._shelves)
+        return sum(len(pairs) for _, pairs in self._parts)
 
     def mean_memory(self) -> Tensor:
-        return torch.from_numpy(np.concatenate([memories for memories, _ in self._shelves]).mean(axis=0))
+        return torch.from_numpy(np.concatenate([memories for memories, _ in self._parts]).mean(axis=0))
 
     def batches(self, size: int, random: np.random.Generator) -> Iterator[Batch]:
         chunks = []
-        for memories, pairs in self._shelves:
+        for memories, pairs in self._parts:
             shuffled = [pairs[position] for position in random.permutation(len(pairs))]
             step = min(_CHUNK, size)
             chunks += [(memories, shuffled[start : start + step]) for start in range(0, len(pairs), step)]
@@ -86,14 +87,14 @@ class Pairs:
         return Batch(*(torch.from_numpy(array).to(self._device) for array in arrays))
 
 
-def _refined(shelf: KindIndex, cases: list[Case], whitening: Whitening) -> _Chunk:
-    space, rows = shelf.space(whitening), {record.id: row for row, record in enumerate(shelf.records)}
+def _whitened(part: KindIndex, cases: list[Case], whitening: Whitening) -> _Chunk:
+    whitener, rows = part.whitener(whitening), {record.id: row for row, record in enumerate(part.records)}
     pairs = [
-        _Pair(space.refine(case.query.vector), space.refine(case.query.earlier), positives, case.weight)
+        _Pair(whitener.whiten(case.query.vector), whitener.whiten(case.query.earlier), positives, case.weight)
         for case in cases
         if (positives := [rows[each] for each in case.label.relevant if each in rows])
     ]
-    return space.refine(shelf.vectors[shelf["start"]]), pairs
+    return whitener.whiten(part.vectors[part["start"]]), pairs
 
 
 def _columns(memories: Array, pairs: list[_Pair], random: np.random.Generator) -> np.ndarray:

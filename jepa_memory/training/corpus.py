@@ -10,7 +10,7 @@ from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.encoders import Array, Encoder
 from jepa_memory.extraction import Candidate, ExtractionSettings, Extractor
 from jepa_memory.records import Record
-from jepa_memory.retrieval.query import TURNS
+from jepa_memory.retrieval.predictor import TURNS
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +31,17 @@ class Case:
 def prepare(
     users: Sequence[User], encoder: Encoder, *, among: Sequence[User] = (), stored: Mapping[str, Array] | None = None
 ) -> list[Case]:
-    """Users of one pool search each other's memories too, and those of the pool's users in `among`.
+    """Embed and index the users, and return a case for each query. `stored` holds vectors that exist, by id.
 
-    `stored` holds, by id, the vectors that a store already has.
+    Users of one pool search each other's memories too, and those of the pool's users in `among`.
     """
     extractor = Extractor(encoder, ExtractionSettings())
     described: dict[str, Candidate] = {}  # by text, since distractors recur from user to user
     indexes: dict[str | int, retrieval.Index] = {}
     cases: list[Case] = []
     for position, user in enumerate(users):
-        if (key := user.pool or position) not in indexes:
+        key = user.pool or position
+        if key not in indexes:
             owners = {each.name: each for each in (*among, *users) if each.pool == key}.values() or [user]
             records = [record for owner in owners for record in (*owner.memories, *owner.distractors)]
             indexes[key] = _index(records, _vectors(records, encoder, stored or {}), extractor, described)
@@ -75,7 +76,7 @@ def _vectors(records: list[Record], encoder: Encoder, stored: Mapping[str, Array
 def _index(
     records: list[Record], vectors: list[Array], extractor: Extractor, described: dict[str, Candidate]
 ) -> retrieval.Index:
-    """Categories are predicted, and importance too: a data set's are labels, and a store's follow its feedback."""
+    """Index with predicted categories and importance: a data set's are labels, and a store's follow feedback."""
     records = [replace(record, category=None, confirmed=None, until=None) for record in records]
     facts = {row: record.text for row, record in enumerate(records) if record.kind == "fact"}
     if new := {text: vectors[row][0] for row, text in facts.items() if text not in described}:

@@ -20,7 +20,7 @@ Report = Callable[[str, float], None]  # told what is being done, and the share 
 
 
 def fit(split: Split, encoder: Encoder, recipe: Recipe, report: Report = lambda step, done: None) -> Checkpoint:
-    """The test part is never read."""
+    """Train the predictor and then the rankers. The test part is never read."""
     device = choose_device(recipe.device)
     if not (any(user.labelled for user in split.train) and any(user.labelled for user in split.validation)):
         raise InputError(
@@ -35,10 +35,8 @@ def fit(split: Split, encoder: Encoder, recipe: Recipe, report: Report = lambda 
 
     def on_epoch(epoch: Epoch) -> None:
         curve.append(epoch)
-        report(
-            f"epoch {epoch.epoch}, validation nDCG {epoch.validation_ndcg:.3f}",
-            0.2 + 0.5 * epoch.epoch / recipe.trainer.epochs,
-        )
+        done = 0.2 + 0.5 * epoch.epoch / recipe.trainer.epochs
+        report(f"epoch {epoch.epoch}, validation nDCG {epoch.validation_ndcg:.3f}", done)
 
     pairs = [Pairs(cases, recipe.whitening, device) for cases in (train, validation)]
     predictor, best = fit_predictor(pairs[0], pairs[1], width, recipe, on_epoch)

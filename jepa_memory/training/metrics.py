@@ -1,12 +1,18 @@
-"""Ranking metrics, and intervals that resample users."""
+"""Measures retrieval: ranking metrics, their intervals, and labelled queries put to the real search."""
 
 import math
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jepa_memory.encoders import Array
+from jepa_memory.records import Hit
+from jepa_memory.retrieval import Checkpoint, floor, search
+from jepa_memory.retrieval.predictor import Predictor
+from jepa_memory.training.corpus import Case
 
 CUTOFFS = (1, 3, 5, 10, 50)
 DEPTH = max(CUTOFFS)
@@ -44,9 +50,8 @@ def interval(values: ArrayLike, groups: Sequence[Hashable], level: float = 0.95)
     sums, counts = np.bincount(group, np.asarray(values, float)), np.bincount(group)
     random = np.random.default_rng(0)
     draws = (random.integers(len(sums), size=len(sums)) for _ in range(_RESAMPLES))
-    low, high = np.quantile(
-        [sums[draw].sum() / counts[draw].sum() for draw in draws], [(1 - level) / 2, (1 + level) / 2]
-    )
+    means = [sums[draw].sum() / counts[draw].sum() for draw in draws]
+    low, high = np.quantile(means, [(1 - level) / 2, (1 + level) / 2])
     return float(low), float(high)
 
 
@@ -58,3 +63,46 @@ def effective_rank(vectors: Array) -> float:
     shares = values[values > 1e-3 * values.max()]
     shares /= shares.sum()
     return float(np.exp(-(shares * np.log(shares)).sum()))
+
+
+@dataclass(frozen=True)
+class System:
+    """One row of a comparison."""
+
+    checkpoint: Checkpoint | None
+    retriever: str
+    search: Callable[..., list[Hit]] = search  # an ablation can put its own in
+
+
+@dataclass(frozen=True)
+class Outcome:
+    case: Case
+    ranking: tuple[str, ...]
+    above_floor: tuple[str, ...]
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        return measure(self.ranking, self.case.label.relevant)
+
+
+def systems(checkpoint: Checkpoint) -> dict[str, System]:
+    """The four retrievers, and the two baselines that show what the predictor's training itself adds."""
+    return {
+        "raw": System(None, "raw"),
+        "whitening": System(replace(checkpoint, predictor=Predictor()), "predictor"),
+        "history": System(replace(checkpoint, predictor=Predictor.untrained(checkpoint.width)), "predictor"),
+        "predictor": System(checkpoint, "predictor"),
+        "hybrid": System(checkpoint, "hybrid"),
+        "full": System(checkpoint, "full"),
+    }
+
+
+def run(system: System, cases: Sequence[Case], depth: int = DEPTH) -> list[Outcome]:
+    checkpoint, retriever = system.checkpoint, system.retriever
+    lowest = floor(checkpoint, retriever)
+    outcomes = []
+    for case in cases:
+        hits = system.search(case.index, case.query, checkpoint, kinds=case.kinds, k=depth, retriever=retriever)
+        kept = tuple(hit.id for hit in hits if lowest is None or hit.score >= lowest)
+        outcomes.append(Outcome(case, tuple(hit.id for hit in hits), kept))
+    return outcomes

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jepa_memory.retrieval.predictor import GATE, Predictor
-from jepa_memory.retrieval.query import TURNS
+from jepa_memory.retrieval.predictor import GATE, TURNS, Predictor
 from jepa_memory.training.recipe import ModelSettings
 
 
@@ -27,7 +26,7 @@ class TurnAttention(nn.Module):
 
 
 class Residual(nn.Module):
-    """Every model starts as the identity. This one stays so."""
+    """The base model: the identity, to which subclasses add a residual that starts at zero."""
 
     def __init__(self, width: int, settings: ModelSettings) -> None:
         super().__init__()

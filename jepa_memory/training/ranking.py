@@ -13,13 +13,12 @@ from torch.nn import functional
 from jepa_memory.encoders import Array
 from jepa_memory.errors import InputError, TrainingError
 from jepa_memory.retrieval.predictor import Predictor, Weights
-from jepa_memory.retrieval.ranker import PRIORS, Ranker, closest, cues
-from jepa_memory.retrieval.signals import GROUPS, NAMES, shortlist
+from jepa_memory.retrieval.ranker import HIDDEN, PRIORS, Ranker, closest, cues
+from jepa_memory.retrieval.signals import GROUPS, NAMES, Scan, shortlist
 from jepa_memory.retrieval.whitening import Whitening
 from jepa_memory.training.corpus import Case
-from jepa_memory.training.losses import listwise
 from jepa_memory.training.recipe import RankerSettings, Recipe
-from jepa_memory.training.trainer import seeded
+from jepa_memory.training.trainer import listwise, seeded
 
 _BATCH = 64
 _POINTWISE = 0.1  # this much of a per-memory loss makes the logits comparable across queries and kinds
@@ -37,14 +36,12 @@ class Example:
 
 
 def examples(cases: Sequence[Case], predictor: Predictor, whitening: Whitening) -> list[Example]:
-    """The shortlists that search would rank."""
+    """Build the shortlists that search would rank."""
     found = []
     for case in cases:
-        lists = [
-            shortlist(case.index, kind, case.query, predictor, whitening, case.index.kinds[kind]["current"])
-            for kind in case.kinds
-        ]
-        positive = [each.shelf.records[row].id in case.label.relevant for each in lists for row in each.rows.tolist()]
+        scans = [Scan(case.index, kind, case.query, predictor, whitening) for kind in case.kinds]
+        lists = [shortlist(scan, scan.part["current"]) for scan in scans]
+        positive = [each.part.records[row].id in case.label.relevant for each in lists for row in each.rows.tolist()]
         if positive:
             found.append(Example(case, np.concatenate([each.signals for each in lists]), np.array(positive)))
     return found
@@ -75,20 +72,21 @@ class _Network(nn.ModuleDict):
         self.layers = {"linear": _Change(start.weights, "linear", mean, scale)}
         if "hidden.weight" in start.weights:
             ones = torch.ones(len(start.weights["hidden.bias"]))
-            self.layers["hidden"] = _Change(start.weights, "hidden", mean[:-PRIORS], scale[:-PRIORS])
+            self.layers["hidden"] = _Change(start.weights, "hidden", mean[HIDDEN], scale[HIDDEN])
             self.layers["out"] = _Change(start.weights, "out", 0 * ones, ones)
         super().__init__(self.layers)
 
     def forward(self, signals: Tensor) -> Tensor:
         logits = self["linear"](signals)
         if "hidden" in self:
-            logits = logits + self["out"](functional.gelu(self["hidden"](signals[..., :-PRIORS]), approximate="tanh"))
+            logits = logits + self["out"](functional.gelu(self["hidden"](signals[..., HIDDEN]), approximate="tanh"))
         return logits[..., 0]
 
     @torch.no_grad()
     def keep_priors(self) -> None:
-        """Data without feedback cannot say what importance is worth, so it may raise that weight but not lower it."""
-        self.layers["linear"].change[:, -PRIORS:].clamp_(min=0)
+        """Stop the priors' weights from falling: data without feedback cannot say what importance is worth."""
+        change = self.layers["linear"].change
+        change[:, PRIORS] = change[:, PRIORS].clamp(min=0)
 
     def export(self) -> dict[str, Array]:
         return {
@@ -126,7 +124,7 @@ def fit_ranker(train: Sequence[Example], recipe: Recipe, start: Ranker | None = 
 
 
 def fit_committee(train: Sequence[Example], recipe: Recipe) -> Ranker:
-    """Rankers from several seeds, averaged. They agree on data like their own, and each errs its own way elsewhere."""
+    """Fit a ranker for each of several seeds and average them, since each errs its own way on unfamiliar data."""
     seeds = range(recipe.seed, recipe.seed + recipe.ranker.members)
     return averaged([fit_ranker(train, recipe.model_copy(update={"seed": seed})) for seed in seeds])
 
@@ -151,8 +149,8 @@ def _untrained(settings: RankerSettings, mean: Tensor, scale: Tensor, used: Tens
     weights = {name: torch.tensor(values) for name, values in Ranker.built_in().weights.items()}
     weights["linear.weight"] *= used
     if settings.hidden:
-        hidden = torch.randn(settings.hidden, len(NAMES) - PRIORS) * scale[:-PRIORS] / len(NAMES) ** 0.5
-        weights |= {"hidden.weight": hidden, "hidden.bias": -hidden @ mean[:-PRIORS]}
+        hidden = torch.randn(settings.hidden, len(HIDDEN)) * scale[HIDDEN] / len(NAMES) ** 0.5
+        weights |= {"hidden.weight": hidden, "hidden.bias": -hidden @ mean[HIDDEN]}
         weights |= {"out.weight": torch.zeros(1, settings.hidden), "out.bias": torch.zeros(1)}
     return Ranker({name: values.numpy() for name, values in weights.items()})
 

@@ -1,4 +1,4 @@
-"""Fits a predictor, and stops at its best on the validation users."""
+"""Fits a predictor: the losses, the training loop, and early stopping on the validation users."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from jepa_memory.errors import InputError, TrainingError, first_line
 from jepa_memory.retrieval.predictor import Predictor
-from jepa_memory.training.batches import Pairs
-from jepa_memory.training.losses import LOSSES, identity_pull
+from jepa_memory.training.batches import Batch, Pairs
 from jepa_memory.training.metrics import effective_rank
 from jepa_memory.training.models import MODELS, MeanShift, Residual
-from jepa_memory.training.recipe import Recipe
+from jepa_memory.training.recipe import LossSettings, Recipe
 
 _CONTEXT_SPEED = 100  # its few weights are of order one, and would hardly move at the MLP's rate
 
@@ -25,6 +26,30 @@ class Epoch:
     loss: float | None
     validation_ndcg: float
     effective_rank: float  # of the validation predictions; it falls toward 1 as they collapse
+
+
+def listwise(logits: Tensor, positive: Tensor) -> Tensor:
+    """[B, N] logits to [B] losses. Each positive competes with the negatives, never with another positive."""
+    negatives = logits.masked_fill(positive, -1e4).logsumexp(dim=-1, keepdim=True)
+    return (functional.softplus(negatives - logits) * positive).sum(-1) / positive.sum(-1).clamp(min=1)
+
+
+def info_nce(predicted: Tensor, batch: Batch, settings: LossSettings) -> Tensor:
+    logits = predicted @ batch.memories.T / settings.temperature
+    return listwise(logits.masked_fill(~batch.own, -1e4), batch.positive)
+
+
+def cosine(predicted: Tensor, batch: Batch, settings: LossSettings) -> Tensor:
+    """Plain regression onto the target, as in JEPA."""
+    return ((1 - predicted @ batch.memories.T) * batch.positive).sum(-1) / batch.positive.sum(-1)
+
+
+def identity_pull(predicted: Tensor, start: Tensor) -> Tensor:
+    """Keeps the predictor from harming the kinds of query that it was not trained on."""
+    return 1 - (predicted * start).sum(-1)
+
+
+LOSSES = {"infonce": info_nce, "cosine": cosine}
 
 
 def choose_device(name: str) -> torch.device:
@@ -38,7 +63,7 @@ def choose_device(name: str) -> torch.device:
 
 @contextmanager
 def seeded(recipe: Recipe) -> Iterator[np.random.Generator]:
-    """The caller's random state and thread count come back afterwards."""
+    """Seed torch and set its thread count, and restore both afterwards."""
     threads = torch.get_num_threads()
     torch.set_num_threads(recipe.trainer.threads)
     try:

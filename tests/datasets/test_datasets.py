@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from jepa_memory.datasets.bundled import NAMES, bundled_users
 from jepa_memory.datasets.dataset import seen_in, unseen
 from jepa_memory.datasets.files import read_users, with_distractors
-from jepa_memory.datasets.public import fetch
+from jepa_memory.datasets.registry import BUNDLED, bundled_users, fetch
 from jepa_memory.datasets.splits import split_users
 from jepa_memory.errors import DownloadError, InputError
 from jepa_memory.experiments.datasets import load_users
@@ -108,7 +107,7 @@ def test_a_mix_gives_each_set_its_share_whatever_its_size(tmp_path):
 
 
 def test_the_bundled_sets_load_and_do_not_leak():
-    split = split_users([user for name in NAMES for user in bundled_users(name)])
+    split = split_users([user for name in BUNDLED for user in bundled_users(name)])
     assert {user.source for user in split.test} == {user.source for user in split.train}
 
 

@@ -12,8 +12,10 @@ import pytrec_eval
 
 from jepa_memory.experiments import evaluation, replay
 from jepa_memory.experiments.reports import with_interval
+from jepa_memory.experiments.results import category_first
 from jepa_memory.files import bundled
-from jepa_memory.retrieval import Checkpoint
+from jepa_memory.records import Record
+from jepa_memory.retrieval import Checkpoint, Index, Query, embed
 from tests.support import ROOT
 from tests.support.commands import command as in_process
 from tests.support.llm_server import LLMServer
@@ -191,3 +193,18 @@ def test_a_replay_compares_strategies_at_one_budget_and_marks_answers(monkeypatc
     assert {"buffer", "window", "summary", "vector", "layered", "raw", "predictor", "full"} < rows.keys()
     assert all(0 < row["most_tokens"] <= 400 and (row["answers"], row["correct"]) == (1, 1) for row in rows.values())
     assert rows["full"]["evidence_in_part"] > rows["window"]["evidence_in_part"] + 0.3
+
+
+def test_category_first_falls_back_to_everything(encoder):
+    facts = [
+        ("I love ramen", "food"),
+        ("I flew to Tokyo", "travel"),
+        ("I hate celery", "food"),
+        ("I fear boats", "travel"),
+    ]
+    records = [Record(id=text, text=text, category=category) for text, category in facts]
+    index = Index()
+    index.add(records, embed(encoder, records))
+    query = Query.encode(encoder, "ramen for dinner in Tokyo")
+    found = category_first(index, query, None, kinds=["fact"], k=3, retriever="raw")
+    assert [hit.id for hit in found] == ["I love ramen", "I hate celery", "I flew to Tokyo"]

@@ -10,6 +10,8 @@ from jepa_memory.encoders import EncoderSpec
 from jepa_memory.errors import CheckpointError, InputError
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.retrieval.predictor import Predictor
+from jepa_memory.retrieval.ranker import Ranker
+from jepa_memory.retrieval.signals import COLUMN, NAMES
 from tests.support import FIXTURES
 
 SHIPPED = Checkpoint.load("default")
@@ -62,12 +64,55 @@ def test_a_cut_file_is_refused(folder, pattern):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"format": 2}, "Upgrade"), ({"width": 768}, "wrong shape"), ({"signals": ["raw"]}, "other signals")],
+    [({"format": 2}, "Upgrade"), ({"width": 768}, "wrong shape"), ({"signals": ["raw"]}, "wrong shape")],
 )
 def test_a_mismatched_description_is_refused(folder, changes, message):
     edit(folder, **changes)
     with pytest.raises(CheckpointError, match=message):
         Checkpoint.load(folder)
+
+
+def with_full_ranker(folder, weights, signals):
+    replace(SHIPPED, rankers={"full": Ranker(weights)}).save(folder)
+    edit(folder, signals=signals)
+    return Checkpoint.load(folder).rankers["full"]
+
+
+def test_signals_stored_in_another_order_are_matched_by_name(folder):
+    weights = SHIPPED.rankers["full"].weights
+    flipped = {name: weights[name][:, ::-1] for name in ("linear.weight", "hidden.weight")}
+    loaded = with_full_ranker(folder, {**weights, **flipped}, NAMES[::-1])
+    np.testing.assert_equal(loaded.weights, weights)
+
+
+def test_a_signal_that_the_checkpoint_lacks_gets_zero_weight(folder):
+    weights = SHIPPED.rankers["full"].weights
+    # "history" is an input of all three layers: for `need`, the fourth after the query's vector.
+    columns = {"linear.weight": COLUMN["history"], "hidden.weight": COLUMN["history"], "need.weight": SHIPPED.width + 3}
+    older = {name: np.delete(weights[name], column, axis=1) for name, column in columns.items()}
+    loaded = with_full_ranker(folder, {**weights, **older}, [name for name in NAMES if name != "history"])
+    for name, column in columns.items():
+        np.testing.assert_equal(loaded.weights[name], np.insert(older[name], column, 0, axis=1))
+
+
+def test_a_signal_that_this_version_does_not_know_is_named(folder):
+    edit(folder, signals=["mood", *NAMES[1:]])
+    with pytest.raises(CheckpointError, match="does not know the checkpoint's signal 'mood'"):
+        Checkpoint.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"predictor": Predictor({"attention.weight": np.eye(2)})}, "does not know .* 'predictor.attention.weight'"),
+        ({"rankers": {"full": Ranker({"cross.weight": np.eye(2)})}}, "does not know .* 'full.cross.weight'"),
+        ({"rankers": {"rerank": Ranker.built_in()}}, "does not know .* 'rerank.linear"),
+        ({"predictor": Predictor({"linear.bias": np.ones(384)})}, "lacks 'predictor.linear.weight'"),
+    ],
+)
+def test_weights_that_would_be_ignored_are_refused(changes, message):
+    with pytest.raises(CheckpointError, match=message):
+        Checkpoint.from_bytes(replace(SHIPPED, **changes).to_bytes())
 
 
 def test_weights_that_are_not_finite_are_refused():

@@ -4,14 +4,14 @@ from datetime import UTC, date, datetime
 import numpy as np
 import pytest
 
-from jepa_memory.datasets.bundled import bundled_users
+from jepa_memory.datasets.registry import bundled_users
 from jepa_memory.encoders import unit
 from jepa_memory.errors import CheckpointError
 from jepa_memory.records import Record
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Index, Query, embed, floor, search
 from jepa_memory.retrieval.bm25 import Keywords, terms
-from jepa_memory.retrieval.whitening import Space, Whitening
-from jepa_memory.text.dates import periods
+from jepa_memory.retrieval.whitening import Whitener, Whitening
+from jepa_memory.text.dates import query_days
 
 SHIPPED = Checkpoint.load("default")
 
@@ -37,14 +37,14 @@ def test_whitening_equals_its_formula(count):
     sample = stored[: whitening.basis(count)]
     values, directions = np.linalg.eigh(np.cov(sample.T))
     expected = unit((stored - sample.mean(0)) @ directions / np.sqrt(values + 9 * values.mean()))
-    space = Space(stored, whitening)
-    raw, refined = space.cosines(stored, stored[0], space.refine(stored[:1]))
+    whitener = Whitener(stored, whitening)
+    raw, refined = whitener.cosines(stored, stored[0], whitener.whiten(stored[:1]))
     np.testing.assert_allclose(refined, expected @ expected[0], atol=1e-4)
     np.testing.assert_allclose(raw, stored @ stored[0], atol=1e-6)
 
 
 def test_whitening_fades_out_for_a_small_store():
-    moved = [np.abs(Space(vectors(n), Whitening()).refine(vectors(1)) - vectors(1)).sum() for n in (20, 60, 400)]
+    moved = [np.abs(Whitener(vectors(n), Whitening()).whiten(vectors(1)) - vectors(1)).sum() for n in (20, 60, 400)]
     assert moved[0] == pytest.approx(0, abs=1e-5)
     assert moved[0] < moved[1] < moved[2]
 
@@ -128,18 +128,6 @@ def test_importance_breaks_a_tie(encoder):
     assert ids(encoder, index, "a drink") == ["0.9", "0.2"]
 
 
-def test_category_first_falls_back_to_everything(encoder):
-    facts = [
-        ("I love ramen", "food"),
-        ("I flew to Tokyo", "travel"),
-        ("I hate celery", "food"),
-        ("I fear boats", "travel"),
-    ]
-    index = indexed(encoder, [Record(id=text, text=text, category=category) for text, category in facts])
-    found = ids(encoder, index, "ramen for dinner in Tokyo", retriever="raw", category_first=True)
-    assert found[:3] == ["I love ramen", "I hate celery", "I flew to Tokyo"]
-
-
 def test_a_long_text_is_found_by_its_last_paragraph(encoder):
     long = "The quarterly budget meeting covered invoices and payroll. " * 60 + "\n\nMy tortoise hibernates in winter."
     index = indexed(encoder, ["I saw an animal once", long])
@@ -180,7 +168,7 @@ def test_keywords_match_stems_and_unspaced_scripts(query, row):
     ],
 )
 def test_dates_in_a_query(text, expected):
-    found = periods(text, datetime(2024, 5, 7, tzinfo=UTC), range(2024, 2025))
+    found = query_days(text, datetime(2024, 5, 7, tzinfo=UTC), range(2024, 2025))
     assert [date.fromordinal(day).isoformat() for period in found for day in period] == expected
 
 
@@ -198,12 +186,12 @@ def test_a_shortlisted_record_scores_as_its_best_passage():
     stored, index = vectors(300), Index()
     groups = np.split(stored, [1, 4, 5, *range(9, 300)])
     index.add([Record(id=str(n), text="") for n in range(len(groups))], groups)
-    shelf, rows = index.kinds["fact"], np.array([3, len(groups) - 1, 0, 1])
-    space = shelf.space(Whitening())
-    probes = space.refine(stored[[2, 7]])
-    whole = shelf.by_record(space.cosines(stored, stored[6], probes))
-    np.testing.assert_allclose(shelf.cosines(space, stored[6], probes, rows), whole[:, rows], atol=1e-5)
-    np.testing.assert_allclose(shelf.by_record(space.scan(stored, probes[0])), whole[1], atol=1e-5)
+    part, rows = index.kinds["fact"], np.array([3, len(groups) - 1, 0, 1])
+    whitener = part.whitener(Whitening())
+    probes = whitener.whiten(stored[[2, 7]])
+    whole = part.by_record(whitener.cosines(stored, stored[6], probes))
+    np.testing.assert_allclose(part.cosines(whitener, stored[6], probes, rows), whole[:, rows], atol=1e-5)
+    np.testing.assert_allclose(part.by_record(whitener.scan(stored, probes[0])), whole[1], atol=1e-5)
 
 
 def test_a_change_of_date_or_category_is_seen_by_the_next_search(encoder):

@@ -5,20 +5,20 @@ import numpy as np
 import pytest
 import torch
 
-from jepa_memory.datasets.bundled import bundled_users
+from jepa_memory.datasets.registry import bundled_users
 from jepa_memory.datasets.splits import split_users
 from jepa_memory.encoders import unit
 from jepa_memory.encoders.cache import cached
 from jepa_memory.errors import InputError, TrainingError
-from jepa_memory.retrieval.query import TURNS
+from jepa_memory.retrieval.predictor import TURNS
 from jepa_memory.retrieval.ranker import Ranker
 from jepa_memory.retrieval.signals import NAMES
 from jepa_memory.training import ranking
 from jepa_memory.training.corpus import prepare
 from jepa_memory.training.fit import fit
-from jepa_memory.training.losses import listwise
+from jepa_memory.training.metrics import run, systems
 from jepa_memory.training.models import MODELS
-from jepa_memory.training.scoring import run, systems
+from jepa_memory.training.trainer import listwise
 from tests.support.recipes import recipe
 
 PERSONAS = bundled_users("personas")
