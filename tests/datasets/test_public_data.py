@@ -6,40 +6,38 @@ from statistics import fmean
 import pytest
 
 from jepa_memory import Memory
-from jepa_memory.datasets import public
+from jepa_memory.datasets import registry
 from jepa_memory.datasets.splits import split_users
 from jepa_memory.encoders.cache import cached
 from jepa_memory.experiments.replay import store
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint
 from jepa_memory.training.corpus import prepare
-from jepa_memory.training.scoring import System, run
+from jepa_memory.training.metrics import System, run
 
 pytestmark = pytest.mark.skipif(not os.environ.get("JEPA_MEMORY_DATA"), reason="JEPA_MEMORY_DATA is not set")
 
 
 @pytest.mark.parametrize(
-    ("load", "queries", "metric", "raw", "least"),
+    ("name", "queries", "metric", "published"),
     [
-        (public.locomo, 1536, "recall@10", 0.451, 0.75),
-        (public.prefeval, 1000, "recall@10", 0.371, 0.371),
-        (public.ikat, 154, "recall@3", 0.622, 0.58),  # level with raw, within the noise of so few turns
+        ("locomo", 1536, "recall@10", {"raw": 0.451, "predictor": 0.561, "hybrid": 0.806, "full": 0.808}),
+        ("prefeval", 1000, "recall@10", {"raw": 0.371, "predictor": 0.390, "hybrid": 0.355, "full": 0.400}),
+        ("ikat", 154, "recall@3", {"raw": 0.622, "predictor": 0.631, "hybrid": 0.628, "full": 0.618}),
     ],
 )
-def test_raw_gives_the_known_figure_and_the_shipped_checkpoint_holds_its_own(
-    encoder, load, queries, metric, raw, least
-):
-    cases = prepare(load(), cached(encoder))
+def test_the_shipped_checkpoint_gives_the_published_figures(encoder, name, queries, metric, published):
+    """They are those of docs/results. With no checkpoint, `full` is at least 0.02 away on each set."""
+    cases = prepare(registry.SETS[name](), cached(encoder))
 
-    def score(system):
-        return fmean(each.metrics[metric] for each in run(system, cases, 10))
+    def score(retriever):
+        return fmean(each.metrics[metric] for each in run(System(Checkpoint.load("default"), retriever), cases, 10))
 
     assert len(cases) == queries
-    assert score(System(None, "raw")) == pytest.approx(raw, abs=0.001)
-    assert score(System(Checkpoint.load("default"), "full")) > least
+    assert {retriever: score(retriever) for retriever in published} == pytest.approx(published, abs=0.003)
 
 
 def test_prefeval_trains_against_its_own_topics_and_tests_against_all(encoder):
-    users = public.prefeval()
+    users = registry.prefeval()
     split = split_users(users)
     pools = [prepare(split.train, cached(encoder)), prepare(split.test, cached(encoder), among=users)]
     expected = [sum(len(user.memories) for user in split.train), 1000]
@@ -47,7 +45,7 @@ def test_prefeval_trains_against_its_own_topics_and_tests_against_all(encoder):
 
 
 def test_memory_ranks_locomo_as_evaluation_does(encoder, tmp_path):
-    user = public.locomo()[1]
+    user = registry.locomo()[1]
     cases = prepare([user], cached(encoder))
     with Memory(tmp_path / "db", llm=None) as memory:
         names = {record.id: name for name, record in store(memory, user, extract=False).items()}

@@ -179,6 +179,8 @@ TEXTS = st.lists(st.sampled_from(PIECES.split("|")) | st.text(max_size=2), max_s
 
 @settings(deadline=None, max_examples=500, database=None)
 @given(TEXTS, TEXTS)
-def test_any_pair_has_one_outcome(first, second):
-    relation = relate(second, [(Record(id="old", text=first), 0.9)])
-    assert not (relation.repeats and relation.supersedes)
+def test_a_text_that_is_already_stored_is_a_repeat_whatever_stands_beside_it(first, second):
+    old, twin = Record(id="old", text=first), Record(id="twin", text=second)
+    relate(second, [(old, 0.9)])  # any pair can be judged
+    relation = relate(second, [(twin, 1.0), (old, 0.9)])
+    assert (relation.repeats, relation.supersedes) == (twin, ())

@@ -6,8 +6,9 @@ import random
 import pytest
 
 from jepa_memory import CheckpointError, Memory, StoreError
-from jepa_memory.datasets.bundled import bundled_users
+from jepa_memory.datasets.registry import bundled_users
 from jepa_memory.experiments import training
+from jepa_memory.learning import adapt
 from jepa_memory.learning.adapt import Learner
 from jepa_memory.retrieval import Checkpoint
 from tests.support.recipes import settings
@@ -77,9 +78,15 @@ def test_shuffled_labels_are_not_promoted_though_they_can_be_fitted(memory):
 
 
 def test_a_candidate_that_loses_in_general_is_not_promoted(memory, monkeypatch):
-    monkeypatch.setattr("jepa_memory.learning.promotion._GENERAL_SLACK", -0.5)
+    """With a high learning rate and next to no rehearsal, it learns the jargon and forgets the rest."""
+    monkeypatch.setattr(adapt, "_RATES", [adapt._Rate(ranker_lr=0.1, lightest_rehearsal=0)])
     teach(memory, "ana")
-    assert "loses on queries in general" in memory.learn(user="ana").reason
+    report = memory.learn(user="ana")
+    assert report.low > 0
+    assert report.general < -0.02
+    assert not report.promoted
+    assert "loses on queries in general" in report.reason
+    assert memory.checkpoint(user="ana").to_bytes() == SHIPPED
 
 
 def test_too_few_pairs_say_how_many_more(memory):
