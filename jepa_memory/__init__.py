@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from jepa_memory.prompt import Context, ContextPolicy, Layers
     from jepa_memory.remember.erase import Erased
     from jepa_memory.remember.observe import Observed
-    from jepa_memory.remember.summaries import Archived
     from jepa_memory.remember.reread import Reread
+    from jepa_memory.remember.summaries import Archived
     from jepa_memory.retrieval import Checkpoint
     from jepa_memory.workspace.external import External
 

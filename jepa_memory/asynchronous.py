@@ -49,6 +49,7 @@ class AsyncMemory:
     history = _on_a_thread(Memory.history)
     profile = _on_a_thread(Memory.profile)
     archive = _on_a_thread(Memory.archive)
+    reread = _on_a_thread(Memory.reread)
     forget = _on_a_thread(Memory.forget)
     forget_user = _on_a_thread(Memory.forget_user)
     set_value = _on_a_thread(Memory.set_value)

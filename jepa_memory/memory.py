@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import builtins
 import os
-from jepa_memory.remember import reread
-from jepa_memory.remember.reread import Reread
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from types import EllipsisType
@@ -20,9 +18,10 @@ from jepa_memory.messages import Message
 from jepa_memory.prompt import Context, ContextPolicy
 from jepa_memory.recall import browse, context, search
 from jepa_memory.records import Hit, Record
-from jepa_memory.remember import erase, facts, key_values, observe, summaries
+from jepa_memory.remember import erase, facts, key_values, observe, reread, summaries
 from jepa_memory.remember.erase import Erased
 from jepa_memory.remember.observe import Observed
+from jepa_memory.remember.reread import Reread
 from jepa_memory.remember.summaries import Archived
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.settings import DEFAULT_USER

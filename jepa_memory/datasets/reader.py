@@ -1,16 +1,16 @@
 """The reader's and the judge's training data, in the formats of data/reader/labels.md."""
 
-import re
 import json
-from jepa_memory.datasets.registry import downloads
-from jepa_memory.files import bundled
-from jepa_memory.extraction import question_in
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from jepa_memory.datasets.registry import downloads
 from jepa_memory.errors import InputError
+from jepa_memory.extraction import question_in
 from jepa_memory.extraction.network import BORROWED, KINDS, LEADS
+from jepa_memory.files import bundled
 from jepa_memory.records import Span
 
 _MARKED = re.compile(r"\[\[([a-z]+)((?: other| food| travel| lasting| \?)*)(?: \+([^:\]]+))?: (.+?)\]\]", re.DOTALL)

@@ -71,12 +71,12 @@ def _explained(error: Exception) -> str:
 
 
 def _train(config: DictConfig) -> None:
-    _run("training", config)
+    _run("reader_training" if config.get("job") == "reader" else "training", config)
 
 
 def _evaluate(config: DictConfig) -> None:
-    job = config.get("job")  # an experiment's config names its module
-    _run(job if job in ("replay", "results") else "evaluation", config)
+    modules = {"replay": "replay", "results": "results", "reader": "reader_evaluation"}
+    _run(modules.get(str(config.get("job")), "evaluation"), config)  # an experiment's config names its job
 
 
 def _run(module: str, config: DictConfig) -> None:

@@ -67,7 +67,9 @@ def run(job: Settings) -> None:
     cells = [(row.measure, _figure(row.value), f"{_figure(row.low)} to {_figure(row.high)}", row.items) for row in rows]
     show_table(f"The reader and the judge, with no LLM: {job.split} sets", ("", "", "95% interval", "items"), cells)
     say("\nobserve, median: " + "; ".join(f"{name} {ms:,.0f} ms" for name, ms in timings.items()))
-    show_notices([] if msc.is_file() else [f"MSC is left out: there is no {msc}. docs/extraction.md says how to get it."])
+    show_notices(
+        [] if msc.is_file() else [f"MSC is left out: there is no {msc}. docs/extraction.md says how to get it."]
+    )
     path = job.report or job.out / "report.json"
     write_json(path, {"rows": [row._asdict() for row in rows], "observe_ms": timings, "lives": marks})
     say(f"\nReport: {path}")

@@ -1,12 +1,12 @@
 """What extraction finds, and the settings that decide what is kept."""
 
 import os
-from jepa_memory.records import Attributes, Span
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from jepa_memory.errors import InputError
+from jepa_memory.records import Attributes, Span
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -121,7 +121,9 @@ class Extractor:
         worthy = [fact for fact in unique.values() if fact.importance >= settings.min_importance]
         kept = sorted(worthy, key=lambda fact: (-fact.importance, -fact.confidence))[: settings.max_per_message]
         if 0 < len(kept) < len(worthy):
-            notices.append(f"Kept the {len(kept)} most important of {len(worthy)} facts. Raise max_per_message for more.")
+            notices.append(
+                f"Kept the {len(kept)} most important of {len(worthy)} facts. Raise max_per_message for more."
+            )
         return tuple(fact for fact in worthy if fact in kept)
 
 
@@ -131,7 +133,11 @@ def question_in(text: str) -> str:
     asked = [sentence for sentence in last if sentence.endswith(("?", "？"))]
     both = " ".join(asked[-2:])
     question = both if len(both) <= _LONGEST_QUESTION // 2 else asked[-1]
-    return " ".join(question.split()) if len(question) <= _LONGEST_QUESTION else "…" + question[-_LONGEST_QUESTION:].partition(" ")[2]
+    return (
+        " ".join(question.split())
+        if len(question) <= _LONGEST_QUESTION
+        else "…" + question[-_LONGEST_QUESTION:].partition(" ")[2]
+    )
 
 
 def _inside(fact: Candidate, requests: Sequence[Candidate]) -> bool:

@@ -11,7 +11,9 @@ from jepa_memory.text.dates import NUMBERS
 LONGEST_FACT = 400  # characters; a longer text is a document, which only its exact twin repeats
 
 # Numbers with their signs, and one-letter names: vitamin A, blood type O-, C++. The network hardly tells them apart.
-_CODE = re.compile(r"(?<![\w-])-?\d+(?:[.,:/-]\d+)*|(?<=\S )(?!I\b)[A-Z]{1,2}(?:[+#]+|-(?!\w))|(?<=\w )[A-HJ-Z]\d*\b(?!['-])")
+_CODE = re.compile(
+    r"(?<![\w-])-?\d+(?:[.,:/-]\d+)*|(?<=\S )(?!I\b)[A-Z]{1,2}(?:[+#]+|-(?!\w))|(?<=\w )[A-HJ-Z]\d*\b(?!['-])"
+)
 _DIGITS = {word: str(value) for value, word in enumerate(NUMBERS)}
 
 

@@ -101,9 +101,7 @@ def _located(quote: str, message: str) -> Span | None:
     return found.span() if found else None
 
 
-def _candidate(
-    fact: _Fact, message: str, known: Sequence[Record], categories: tuple[str, ...]
-) -> Candidate:
+def _candidate(fact: _Fact, message: str, known: Sequence[Record], categories: tuple[str, ...]) -> Candidate:
     # Without a true quote the whole message is the source, so that erasing the fact leaves none of it.
     span = _located(fact.quote, message) or (0, len(message))
     text = message[slice(*span)] if fact.kind == INSTRUCTION else fact.text  # orders are never reworded

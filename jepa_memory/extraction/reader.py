@@ -59,8 +59,12 @@ class Reader:
         if not words.spans:
             return []
         tags = softmax(words.logits[:, network.TAG])  # [W, 3]
-        found = (_candidate(words, run, float(1 - tags[run, OUTSIDE].mean()), question) for run in _runs(tags, threshold))
-        return [fact for fact in found if fact.confidence >= threshold and any(map(str.isalnum, text[slice(*fact.span)]))]
+        found = (
+            _candidate(words, run, float(1 - tags[run, OUTSIDE].mean()), question) for run in _runs(tags, threshold)
+        )
+        return [
+            fact for fact in found if fact.confidence >= threshold and any(map(str.isalnum, text[slice(*fact.span)]))
+        ]
 
     def _words(self, text: str, question: str) -> _Words:
         tokens = network.tokenize(self._model.tokenizer, text)
@@ -120,7 +124,9 @@ def _candidate(words: _Words, run: range, confidence: float, question: str) -> C
         text = f"{_lead(words, run, logits)} {said}".strip()
     topics = [topic for topic in ("food", "travel") if topic in flags]
     return Candidate(
-        text=text[:1].upper() + text[1:] if text.partition(" ")[0].islower() and "@" not in text.partition(" ")[0] else text,
+        text=text[:1].upper() + text[1:]
+        if text.partition(" ")[0].islower() and "@" not in text.partition(" ")[0]
+        else text,
         kind=kind,
         values=tuple(words.runs(network.VALUE, run)),
         other="other" in flags,

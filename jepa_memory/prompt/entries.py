@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.prompt.layers import CORRECTS, Layers
+from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.records import Hit, Record, in_utc
 from jepa_memory.text.secrets import mask
-from jepa_memory.text.sentences import quote, sentences, words
+from jepa_memory.text.sentences import quote, sentences
+from jepa_memory.text.words import words
 
 STANDING = ("instructions", "pinned")  # the layers that are in every prompt
 
@@ -136,5 +137,7 @@ def _profile(layers: Layers) -> Iterator[Entry]:
         for name, values in profile.items():
             for place, value in enumerate(reversed(values) if isinstance(values, list | tuple) else [values]):
                 rank = -1 if name in ("name", "nickname", "allergies") else place
-                ranked.append((rank, Entry("profile", Record(id="", text=mask(str(value)), category=name, speaker=speaker))))
+                ranked.append(
+                    (rank, Entry("profile", Record(id="", text=mask(str(value)), category=name, speaker=speaker)))
+                )
     return (entry for _, entry in sorted(ranked, key=lambda pair: pair[0]))

@@ -47,7 +47,13 @@ class Context:
 
 
 def pack(
-    layers: Layers, *, max_tokens: int, policy: ContextPolicy | None = None, query: str = "", order: Sequence[str] = (), told: Mapping[str, Collection[tuple[str, str]]] | None = None,
+    layers: Layers,
+    *,
+    max_tokens: int,
+    policy: ContextPolicy | None = None,
+    query: str = "",
+    order: Sequence[str] = (),
+    told: Mapping[str, Collection[tuple[str, str]]] | None = None,
 ) -> Context:
     """`order` has the ids of the recalled messages as they were stored, and `told` each record's profile fields."""
     policy = policy or ContextPolicy()

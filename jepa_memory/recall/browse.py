@@ -1,6 +1,5 @@
 """Looking records up, without ranking."""
 
-from jepa_memory.extraction import Extractor
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -8,6 +7,7 @@ from typing import Any, cast, get_args
 
 from jepa_memory import checks
 from jepa_memory.errors import InputError
+from jepa_memory.extraction import Extractor
 from jepa_memory.records import Kind, Record
 from jepa_memory.workspace.users import Users
 

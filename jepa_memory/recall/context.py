@@ -1,8 +1,5 @@
 """Gathering the layers of a prompt."""
 
-from jepa_memory.recall.selection import recall
-from jepa_memory.extraction.kinds import INSTRUCTION
-from jepa_memory.prompt.profile import SPEAKERS
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -10,17 +7,19 @@ from itertools import islice
 from typing import Any
 
 from jepa_memory import checks
+from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.messages import Message, read_history, spoken
 from jepa_memory.prompt import Context, ContextPolicy, Layers, pack
-from jepa_memory.recall.browse import Filter
-from jepa_memory.recall.outdated import as_of_now, corrected, still_true, with_corrections
-from jepa_memory.recall.search import LOGGED_TEXT, log, rank, read_query, with_history
+from jepa_memory.prompt.profile import SPEAKERS
+from jepa_memory.recall.outdated import as_of_now, corrected
+from jepa_memory.recall.search import LOGGED_TEXT, log, read_query, with_history
+from jepa_memory.recall.selection import recall
 from jepa_memory.records import DAY, SESSION, Hit, Record
-from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Query, floor, predicted
+from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Query, predicted
 from jepa_memory.store.digests import id_digest
 from jepa_memory.workspace.external import attempt, comparable
 from jepa_memory.workspace.state import UserState
-from jepa_memory.workspace.users import Reading, Users
+from jepa_memory.workspace.users import Users
 from jepa_memory.workspace.workspace import Workspace
 
 _EXTERNAL_HITS = 5

@@ -1,6 +1,5 @@
 """Searching: retrieval's ranking, the user's corrections on top, and the log."""
 
-from jepa_memory.text.markup import without_attachments
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -12,9 +11,10 @@ from jepa_memory.messages import Message, read_history
 from jepa_memory.recall.browse import Filter
 from jepa_memory.records import Hit
 from jepa_memory.retrieval import RETRIEVERS, Query
-from jepa_memory.retrieval.query import TURNS
+from jepa_memory.retrieval.predictor import TURNS
 from jepa_memory.settings import MAX_K
 from jepa_memory.store import Retrieval, Store, Version
+from jepa_memory.text.markup import without_attachments
 from jepa_memory.text.secrets import mask
 from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Reading

@@ -1,10 +1,8 @@
 """Condenses old facts by topic, in the background and only with an LLM. A result that loses what matters is refused."""
 
 import re
-from collections.abc import Mapping
-from jepa_memory.extraction.kinds import INSTRUCTION
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,12 +12,14 @@ import numpy as np
 from jepa_memory import checks
 from jepa_memory.encoders.base import Array, unit
 from jepa_memory.errors import LLMError
+from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.llm import LLM
 from jepa_memory.records import CONDENSED, Record, new_id
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Stored
 from jepa_memory.text.secrets import mask
-from jepa_memory.text.sentences import quote, words
+from jepa_memory.text.sentences import quote
+from jepa_memory.text.words import words
 from jepa_memory.workspace.users import Users
 from jepa_memory.workspace.workspace import Workspace
 
@@ -95,12 +95,18 @@ def compression_due(count: int) -> bool:
     return count > _THRESHOLD
 
 
-def compress(facts: Sequence[Record], vectors: Array | Sequence[Array], llm: LLM, fields: Mapping[str, Fields] | None = None) -> list[Condensed]:
+def compress(
+    facts: Sequence[Record], vectors: Array | Sequence[Array], llm: LLM, fields: Mapping[str, Fields] | None = None
+) -> list[Condensed]:
     """One batch of the oldest facts. Pinned facts, plans and instructions keep their own lifetimes, and stay.
 
     `fields` holds what each fact gives the profile. A batch has one speaker.
     """
-    rows = [row for row, fact in enumerate(facts) if not (fact.pinned or fact.expires or fact.until or INSTRUCTION in fact.tags)]
+    rows = [
+        row
+        for row, fact in enumerate(facts)
+        if not (fact.pinned or fact.expires or fact.until or INSTRUCTION in fact.tags)
+    ]
     speakers = Counter(facts[row].speaker for row in rows)
     rows = [row for row in rows if facts[row].speaker == max(speakers, key=speakers.__getitem__)]
     rows = sorted(rows, key=lambda row: at.timestamp() if (at := facts[row].at) else 0)[:_MOST]
@@ -119,7 +125,10 @@ def compress(facts: Sequence[Record], vectors: Array | Sequence[Array], llm: LLM
         "additionalProperties": False,
     }
     answer = llm.json([{"role": "system", "content": _INSTRUCTION}, {"role": "user", "content": request}], schema)
-    return [_checked(answer.get(number) if isinstance(answer, dict) else None, groups[number], fields or {}) for number in groups]
+    return [
+        _checked(answer.get(number) if isinstance(answer, dict) else None, groups[number], fields or {})
+        for number in groups
+    ]
 
 
 def _topics(facts: Sequence[Record], vectors: Array) -> list[list[int]]:

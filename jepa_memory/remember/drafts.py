@@ -47,7 +47,12 @@ def questions_before(tables: Tables | None, messages: Sequence[Record]) -> dict[
 
 
 def draft_facts(
-    users: Users, extractor: Extractor, user: str, messages: Sequence[Record], questions: dict[str, str], vectors: Vectors
+    users: Users,
+    extractor: Extractor,
+    user: str,
+    messages: Sequence[Record],
+    questions: dict[str, str],
+    vectors: Vectors,
 ) -> Drafts:
     drafts, found = Drafts(), []
     for message in (message for message in messages if message.role == "user"):

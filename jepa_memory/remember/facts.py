@@ -1,30 +1,24 @@
 """Facts that the caller gives whole: adding them, and editing them."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jepa_memory import checks
+from jepa_memory.errors import InputError
+from jepa_memory.extraction import Extractor
+from jepa_memory.extraction.kinds import INSTRUCTION
+from jepa_memory.messages import without_recall
+from jepa_memory.records import CONDENSED, Attributes, Record, new_id
+from jepa_memory.remember import compression
 from jepa_memory.remember.drafts import Vectors, drafted
 from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
-from jepa_memory.extraction.kinds import INSTRUCTION
-from jepa_memory.records import Attributes
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
-from typing import Any
-
-import numpy as np
-
-from jepa_memory import checks
-from jepa_memory.encoders import Array
-from jepa_memory.errors import InputError
-from jepa_memory.extraction import Extractor
-from jepa_memory.messages import without_recall
-from jepa_memory.records import CONDENSED, Record, faded, new_id
-from jepa_memory.remember import compression
 from jepa_memory.retrieval import embed
-from jepa_memory.store import Stored, Tables
+from jepa_memory.store import Stored
 from jepa_memory.store.digests import timed_digest
 from jepa_memory.text.redaction import ERASED
 from jepa_memory.text.secrets import mask
-from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Edit, Users
 from jepa_memory.workspace.workspace import Workspace
 
@@ -47,9 +41,7 @@ def add(workspace: Workspace, texts: Iterable[str], user: str, at: checks.Moment
     checks.name(user, "user")
     overrides, moment = _overrides(given), None if at is None else checks.moment(at, "at")
     drafts = [Record(id=new_id(), text=_statement(text), at=moment) for text in checks.items(texts, "texts")]
-    records, new = keep_facts(
-        workspace.users, workspace.extractor, [Given(draft, overrides) for draft in drafts], user
-    )
+    records, new = keep_facts(workspace.users, workspace.extractor, [Given(draft, overrides) for draft in drafts], user)
     if new:
         compression.schedule(workspace, user)
     return records

@@ -96,7 +96,9 @@ class Keeper:
         spans = edit.state.spans.get(old.id)
         stated = [
             (
-                Stored(replace(old, id=new_id(), text=part.text, sources=(*old.sources, old.id), confirmed=None), spans),
+                Stored(
+                    replace(old, id=new_id(), text=part.text, sources=(*old.sources, old.id), confirmed=None), spans
+                ),
                 self._extractor.describe(part.text, old.at),
             )
             for part in self._reconciler.survivors(old, change.found.text)

@@ -5,18 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-import numpy as np
-
 from jepa_memory import checks
-from jepa_memory.encoders import Array, Encoder
 from jepa_memory.extraction import Extractor
 from jepa_memory.messages import Message, read_messages
-from jepa_memory.records import SESSION, Record, in_utc, new_id
+from jepa_memory.records import SESSION, Record, in_utc
 from jepa_memory.remember import compression, summaries
 from jepa_memory.remember.drafts import Drafts, Vectors, draft_facts, questions_before
 from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
-from jepa_memory.retrieval import embed
 from jepa_memory.store import Stored, Tables
 from jepa_memory.store.digests import session_digest, stored_digest, timed_digest
 from jepa_memory.text.redaction import ERASED
@@ -145,5 +141,3 @@ def _known(tables: Tables, messages: Sequence[Record], now: datetime, digests: M
         elif id or not message.text:
             known[message.id] = replace(_dated(message, now), id=id or message.id, text=ERASED if id else "")
     return known
-
-

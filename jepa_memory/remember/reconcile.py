@@ -68,7 +68,9 @@ class Reconciler:
         # An old conversation, imported late, adds to the history and leaves the present alone.
         candidates = [*current.values(), *_adjacent_versions(state, [other for other, _ in neighbours], draft.at)]
         rivals = [other for other in candidates if other != known and self._conflict(state, draft, other)]
-        later = [(said, other.id) for other in rivals for said in _times_stated(state, tables, other) if said > draft.at]
+        later = [
+            (said, other.id) for other in rivals for said in _times_stated(state, tables, other) if said > draft.at
+        ]
         standing = {id for _, id in later}
         retires = tuple(other for other in rivals if other.id not in standing)
         return Decision(None if later else known, retires, min(later, default=None))

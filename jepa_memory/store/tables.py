@@ -4,13 +4,13 @@ The SQL must run on PostgreSQL and on SQLite 3.24. RETURNING came in 3.35, which
 """
 
 import secrets
-from jepa_memory.records import Record
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any
 
 from jepa_memory.encoders import Array
+from jepa_memory.records import Record
 from jepa_memory.store.database import Connection, Database
 from jepa_memory.store.digests import query_digest
 from jepa_memory.store.rows import (

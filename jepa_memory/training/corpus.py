@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from jepa_memory import retrieval
 from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.encoders import Array, Encoder
 from jepa_memory.extraction import Candidate, ExtractionSettings, Extractor
 from jepa_memory.records import Record
-from jepa_memory.retrieval.query import TURNS
+from jepa_memory.retrieval.predictor import TURNS
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +29,17 @@ class Case:
 def prepare(
     users: Sequence[User], encoder: Encoder, *, among: Sequence[User] = (), stored: Mapping[str, Array] | None = None
 ) -> list[Case]:
-    """Users of one pool search each other's memories too, and those of the pool's users in `among`.
+    """Embed and index the users, and return a case for each query. `stored` holds vectors that exist, by id.
 
-    `stored` holds, by id, the vectors that a store already has.
+    Users of one pool search each other's memories too, and those of the pool's users in `among`.
     """
     extractor = Extractor(encoder, ExtractionSettings())
     described: dict[str, Candidate] = {}  # by text, since distractors recur from user to user
     indexes: dict[str | int, retrieval.Index] = {}
     cases: list[Case] = []
     for position, user in enumerate(users):
-        if (key := user.pool or position) not in indexes:
+        key = user.pool or position
+        if key not in indexes:
             owners = {each.name: each for each in (*among, *users) if each.pool == key}.values() or [user]
             records = [record for owner in owners for record in (*owner.memories, *owner.distractors)]
             indexes[key] = _index(records, _vectors(records, encoder, stored or {}), extractor, described)
@@ -51,7 +50,7 @@ def prepare(
 
 
 def with_fact_keys(cases: Sequence[Case], encoder: Encoder) -> list[Case]:
-    """The cases that search messages alone, with the facts that the rules find in those messages indexed too."""
+    """The cases that search messages alone, with the facts that the reader finds in those messages indexed too."""
     extractor = Extractor(encoder, ExtractionSettings())
     chosen = [case for case in cases if case.kinds == ("message",)]
     keyed = {}
@@ -75,14 +74,15 @@ def _vectors(records: list[Record], encoder: Encoder, stored: Mapping[str, Array
 def _index(
     records: list[Record], vectors: list[Array], extractor: Extractor, described: dict[str, Candidate]
 ) -> retrieval.Index:
-    """Categories are predicted, and importance too: a data set's are labels, and a store's follow its feedback."""
+    """Index with predicted categories and importance: a data set's are labels, and a store's follow feedback."""
     records = [replace(record, category=None, confirmed=None, until=None) for record in records]
-    facts = {row: record.text for row, record in enumerate(records) if record.kind == "fact"}
-    if new := {text: vectors[row][0] for row, text in facts.items() if text not in described}:
-        described.update(zip(new, extractor.describe(list(new), np.stack(list(new.values()))), strict=True))
-    for row, text in facts.items():
-        found = described[text]
-        records[row] = replace(records[row], category=found.category, importance=found.importance, pinned=found.pinned)
+    for row, record in enumerate(records):
+        if record.kind == "fact":
+            if record.text not in described:
+                described[record.text] = extractor.describe(record.text)
+            found = described[record.text]
+            category = extractor.categorizer.predict(vectors[row][0], found.category)
+            records[row] = replace(record, category=category, importance=found.importance, pinned=found.pinned)
     index = retrieval.Index()
     index.add(records, vectors)
     return index

@@ -1,9 +1,8 @@
 """Fine-tunes the small encoder as the reader and the judge at once, and exports what serving runs."""
 
+import logging
 import random
 import warnings
-import logging
-from tokenizers import Tokenizer
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -11,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
@@ -72,7 +72,11 @@ def _mean(states: Tensor, weights: Tensor) -> Tensor:
 
 
 def fit(
-    model: ReaderModel, epochs: Sequence[Sequence[Example]], batch_size: int, lr: float, report: Callable[[str, float], None]
+    model: ReaderModel,
+    epochs: Sequence[Sequence[Example]],
+    batch_size: int,
+    lr: float,
+    report: Callable[[str, float], None],
 ) -> None:
     """One pass over each epoch's examples, with a learning rate that rises and then falls to zero."""
     batches = [batch for examples in epochs for batch in _batches(examples, batch_size)]

@@ -1,10 +1,9 @@
 """Turns and pairs as the network's inputs and targets, drawn afresh for each epoch."""
 
 import random
-from datetime import date, timedelta
-from jepa_memory.text.dates import write_out
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from jepa_memory.encoders import Encoder
 from jepa_memory.extraction import network
 from jepa_memory.extraction.network import CHANGE, DISTINCT, REPEAT, Input
 from jepa_memory.records import Span
+from jepa_memory.text.dates import write_out
 
 IGNORED = -100
 # The columns of a token's targets. The flags come last.
@@ -34,9 +34,18 @@ class Example:
 
 
 def epoch(
-    tokenizer: Tokenizer, encoder: Encoder, turns: Sequence[Turn], pairs: Sequence[Person], tells: Sequence[Person], rng: random.Random
+    tokenizer: Tokenizer,
+    encoder: Encoder,
+    turns: Sequence[Turn],
+    pairs: Sequence[Person],
+    tells: Sequence[Person],
+    rng: random.Random,
 ) -> list[Example]:
-    return [*turn_examples(tokenizer, turns, rng), *relation_examples(tokenizer, pairs, encoder, rng), *tells_examples(tokenizer, tells, rng)]
+    return [
+        *turn_examples(tokenizer, turns, rng),
+        *relation_examples(tokenizer, pairs, encoder, rng),
+        *tells_examples(tokenizer, tells, rng),
+    ]
 
 
 def turn_examples(tokenizer: Tokenizer, turns: Sequence[Turn], rng: random.Random) -> Iterator[Example]:

@@ -1,8 +1,7 @@
 """One user's records in memory. Everything here is read from the store, so every process sees the same."""
 
 from bisect import bisect_left
-from jepa_memory.records import FORGOTTEN
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -10,10 +9,8 @@ from typing import Any
 from jepa_memory.encoders import Array
 from jepa_memory.errors import NotFoundError
 from jepa_memory.extraction.kinds import INSTRUCTION
-from jepa_memory.records import Attributes
-from collections.abc import Callable
 from jepa_memory.prompt import build_profile
-from jepa_memory.records import CONDENSED, DAY, SESSION, Record, Span
+from jepa_memory.records import CONDENSED, DAY, FORGOTTEN, SESSION, Attributes, Record, Span
 from jepa_memory.retrieval import Index
 from jepa_memory.store import Stored, Tables, Version
 from jepa_memory.store.digests import query_digest
@@ -75,7 +72,14 @@ class UserState:
                     self._note_new(row.record)
         for record in changed:  # last, since a repeated fact has sources that were stored after it
             self.index.replace(record)
-        links = len(self.spans) + len(self.attributes) + len(self.stated) + len(self.successors) + len(self.sessions) + len(self.summaries)
+        links = (
+            len(self.spans)
+            + len(self.attributes)
+            + len(self.stated)
+            + len(self.successors)
+            + len(self.sessions)
+            + len(self.summaries)
+        )
         self.version, self.nbytes = version, self.index.nbytes + _LINK_BYTES * links
 
     def _written(self, tables: Tables) -> Iterator[tuple[list[Stored], list[Array]]]:

@@ -1,26 +1,31 @@
-"""LoCoMo, PrefEval and iKAT: fetched at run time, checked against pinned hashes, never shipped."""
+"""Every data set by name. The public ones are fetched at run time, checked against pinned hashes, never shipped."""
 
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pooch
 
 from jepa_memory.datasets.dataset import Query, User
+from jepa_memory.datasets.files import read_users
 from jepa_memory.errors import DownloadError, first_line
 from jepa_memory.files import bundled, cache_folder
 from jepa_memory.records import Record
 
+BUNDLED = ("personas", "assistant", "chats")  # model-written, and shipped with the project
 _LOCOMO_CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
 
 
-def _registry() -> dict[str, tuple[str, str]]:
-    rows = (line.split() for line in (bundled("data") / "downloads.txt").read_text().splitlines())
-    return {name: (digest, url) for name, digest, url in rows}
+def bundled_users(name: str) -> list[User]:
+    """Read a bundled set. Each file is its own source, so adding one moves nobody between the parts of a split."""
+    folder = bundled("data")
+    paths = sorted((folder / name).glob("*.jsonl")) or [folder / f"{name}.jsonl"]
+    return [user for path in paths for user in read_users(path, path.stem)]
 
 
 def fetch(name: str, digest: str, url: str) -> Path:
@@ -37,14 +42,20 @@ def fetch(name: str, digest: str, url: str) -> Path:
         raise DownloadError(f"Cannot download {url} ({cause}). Put a copy at $JEPA_MEMORY_DATA/{name}.") from error
 
 
-def _files(folder: str) -> Iterator[tuple[str, Any]]:
-    for name, (digest, url) in _registry().items():
+def downloads(folder: str) -> Iterator[tuple[str, Path]]:
+    """Fetch the pinned files of one public set. Each comes with its name."""
+    for line in (bundled("data") / "downloads.txt").read_text().splitlines():
+        name, digest, url = line.split()
         if name.startswith(f"{folder}/"):
-            yield Path(name).stem, json.loads(fetch(name, digest, url).read_bytes())
+            yield Path(name).stem, fetch(name, digest, url)
+
+
+def _files(folder: str) -> Iterator[tuple[str, Any]]:
+    return ((name, json.loads(path.read_bytes())) for name, path in downloads(folder))
 
 
 def locomo() -> list[User]:
-    """A conversation is a user and a turn is a memory. Adversarial questions are left out."""
+    """Load LoCoMo. A conversation is a user and a turn is a memory. Adversarial questions are left out."""
     return [_locomo_user(sample) for _, samples in _files("locomo") for sample in samples]
 
 
@@ -55,25 +66,20 @@ def _locomo_user(sample: dict[str, Any]) -> User:
         at = datetime.strptime(conversation[f"session_{number}_date_time"], "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC)
         for turn in conversation[f"session_{number}"]:
             text = turn["text"] + (f" [shares {turn['blip_caption']}]" if turn.get("blip_caption") else "")
-            memories.append(
-                Record(
-                    id=turn["dia_id"], text=text, kind="message", speaker=turn["speaker"], session=f"s{number}", at=at
-                )
-            )
+            said = {"speaker": turn["speaker"], "session": f"s{number}", "at": at}
+            memories.append(Record(id=turn["dia_id"], text=text, kind="message", **said))
     ids, queries = {memory.id for memory in memories}, []
     for item in sample["qa"]:
         cited = [f"D{int(s)}:{int(t)}" for s, t in re.findall(r"D:?(\d+):(\d+)", " ".join(item["evidence"]))]
         relevant = tuple(dict.fromkeys(turn for turn in cited if turn in ids))
         if relevant and item["category"] in _LOCOMO_CATEGORIES:
-            category = _LOCOMO_CATEGORIES[item["category"]]
-            queries.append(
-                Query(text=item["question"], relevant=relevant, category=category, answer=str(item["answer"]))
-            )
+            category, answer = _LOCOMO_CATEGORIES[item["category"]], str(item["answer"])
+            queries.append(Query(text=item["question"], relevant=relevant, category=category, answer=answer))
     return User(name=sample["sample_id"], source="locomo", memories=tuple(memories), queries=tuple(queries))
 
 
 def prefeval() -> list[User]:
-    """A topic is a user, and all topics share one pool of preferences."""
+    """Load PrefEval. A topic is a user, and all topics share one pool of preferences."""
     return [
         User(
             name=topic,
@@ -90,7 +96,7 @@ def prefeval() -> list[User]:
 
 
 def ikat() -> list[User]:
-    """A conversation is a user. The query is the utterance as typed, never its human rewrite."""
+    """Load iKAT. A conversation is a user. The query is the utterance as typed, never its human rewrite."""
     return [
         User(
             name=topic["number"],
@@ -111,4 +117,5 @@ def ikat() -> list[User]:
     ]
 
 
-SETS = {"locomo": locomo, "prefeval": prefeval, "ikat": ikat}
+SETS: dict[str, Callable[[], list[User]]] = {name: partial(bundled_users, name) for name in BUNDLED}
+SETS |= {"locomo": locomo, "prefeval": prefeval, "ikat": ikat}
