@@ -71,7 +71,7 @@ def run(job: Settings) -> None:
         [] if msc.is_file() else [f"MSC is left out: there is no {msc}. docs/extraction.md says how to get it."]
     )
     path = job.report or job.out / "report.json"
-    write_json(path, {"rows": [row._asdict() for row in rows], "observe_ms": timings, "lives": marks})
+    write_json({"rows": [row._asdict() for row in rows], "observe_ms": timings, "lives": marks}, path)
     say(f"\nReport: {path}")
 
 

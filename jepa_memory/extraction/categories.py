@@ -50,7 +50,7 @@ class Categorizer:
         return mean, [unit(group - mean) for group in groups]
 
     def predict(self, vector: Array, read: str = "", *, settled: bool = False) -> str:
-        """`read` is the reader's choice, which only the user's own examples overrule, or the LLM's, which is settled."""
+        """`read` is the reader's choice, which only the user's examples overrule, or the LLM's, which is settled."""
         if read and (settled or not self._custom):
             return read
         mean, groups = self._space

@@ -16,7 +16,7 @@ from jepa_memory.extraction.judge import LONGEST_FACT, Judge, readable
 from jepa_memory.extraction.kinds import INSTRUCTION, TRAITS
 from jepa_memory.extraction.network import Network
 from jepa_memory.extraction.plans import plan_expiry
-from jepa_memory.extraction.reader import Reader
+from jepa_memory.extraction.reader import ASKED, Reader
 from jepa_memory.files import bundled
 from jepa_memory.records import Attributes, Record
 from jepa_memory.text.dates import write_out
@@ -97,7 +97,7 @@ class Extractor:
         """Split a stored fact into the facts that it holds."""
         if japanese.is_japanese(text):
             return [japanese.describe(text[:LONGEST_FACT])]
-        answer, _, question = text[:LONGEST_FACT].removesuffix(")").partition(" (asked: ")
+        answer, _, question = text[:LONGEST_FACT].removesuffix(")").partition(ASKED)
         return [part for part in self._read(answer, question, _GIVEN) if part.kind in TRAITS]
 
     def _read(self, text: str, question: str, threshold: float) -> list[Candidate]:

@@ -29,8 +29,8 @@ KINDS = (
 DISTINCT, REPEAT, CHANGE, TELLS = range(4)  # a pair's outputs: the first three exclude each other
 
 # Where each head lies in a token's outputs.
-TAG, VALUE, STEM = slice(0, 3), 3, 4
-FLAG = slice(5, 5 + len(FLAGS))
+TAG, LAST, VALUE, STEM = slice(0, 3), 3, 4, 5  # LAST: whether a span that holds this token ends with it
+FLAG = slice(6, 6 + len(FLAGS))
 LEAD = slice(FLAG.stop, FLAG.stop + len(LEADS))
 KIND = slice(LEAD.stop, LEAD.stop + len(KINDS))
 

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import compress, groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +17,11 @@ from jepa_memory.extraction.network import BEGIN, BORROWED, FLAGS, INSIDE, KINDS
 from jepa_memory.records import Span
 from jepa_memory.text.sentences import sentence_spans
 
+ASKED = " (asked: "  # between a short answer and its question
+
 _WINDOW = 160  # tokens of a long message that are read at once
 _EDGE = 24  # tokens of its opening and of its close, which say whose words the middle is, and are read with each window
+_GENEROSITY = 1.0  # log odds in favour of taking a word in: in doubt, the user is quoted more fully
 _SURE_LEAD = 0.7  # below this, no words are put in front: a fragment is better than a garbled sentence
 _WORD = re.compile(r"\w+(?:['’.:/@+#-]\w+)*[+#]*|\S")  # no span starts or ends inside one
 _LOOSE = " \t\r\n,;:.!?-–—…"  # at the ends of a span
@@ -28,10 +31,13 @@ _MISSPELT = re.compile(
 _SPELLING = {"i": "I", "im": "I'm", "ive": "I've", "Im": "I'm", "Ive": "I've"}
 
 
+_Path = tuple["_Path", range] | None  # spans as a linked list, last first
+
+
 class _Words(NamedTuple):
     text: str
     spans: list[Span]
-    logits: Array  # [W, H], from each word's first token
+    logits: Array  # [W, H], from each word's first token, but for whether a span ends there
 
     def cut(self, first: int, last: int) -> Span:
         """The characters of these words, without loose punctuation."""
@@ -58,13 +64,10 @@ class Reader:
         words = self._words(text, question)
         if not words.spans:
             return []
-        tags = softmax(words.logits[:, network.TAG])  # [W, 3]
-        found = (
-            _candidate(words, run, float(1 - tags[run, OUTSIDE].mean()), question) for run in _runs(tags, threshold)
-        )
-        return [
-            fact for fact in found if fact.confidence >= threshold and any(map(str.isalnum, text[slice(*fact.span)]))
-        ]
+        inside = 1 - softmax(words.logits[:, network.TAG])[:, OUTSIDE]  # [W]
+        runs = [run for run in _runs(words.logits, threshold) if _sureness(inside[run]) >= threshold]
+        found = [_candidate(words, run, _sureness(inside[run]), question) for run in runs]
+        return [fact for fact in found if any(map(str.isalnum, text[slice(*fact.span)]))]
 
     def _words(self, text: str, question: str) -> _Words:
         tokens = network.tokenize(self._model.tokenizer, text)
@@ -75,9 +78,13 @@ class Reader:
             opening, close = ids[: min(start, _EDGE)], ids[max(end, len(ids) - _EDGE) :]
             outputs, _ = self._model.run(network.turn_input(asked, opening + ids[start:end] + close))
             logits.append(outputs[-1 - len(close) - (end - start) : -1 - len(close)])
-        words = [(word.span(), bisect_left(starts, word.start())) for word in _WORD.finditer(text)]
-        words = [(span, token) for span, token in words if token < len(starts) and starts[token] < span[1]]
-        return _Words(text, [span for span, _ in words], np.concatenate(logits)[[token for _, token in words]])
+        outputs = np.concatenate(logits)  # [T, H]
+        spans = [word.span() for word in _WORD.finditer(text)]
+        first, after = np.searchsorted(starts, np.array(spans, np.intp).reshape(-1, 2).T)
+        known = first < after  # the tokenizer drops control characters
+        by_word = outputs[first[known]]
+        by_word[:, network.LAST] = outputs[after[known] - 1, network.LAST]
+        return _Words(text, list(compress(spans, known)), by_word)
 
 
 def _windows(text: str, tokens: Encoding) -> Iterator[Span]:
@@ -92,24 +99,30 @@ def _windows(text: str, tokens: Encoding) -> Iterator[Span]:
     return pairwise([*cuts, len(starts)] if starts else [])
 
 
-def _runs(tags: Array, threshold: float) -> list[range]:
+def _runs(logits: Array, threshold: float) -> list[range]:
     """Decode the likeliest spans (Viterbi). A low threshold makes staying outside costly."""
-    scores = np.log(tags + 1e-9)
-    scores[:, OUTSIDE] += np.log((threshold + 1e-3) / (1 - threshold + 1e-3))
-    out, within, came_from_span, begins = 0.0, -np.inf, [], []
-    for outside, begin, inside in scores[:, [OUTSIDE, BEGIN, INSIDE]].tolist():
-        best = max(out, within)
-        came_from_span.append(within > out)
-        begins.append(best + begin >= within + inside)
-        out, within = best + outside, max(best + begin, within + inside)
-    runs, in_span, end = [], within > out, len(tags)
-    for word in reversed(range(len(tags))):
-        if in_span and not begins[word]:
-            continue
-        if in_span:
-            runs.append(range(word, end))
-        in_span, end = came_from_span[word], word
+    tags = np.log(softmax(logits[:, network.TAG]) + 1e-9)
+    tags[:, OUTSIDE] += np.log((threshold + 1e-3) / (1 - threshold + 1e-3)) - _GENEROSITY
+    ending, going_on = (-np.logaddexp(0, sign * logits[:, network.LAST]) for sign in (-1, 1))
+    # The best path so far that is between spans, and the best that is inside one, each with its spans.
+    closed: tuple[float, _Path] = (0.0, None)
+    opened: tuple[float, _Path, int] = (-np.inf, None, 0)
+    for word, (tag, ends, goes_on) in enumerate(zip(tags.tolist(), ending.tolist(), going_on.tolist(), strict=True)):
+        begun, continued = closed[0] + tag[BEGIN], opened[0] + tag[INSIDE]
+        score, path, start = (begun, closed[1], word) if begun >= continued else (continued, *opened[1:])
+        stays_out = closed[0] + tag[OUTSIDE]
+        closed = (stays_out, closed[1]) if stays_out >= score + ends else (score + ends, (path, range(start, word + 1)))
+        opened = (score + goes_on, path, start)
+    runs, path = [], closed[1]
+    while path:
+        path, run = path
+        runs.append(run)
     return runs[::-1]
+
+
+def _sureness(inside: Array) -> float:
+    """A span's confidence: that of its surer half, since doubt about its edges is no doubt that it holds a fact."""
+    return float(np.sort(inside)[len(inside) // 2 :].mean())
 
 
 def _candidate(words: _Words, run: range, confidence: float, question: str) -> Candidate:
@@ -118,15 +131,10 @@ def _candidate(words: _Words, run: range, confidence: float, question: str) -> C
     kind = KINDS[int(logits[network.KIND].argmax())]
     span = words.cut(run[0], run[-1])
     said = _tidy(words.text[slice(*span)])
-    if question and "?" in flags:
-        text = f"{said} (asked: {question})"
-    else:
-        text = f"{_lead(words, run, logits)} {said}".strip()
+    text = with_question(said, question) if question and "?" in flags else f"{_lead(words, run, logits)} {said}".strip()
     topics = [topic for topic in ("food", "travel") if topic in flags]
     return Candidate(
-        text=text[:1].upper() + text[1:]
-        if text.partition(" ")[0].islower() and "@" not in text.partition(" ")[0]
-        else text,
+        text=_capitalised(text),
         kind=kind,
         values=tuple(words.runs(network.VALUE, run)),
         other="other" in flags,
@@ -145,6 +153,15 @@ def _lead(words: _Words, run: range, logits: Array) -> str:
         return lead
     stems = words.runs(network.STEM, range(max(run.start - 40, 0), run.start))
     return _tidy(stems[-1]) if stems else ""
+
+
+def with_question(answer: str, question: str) -> str:
+    return f"{answer}{ASKED}{question})"
+
+
+def _capitalised(text: str) -> str:
+    """An address, or a name such as iPhone, keeps its spelling."""
+    return text[:1].upper() + text[1:] if re.match(r"[a-z']+(?:[ ,]|$)", text) else text
 
 
 def _tidy(text: str) -> str:

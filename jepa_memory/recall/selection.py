@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 
 from jepa_memory.extraction import question_in
 from jepa_memory.extraction.kinds import INSTRUCTION
+from jepa_memory.extraction.reader import with_question
 from jepa_memory.recall.browse import Filter
 from jepa_memory.recall.outdated import still_true, with_corrections
 from jepa_memory.recall.search import rank
@@ -24,7 +25,8 @@ _COURTESIES = frozenset(
     terms("""hi hiya hello hey yo good morning afternoon evening night bye goodbye see later thanks thank thx ty cheers
     lot ok okay cool great nice perfect awesome lol haha sure welcome problem worries anytime glad happy help assist
     today day anything else let know need please well fine image
-    こんにちは こんばんは おはようございます ありがとうございます ありがとうございました どういたしまして おやすみなさい""")
+    こんにちは こんばんは おはようございます ありがとうございます ありがとうございました
+    どういたしまして おやすみなさい""")
 )
 
 
@@ -68,7 +70,7 @@ def _with_questions(state: UserState, hits: list[Hit], barred: frozenset[str]) -
         before = state.message_before(hit) if hit.kind == "message" else None
         if before and (before.role, hit.role) == ("assistant", "user") and len(hit.text) <= _SHORT_ANSWER:
             question = "" if before.id in found or hit.text.endswith("?") else question_in(before.text)
-            hit = replace(hit, text=f"{hit.text} (asked: {question})") if question else hit
+            hit = replace(hit, text=with_question(hit.text, question)) if question else hit
         yield hit
         if before and (before.role, hit.role) == ("user", "assistant") and before.id not in found:
             asked = Hit(**asdict(before), score=hit.score)

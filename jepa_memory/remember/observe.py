@@ -59,7 +59,7 @@ def keep_messages(
     fresh = [replace(message, at=message.at or now) for message in given if message.id not in known]
     vectors.add(users.encoder, fresh)
     drafts = draft_facts(users, extractor, user, fresh, questions, vectors) if extractor else Drafts()
-    keeper = extractor and Keeper(users, extractor, user, drafts.facts)
+    keeper = Keeper(users, extractor, user, drafts.facts) if extractor else None
     with users.edit(user) as edit:
         known |= _known(edit.tables, given, now, digests)  # another writer may have had the same messages
         fresh = [message for message in fresh if message.id not in known]

@@ -100,6 +100,8 @@ class Reconciler:
     def _conflict(self, state: UserState, draft: Draft, other: Record) -> bool:
         """Whether the later of the two makes the earlier untrue."""
         new = draft.found
+        if draft.stored.spans and other.sources == draft.stored.record.sources:
+            return False  # what one message says is all true together
         if other.at and other.at > draft.at:
             return self._judge(new.text, other.text).change >= _CHANGE
         if other.id in new.replaces and not other.pinned:

@@ -37,9 +37,8 @@ class ReaderModel(nn.Module):
         except OSError as error:
             raise DownloadError(f"Cannot load {name} ({first_line(error)}). Check the connection.") from error
         self.embeddings, self.layers = bert.embeddings, bert.encoder.layer
-        self.embeddings.word_embeddings.requires_grad_(
-            False
-        )  # most words are not in the data, and must keep their place
+        # Most words are not in the data, and must keep their place among those that are.
+        self.embeddings.word_embeddings.requires_grad_(False)
         segments = self.embeddings.token_type_embeddings.weight.detach()  # [2, D]
         self.embeddings.token_type_embeddings = nn.Embedding.from_pretrained(
             segments.repeat(network.TYPES // 2, 1), False
@@ -145,6 +144,7 @@ def _turn_loss(logits: Tensor, target: Tensor) -> Tensor:
         2 * choice(network.TAG, columns.TAG)
         + 0.5 * choice(network.KIND, columns.KIND)
         + 0.5 * choice(network.LEAD, columns.LEAD)
+        + 2 * binary(network.LAST, columns.LAST)
         + binary(network.VALUE, columns.VALUE)
         + 2 * binary(network.STEM, columns.STEM)
         + 2 * binary(network.FLAG, slice(columns.FIRST_FLAG, None))

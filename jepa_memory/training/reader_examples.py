@@ -13,17 +13,33 @@ from jepa_memory.datasets.reader import Label, Person, Turn
 from jepa_memory.encoders import Encoder
 from jepa_memory.extraction import network
 from jepa_memory.extraction.network import CHANGE, DISTINCT, REPEAT, Input
+from jepa_memory.extraction.reader import with_question
 from jepa_memory.records import Span
 from jepa_memory.text.dates import write_out
 
 IGNORED = -100
 # The columns of a token's targets. The flags come last.
-TAG, VALUE, STEM, LEAD, KIND, FIRST_FLAG = range(6)
+TAG, LAST, VALUE, STEM, LEAD, KIND, FIRST_FLAG = range(7)
 
 _RELATIONS = {"=": (REPEAT,), ">": (CHANGE,), ".": (DISTINCT,)}
 _STILL_TRUE = (DISTINCT, REPEAT)
 _PASTED = "traps"  # the turns of these files change the meaning of what stands beside them
 _MASK = 103
+_BEFORE = ("ok so", "btw", "oh and", "also", "yeah", "fyi", "like I said", "honestly", "well", "just so you know")
+_AFTER = ("lol", "btw", "haha", ":)", "tbh", "by the way", "x", "you know", "!!", "as it happens")
+# Facts of kinds from different groups have no bearing on each other. The kinds that are left out bear on any.
+_TOPICS: tuple[str, ...] = (
+    "name nickname",
+    "age",
+    "home origin",
+    "job study skill",
+    "family",
+    "pet",
+    "own",
+    "instruction",
+)
+_TOPICS += ("allergy health diet like dislike habit",)
+_TOPIC = {kind: topic for topic in _TOPICS for kind in topic.split()}
 
 
 @dataclass(frozen=True)
@@ -44,6 +60,7 @@ def epoch(
     return [
         *turn_examples(tokenizer, turns, rng),
         *relation_examples(tokenizer, pairs, encoder, rng),
+        *unrelated_examples(tokenizer, turns, encoder, rng),
         *tells_examples(tokenizer, tells, rng),
     ]
 
@@ -91,6 +108,7 @@ def _turn_example(tokenizer: Tokenizer, turn: Turn, rng: random.Random) -> Examp
     for label in turn.labels:
         rows = within(label.span)
         target[rows, TAG], target[rows[:1], TAG] = network.INSIDE, network.BEGIN
+        target[rows, LAST], target[rows[-1:], LAST] = 0, 1
         target[rows, VALUE] = 0
         for value in label.values:
             target[within(value), VALUE] = 1
@@ -108,16 +126,7 @@ def _turn_example(tokenizer: Tokenizer, turn: Turn, rng: random.Random) -> Examp
 def relation_examples(
     tokenizer: Tokenizer, people: Sequence[Person], encoder: Encoder, rng: random.Random
 ) -> Iterator[Example]:
-    """The written pairs, and some that follow from them: most pairs that a judge meets have no bearing on each other."""
-
-    def example(known: str, new: str, right: tuple[int, ...]) -> Example:
-        target = np.array([relation in right for relation in (DISTINCT, REPEAT, CHANGE)], np.int64)
-        if rng.random() < 0.5:  # as `observe` stores them; `add` leaves them as written
-            then = date(2024, 1, 1) + timedelta(rng.randrange(1500))
-            later = then + timedelta(rng.randrange(60) if right == (CHANGE,) else 0)
-            known, new = write_out(known, then), write_out(new, later)
-        return Example("relation", network.pair_input(tokenizer, known, new), target)
-
+    """The written pairs, and some that follow from them."""
     for person in people:
         vectors = encoder.documents([fact.text for fact in person])
         for place, fact in enumerate(person):
@@ -125,14 +134,55 @@ def relation_examples(
             cosines = encoder.documents([fact.text, *(text for _, text in fact.statements)])[1:] @ vectors.T
             cosines[:, place] = -1
             for (mark, text), nearest in zip(fact.statements, cosines.argmax(axis=1), strict=True):
-                if mark == ">" and wordings and rng.random() < 0.25:
-                    yield example(rng.choice(wordings), text, (CHANGE,))
-                else:
-                    yield example(fact.text, text, _RELATIONS[mark])
-                if nearest != place and rng.random() < (0.5 if mark == ">" else 0.15):
-                    yield example(person[nearest].text, text, (DISTINCT,))
-                if mark == "." and rng.random() < 0.1:
-                    yield example(text, fact.text, _STILL_TRUE)
+                known = rng.choice(wordings) if mark == ">" and wordings and rng.random() < 0.2 else fact.text
+                yield _pair(tokenizer, known, text, _RELATIONS[mark], rng)
+                if nearest != place and rng.random() < (0.45 if mark == ">" else 0.08):
+                    yield _pair(tokenizer, person[nearest].text, text, (DISTINCT,), rng)
+                if mark == "." and rng.random() < 0.06:
+                    yield _pair(tokenizer, text, fact.text, _STILL_TRUE, rng)
+                if rng.random() < 0.03:  # a change that is told twice is a repeat
+                    yield _pair(tokenizer, text, _chatty(text, rng), (REPEAT,), rng)
+
+
+def unrelated_examples(
+    tokenizer: Tokenizer, turns: Sequence[Turn], encoder: Encoder, rng: random.Random
+) -> Iterator[Example]:
+    """Most pairs that the judge meets have no bearing on each other. These are made of the reader's own spans."""
+    facts = [(_worded(t, label), _TOPIC[label.kind]) for t in turns for label in t.labels if label.kind in _TOPIC]
+    vectors = encoder.documents([text for text, _ in facts])
+    for row in rng.sample(range(len(facts)), len(facts) // 4):
+        text, topic = facts[row]
+        others = [other for other in rng.choices(range(len(facts)), k=6) if facts[other][1] != topic]
+        if others:
+            nearest = max(others, key=lambda other: float(vectors[other] @ vectors[row]))
+            yield _pair(tokenizer, facts[nearest][0], text, (DISTINCT,), rng)
+    for turn in rng.sample(turns, len(turns) // 20) if facts else ():
+        if not turn.labels:  # what the reader lets through by mistake must retire nothing
+            words = turn.text.split()
+            scrap = " ".join(words[rng.randrange(len(words)) :][: rng.randint(1, 6)])
+            yield _pair(tokenizer, rng.choice(facts)[0], scrap, (DISTINCT,), rng)
+
+
+def _worded(turn: Turn, label: Label) -> str:
+    said = turn.text[slice(*label.span)]
+    if "?" in label.flags:
+        return with_question(said, turn.question)
+    return f"{turn.text[slice(*label.stem)] if label.stem else label.lead} {said}"
+
+
+def _chatty(text: str, rng: random.Random) -> str:
+    return f"{rng.choice(_BEFORE)} {text}" if rng.random() < 0.5 else f"{text} {rng.choice(_AFTER)}"
+
+
+def _pair(tokenizer: Tokenizer, known: str, new: str, right: tuple[int, ...], rng: random.Random) -> Example:
+    if rng.random() < 0.08:  # so that a tone of voice decides nothing
+        new = _chatty(new, rng)
+    if rng.random() < 0.5:  # as `observe` stores them; `add` leaves them as written
+        then = date(2024, 1, 1) + timedelta(rng.randrange(1500))
+        later = then + timedelta(rng.randrange(60) if right == (CHANGE,) else 0)
+        known, new = write_out(known, then), write_out(new, later)
+    target = np.array([relation in right for relation in (DISTINCT, REPEAT, CHANGE)], np.int64)
+    return Example("relation", network.pair_input(tokenizer, known, new), target)
 
 
 def tells_examples(tokenizer: Tokenizer, people: Sequence[Person], rng: random.Random) -> Iterator[Example]:
