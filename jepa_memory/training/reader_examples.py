@@ -61,7 +61,7 @@ def epoch(
         *turn_examples(tokenizer, turns, rng),
         *relation_examples(tokenizer, pairs, encoder, rng),
         *unrelated_examples(tokenizer, turns, encoder, rng),
-        *tells_examples(tokenizer, tells, rng),
+        *tells_examples(tokenizer, tells, turns, rng),
     ]
 
 
@@ -185,13 +185,21 @@ def _pair(tokenizer: Tokenizer, known: str, new: str, right: tuple[int, ...], rn
     return Example("relation", network.pair_input(tokenizer, known, new), target)
 
 
-def tells_examples(tokenizer: Tokenizer, people: Sequence[Person], rng: random.Random) -> Iterator[Example]:
+def tells_examples(
+    tokenizer: Tokenizer, people: Sequence[Person], turns: Sequence[Turn], rng: random.Random
+) -> Iterator[Example]:
+    """The written sentences, with some that tell another fact, or none."""
+
+    def example(fact: str, sentence: str, *, tells: bool) -> Example:
+        return Example("tells", network.pair_input(tokenizer, fact, sentence), np.array([tells], np.int64))
+
+    idle = [turn.text for turn in turns if not turn.labels and len(turn.text) < 80]
     for person in people:
         for fact in person:
+            if idle:
+                yield example(fact.text, rng.choice(idle), tells=False)
             for mark, text in fact.statements:
-                yield Example(
-                    "tells", network.pair_input(tokenizer, fact.text, text), np.array([mark == "!"], np.int64)
-                )
+                yield example(fact.text, text, tells=mark == "!")
                 other = rng.choice(person)
                 if other is not fact and mark == "!" and rng.random() < 0.4:
-                    yield Example("tells", network.pair_input(tokenizer, other.text, text), np.array([0]))
+                    yield example(other.text, text, tells=False)
