@@ -1,7 +1,7 @@
 """Learning from feedback, on LoCoMo through `Memory`.
 
 `python benchmarks/learning.py feedback` gives feedback on every other question, learns, and tests on the rest.
-`python benchmarks/learning.py shuffled` gives the gate labels that belong to other questions, and counts promotions.
+`python benchmarks/learning.py shuffled` gives `learn` labels that belong to other questions, and counts promotions.
 """
 
 import tempfile

@@ -1,4 +1,4 @@
-"""The Learn button, and the gate's verdict."""
+"""The Learn button, and whether its result was promoted."""
 
 import streamlit as st
 

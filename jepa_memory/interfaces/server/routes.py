@@ -134,7 +134,7 @@ async def delete_value(memory: Served, user: User, key: Name) -> dict[str, bool]
 
 @router.post(_USER + "/learn", tags=["learning"])
 async def learn(request: Request, memory: Served, user: User, body: bodies.Learn | None = None) -> LearnReport:
-    """Train on the user's pairs, and serve the result if it passes the gate. It answers when that is decided."""
+    """Train on the user's pairs, and serve the result if it proves better. It answers when that is decided."""
     async with request.app.state.learning:  # one at a time, as each holds its training data in RAM
         return await memory.learn(user=user, **(body.given() if body else {}))
 
