@@ -149,6 +149,45 @@ def test_an_old_opening_can_be_news_again(api):
     assert stored(api, "memories") == ["I live in Oslo"]
 
 
+@pytest.mark.parametrize("second_opening", ["Hi", "Good morning"])
+def test_chats_that_open_alike_are_no_retries_of_one_another(api, second_opening):
+    for opening, town in [("Hi", "Oslo"), (second_opening, "Rome"), ("Hi", "Oslo")]:
+        for _ in range(2):
+            ask(api, opening, "OK", f"I live in {town}")
+    towns = [text.split()[-1] for text in stored(api) if text.startswith("I live")]
+    assert towns == ["Oslo", "Rome", "Oslo"]
+
+
+def test_attached_documents_reach_the_llm_and_not_the_store(api, upstream):
+    document = f'<context>\n<source id="1">I am a diver. {"Lorem ipsum. " * 20_000}</source>\n</context>'
+    template = f'### Task:\nCite when the <source> tag has an id, as in <source id="1">.\n\n{document}\n'
+    parts = [{"type": "text", "text": text} for text in (document, "Shorter")]
+    for turns in (
+        [f"{template}\nSum it up"],
+        ["Sum it up", "OK", f"{template}<user_query>\nWho wrote it?\n</user_query>\nWho wrote it?"],
+        ["Sum it up", "OK", "Who wrote it?", "OK", parts],
+    ):
+        ask(api, *turns)
+        assert upstream.requests[-1]["messages"][-1]["content"] == turns[-1]
+    assert stored(api) == ["Sum it up", "OK", "Who wrote it?", "OK", "Shorter", "OK"]
+
+
+@either_way
+def test_reasoning_reaches_the_client_and_not_the_store(api, upstream, streamed):
+    upstream.script("<think>Perhaps Bergen.</think>\n\nOslo.", "Yes.")
+    reply = ask(api, "Norway's capital?", streamed=streamed)
+    ask(api, "Norway's capital?", reply, "Sure?", streamed=streamed)
+    assert "Bergen" in reply
+    assert stored(api) == ["Norway's capital?", "Oslo.", "Sure?", "Yes."]
+
+
+def test_a_failed_choice_gives_its_cause_without_the_key(api, upstream):
+    upstream.script(completion("Half", "error", error={"code": 502, "message": "No quota on the-servers-key"}))
+    with pytest.raises(openai.APIError, match="No quota") as error:
+        ask(api, "Hello")
+    assert "the-servers-key" not in str(error.value)
+
+
 def test_a_named_session_supplies_the_history_that_a_client_leaves_out(api, upstream):
     for text in ("Think of the number 7419", "Double it"):
         ask(api, text, extra_headers={"X-Session": "s1"})

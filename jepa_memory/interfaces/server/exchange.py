@@ -1,5 +1,6 @@
 """One request through the proxy: recall, ask the LLM, store the new turns. It blocks, and knows nothing of HTTP."""
 
+import re
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
@@ -10,15 +11,19 @@ from jepa_memory.assistant import Recall
 from jepa_memory.errors import LLMError
 from jepa_memory.interfaces.adapters import log_notices
 from jepa_memory.llm import LLM
-from jepa_memory.llm.replies import failure
+from jepa_memory.llm.replies import failure, without_reasoning
 from jepa_memory.memory import Memory
 from jepa_memory.messages import read_messages
 from jepa_memory.prompt.citations import Citations
 from jepa_memory.records import Record
 from jepa_memory.store.digests import digest
+from jepa_memory.text.markup import attachments, without_attachments
 
 _EXACT = ("response_format", "logprobs", "prediction", "audio")  # citations would spoil these replies
 _PREFIX = "proxy-"  # of the sessions that no client named
+_NAMES = ("user", "safety_identifier")  # the fields that name the user, whom the LLM's provider need not know
+# Open WebUI puts this before the user's words, and leaves it out when it resends them.
+_RAG_TEMPLATE = re.compile(r"\A### Task:.*</context>(?:\s*<user_query>.*?</user_query>(?=\s*\S))?", re.DOTALL)
 
 Key = tuple[str | None, str]  # a turn's role and text
 
@@ -26,7 +31,7 @@ Key = tuple[str | None, str]  # a turn's role and text
 class Exchange:
     def __init__(self, memory: Memory, request: dict[str, Any], *, user: str, session: str | None) -> None:
         self._memory = memory
-        self._request = {key: value for key, value in request.items() if key != "user"}
+        self._request = {key: value for key, value in request.items() if key not in _NAMES}
         self._user = user
         self._session = session
         self._transcript = Transcript.of(request["messages"])
@@ -62,8 +67,11 @@ class Exchange:
                 if not isinstance(body.get("choices"), list):
                     body["choices"] = []  # as in OpenAI's own chunk of usage
                 for choice in body["choices"]:
-                    if isinstance(choice, dict):
-                        self._read(choice)
+                    if not isinstance(choice, dict):
+                        continue
+                    if choice.get("error"):
+                        bodies.throw(failure(choice["error"]))  # the relay takes the API key out of the message
+                    self._read(choice)
                 if self._request.get("stream"):
                     yield body | {"object": "chat.completion.chunk"}
                 elif self._finished:
@@ -79,8 +87,6 @@ class Exchange:
             self._recall.log_used(self._citations)
 
     def _read(self, choice: dict[str, Any]) -> None:
-        if choice.get("error"):
-            raise failure(None)
         whole = "message" in choice and "delta" not in choice
         if not (whole or self._request.get("stream")):
             raise LLMError("The LLM streamed an answer that was asked for whole. Ask with stream=true.")
@@ -173,21 +179,42 @@ def _session(turns: Sequence[Record], everything: Sequence[Record], user: str) -
 
 
 def _is_repeat(turns: Sequence[Record], stored: list[Key], everything: Sequence[Record]) -> bool:
-    """Whether a last turn that the session holds is a retry, or the user saying the same thing once more."""
+    """Whether a last turn that the session holds is a retry: the user's latest words, at the same place."""
     last = _key(turns[-1])
+    latest = next((_key(message) for message in reversed(everything) if message.role == "user"), None)
+    if last != latest:
+        return False
     if len(turns) > 1 and _key(turns[-2]) in stored:
         return last in stored[stored.index(_key(turns[-2])) + 1 :]
-    return last == next((_key(message) for message in reversed(everything) if message.role == "user"), None)
+    return True
 
 
 def _spoken(messages: Sequence[Mapping[str, Any]]) -> list[Record]:
     bare = [
-        {key: message.get(key) for key in ("role", "content", "name")}
+        {
+            "role": message["role"],
+            "content": _said(message.get("content"), message["role"]),
+            "name": message.get("name"),
+        }
         if message.get("role") in ("user", "assistant")
         else {"role": "system", "content": None}  # keeps its place, so that an error names the right message
         for message in messages
     ]
     return [turn for turn in read_messages(bare, None) if turn.text]
+
+
+def _said(content: Any, role: str) -> Any:
+    """A message's content without the user's attachments or the assistant's reasoning."""
+    if isinstance(content, list):
+        return [_said(part, role) for part in content]
+    if isinstance(content, dict) and "text" in content:
+        return content | {"text": _said(content["text"], role)}
+    if not isinstance(content, str):
+        return content
+    if role == "assistant":
+        return without_reasoning(content)
+    text = without_attachments(_RAG_TEMPLATE.sub("", content))
+    return "" if any(attachments(text)) else text  # a text that is all attachment comes back whole
 
 
 def _take(spare: Counter[Key], turn: Record) -> bool:
