@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from jepa_memory.llm import LLM
     from jepa_memory.memory import Memory
     from jepa_memory.prompt import Context, ContextPolicy, Layers
-    from jepa_memory.remember.erase import Erased
+    from jepa_memory.remember.erase import Erased, Erasure
     from jepa_memory.remember.observe import Observed
     from jepa_memory.remember.reread import Reread
     from jepa_memory.remember.summaries import Archived
@@ -40,6 +40,7 @@ __all__ = [
     "ContextPolicy",
     "DownloadError",
     "Erased",
+    "Erasure",
     "External",
     "ExtractionSettings",
     "Hit",
@@ -66,6 +67,7 @@ _LAZY = {
     "Context": "prompt",
     "ContextPolicy": "prompt",
     "Erased": "remember.erase",
+    "Erasure": "remember.erase",
     "External": "workspace.external",
     "ExtractionSettings": "extraction",
     "LLM": "llm",

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -17,6 +17,7 @@ from jepa_memory.prompt.layers import CORRECTS
 from jepa_memory.records import Hit
 from jepa_memory.remember.observe import Observed, extract_later, left_waiting
 from jepa_memory.remember.summaries import Archived, archive_where
+from jepa_memory.remember.turn import PendingTurn
 
 SYSTEM = (
     "You are a helpful assistant with a long-term memory of the user. Use what you remember where it helps, "
@@ -58,7 +59,7 @@ class Recall:
     def log_used(self, citations: Citations) -> list[Hit]:
         """The memories that a reply's citations name, which become pairs."""
         used = [hit for number in citations.numbers for hit in self.context.numbered.get(number, ())]
-        if used and self.query.strip():
+        if used and self.query.strip() and not workspace_of(self._memory).extractor.is_private(self.query):
             with suppress(NotFoundError):  # erased while the LLM wrote
                 ids = [hit.id for hit in used]
                 self._memory.feedback(self.query, user=self._user, relevant=ids, history=self._history, origin="used")
@@ -105,7 +106,7 @@ class Turn:
     text: str
     at: datetime
     recall: Recall
-    stored: Observed  # the message, before its facts are extracted
+    pending: PendingTurn
     reply: str = ""
     failure: LLMError | None = None
     used: list[Hit] = field(default_factory=list)  # by the LLM's own account
@@ -137,7 +138,7 @@ class Assistant:
         waiting = [
             each for each in left_waiting(workspace.users, self.user) if (each.session or "").startswith(_SESSION)
         ]
-        recovered = [extract_later(workspace, message, self.user) for message in waiting]
+        recovered = [extract_later(workspace.users, workspace.extractor, [message], self.user) for message in waiting]
         return [seen for seen in recovered if seen.facts or seen.reinforced]
 
     def archive(self) -> Archived:
@@ -147,6 +148,7 @@ class Assistant:
     def begin(self, text: str) -> Turn:
         """The message is stored at once, to outlive a kill. Extraction may take an LLM call, so it waits."""
         at = workspace_of(self.memory).now()
+        pending = PendingTurn(workspace_of(self.memory), self.user)
         try:  # first, or it would recall the message itself
             recall = Recall(
                 self.memory,
@@ -158,9 +160,8 @@ class Assistant:
                 citations=True,
             )
         finally:
-            message = {"role": "user", "content": text, "at": at}
-            stored = self.memory.observe(message, user=self.user, session=self.session, extract=False)
-        return Turn(text=text, at=at, recall=recall, stored=stored)
+            pending.begin([{"role": "user", "content": text, "at": at}], self.session)
+        return Turn(text=text, at=at, recall=recall, pending=pending)
 
     def answer(self, turn: Turn, llm: LLM, show: Callable[[str], object]) -> None:
         citations = Citations()
@@ -173,17 +174,8 @@ class Assistant:
         turn.used = turn.recall.log_used(citations)
 
     def finish(self, turn: Turn) -> Observed:
-        # The reply goes in last, so that a session that ends with the user's message shows a turn that may be cut.
-        seen = extract_later(workspace_of(self.memory), turn.stored.messages[0], self.user)
-        steps = [turn.stored]
-        if turn.reply:
-            reply = {"role": "assistant", "content": turn.reply, "at": workspace_of(self.memory).now()}
-            steps.append(self.memory.observe(reply, user=self.user, session=self.session))
-        return replace(
-            seen,
-            messages=[message for step in steps for message in step.messages],
-            notices=tuple(notice for step in (seen, *steps) for notice in step.notices),
-        )
+        reply = {"role": "assistant", "content": turn.reply, "at": workspace_of(self.memory).now()}
+        return turn.pending.finish(reply if turn.reply else None)
 
     def _prompt(self, turn: Turn) -> list[dict[str, str]]:
         context = turn.context

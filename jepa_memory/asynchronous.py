@@ -51,6 +51,8 @@ class AsyncMemory:
     archive = _on_a_thread(Memory.archive)
     reread = _on_a_thread(Memory.reread)
     forget = _on_a_thread(Memory.forget)
+    forget_session = _on_a_thread(Memory.forget_session)
+    preview_forget = _on_a_thread(Memory.preview_forget)
     forget_user = _on_a_thread(Memory.forget_user)
     set_value = _on_a_thread(Memory.set_value)
     get_value = _on_a_thread(Memory.get_value)

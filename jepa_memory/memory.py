@@ -19,7 +19,7 @@ from jepa_memory.prompt import Context, ContextPolicy
 from jepa_memory.recall import browse, context, search
 from jepa_memory.records import Hit, Record
 from jepa_memory.remember import erase, facts, key_values, observe, reread, summaries
-from jepa_memory.remember.erase import Erased
+from jepa_memory.remember.erase import Erased, Erasure
 from jepa_memory.remember.observe import Observed
 from jepa_memory.remember.reread import Reread
 from jepa_memory.remember.summaries import Archived
@@ -250,8 +250,16 @@ class Memory:
         return changes
 
     def forget(self, id: str, *, user: str = DEFAULT_USER) -> Erased:
-        """Erase a record for good, from its sources and from all that was derived from it."""
-        return erase.forget(self._workspace.users, id, user)
+        """Erase a record for good, with whatever else tells it: in messages, other facts and summaries."""
+        return erase.forget(self._workspace.users, self._workspace.extractor, erase.Target(id=id), user)
+
+    def forget_session(self, session: str, *, user: str = DEFAULT_USER) -> Erased:
+        """Erase a session for good: its messages, its summaries, and the facts that only it stated."""
+        return erase.forget(self._workspace.users, self._workspace.extractor, erase.Target(session=session), user)
+
+    def preview_forget(self, id: str | None = None, *, session: str | None = None, user: str = DEFAULT_USER) -> Erasure:
+        """What `forget` or `forget_session` would do. It changes nothing."""
+        return erase.preview(self._workspace.users, self._workspace.extractor, erase.Target(id, session), user)
 
     def forget_user(self, user: str) -> Erased:
         """Erase all that is stored of a user, for good."""

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Protocol
 
 from jepa_memory import checks
 from jepa_memory.errors import InputError
+from jepa_memory.extraction import question_in
+from jepa_memory.llm.replies import without_reasoning
 from jepa_memory.prompt.packing import ORDERS, PREFACE
 from jepa_memory.records import Record, new_id
-from jepa_memory.text.secrets import mask
+from jepa_memory.text.secrets import mask, mask_answer
 
 
 class Model(Protocol):
@@ -41,7 +45,15 @@ def read_messages(messages: Message | Iterable[Message], session: str | None) ->
     if isinstance(messages, str):
         raise InputError('messages must be like [{"role": "user", "content": "Hello"}]. To store a fact, use add.')
     given = [messages] if isinstance(_plain(messages), Mapping) else checks.items(messages, "messages")
-    return [read_message(message, f"messages[{position}]", session) for position, message in enumerate(given)]
+    records = [read_message(message, f"messages[{position}]", session) for position, message in enumerate(given)]
+    return [*records[:1], *(_as_answer(message, before) for before, message in pairwise(records))]
+
+
+def _as_answer(message: Record, before: Record) -> Record:
+    """A password can come bare, in answer to a question."""
+    if (before.role, message.role) != ("assistant", "user"):
+        return message
+    return replace(message, text=mask_answer(message.text, question_in(before.text)))
 
 
 def read_history(history: Iterable[Message | str] | None) -> tuple[str, ...]:
@@ -71,6 +83,8 @@ def read_message(message: Any, what: str, session: str | None) -> Record:
         raise InputError(f'{what} has no "content". Put its text under that key.')
     role = _ROLES[checks.choice(message.get("role"), f"The role of {what}", _ROLES)]
     parts = [*_content(message.get("content"), what), *_content(message.get("refusal"), what), *_calls(message, what)]
+    if role == "assistant":
+        parts = [without_reasoning(part) for part in parts]
     return Record(
         id=new_id(),
         text=mask(without_recall(checks.text("\n".join(filter(None, parts)), what))).strip(),

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _GIVEN = 0.1  # the reader's threshold for a text that the caller says is a fact
 _SURE = 0.5  # and for a request, whatever `min_confidence` is
+_PRIVATE = 0.8  # a message that is wrongly taken for private is lost
 _LONGEST_QUESTION = 140  # characters
 
 
@@ -43,10 +44,11 @@ class Extractor:
         self.categorizer = Categorizer(encoder, settings.categories)
         self.network = _network(Path(settings.reader or bundled("checkpoints") / "reader").absolute())
         self._reader = Reader(self.network)
-        self._encoder, self._settings = encoder, settings
+        self._settings = settings
+        self._local = Extractor(encoder, settings) if llm else None
 
     def without_llm(self) -> "Extractor":
-        return Extractor(self._encoder, self._settings)
+        return self._local or self
 
     def judge(self) -> Judge:
         return Judge(self.network)
@@ -62,7 +64,7 @@ class Extractor:
         found = self._read(text, question, min(self._settings.min_confidence, _SURE))
         requests = [each for each in found if each.kind not in TRAITS and each.confidence >= _SURE]
         forget = tuple(each for each in requests if each.kind == "forget")
-        if any(each.kind == "private" for each in requests):
+        if _asks_for_privacy(requests):
             return Extraction(private=True, forget=forget)
         facts = [each for each in found if each.kind in TRAITS]
         notices: list[str] = []
@@ -76,6 +78,11 @@ class Extractor:
                 notices = [f"Facts were extracted by the local reader, as the LLM failed: {error}"]
         kept = self._worth_keeping([_completed(fact, message.at) for fact in facts], notices)
         return Extraction(candidates=kept, forget=forget, notices=tuple(notices))
+
+    def is_private(self, text: str) -> bool:
+        """Whether a message asks, at its start or its end, not to be remembered."""
+        ends = text if len(text) <= 2 * LONGEST_FACT else f"{text[:LONGEST_FACT]}\n{text[-LONGEST_FACT:]}"
+        return _asks_for_privacy(self._read(own_words(ends), "", _SURE))
 
     def describe(self, text: str, at: datetime | None = None) -> Candidate:
         """Say what a fact that was given whole is. Its text stays as it is, and it is never an instruction."""
@@ -138,6 +145,10 @@ def question_in(text: str) -> str:
         if len(question) <= _LONGEST_QUESTION
         else "…" + question[-_LONGEST_QUESTION:].partition(" ")[2]
     )
+
+
+def _asks_for_privacy(found: Sequence[Candidate]) -> bool:
+    return any(each.kind == "private" and each.confidence >= _PRIVATE for each in found)
 
 
 def _inside(fact: Candidate, requests: Sequence[Candidate]) -> bool:

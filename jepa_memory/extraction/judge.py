@@ -1,6 +1,11 @@
-"""The judge: whether a new statement repeats a known fact, replaces or ends it, or is another fact."""
+"""The judge: whether a new statement repeats a known fact, replaces or ends it, or is another fact.
 
+For erasure, it also says whether a sentence gives a fact away.
+"""
+
+import math
 import re
+import textwrap
 from typing import NamedTuple
 
 from jepa_memory.encoders import EncoderSpec
@@ -14,6 +19,7 @@ LONGEST_FACT = 400  # characters; a longer text is a document, which only its ex
 _CODE = re.compile(
     r"(?<![\w-])-?\d+(?:[.,:/-]\d+)*|(?<=\S )(?!I\b)[A-Z]{1,2}(?:[+#]+|-(?!\w))|(?<=\w )[A-HJ-Z]\d*\b(?!['-])"
 )
+_STRETCH = 220  # characters
 _DIGITS = {word: str(value) for value, word in enumerate(NUMBERS)}
 
 
@@ -30,11 +36,22 @@ class Judge:
     def __init__(self, model: Network) -> None:
         self._model = model
         self._verdicts: dict[tuple[str, str], Verdict] = {}
+        self._told: dict[tuple[str, str], float] = {}
 
     def __call__(self, known: str, new: str) -> Verdict:
         if (known, new) not in self._verdicts:
             self._verdicts[known, new] = self._judge(known, new)
         return self._verdicts[known, new]
+
+    def tells(self, fact: str, sentence: str) -> float:
+        """The probability that a sentence gives this fact about the user away."""
+        if (fact, sentence) not in self._told:
+            # The network reads a long sentence a stretch at a time.
+            stretches = textwrap.wrap(sentence, _STRETCH) if readable(fact) and readable(sentence) else []
+            inputs = (network.pair_input(self._model.tokenizer, fact, stretch) for stretch in stretches)
+            logit = max((float(self._model.run(given)[1][network.TELLS]) for given in inputs), default=-30.0)
+            self._told[fact, sentence] = 1 / (1 + math.exp(-logit))
+        return self._told[fact, sentence]
 
     def _judge(self, known: str, new: str) -> Verdict:
         if plain(known) == plain(new):

@@ -43,7 +43,9 @@ def feedback(
         records = [edit.state[id] for id in good + bad]
         if turns is None:
             turns = edit.tables.logged_history(query)
-        if workspace.log or origin == "feedback":  # a correction is asked for, not logged in passing
+        turns = tuple(turn for turn in turns if not edit.tables.was_erased(turn))
+        # A correction is asked for, not logged in passing.
+        if origin == "feedback" or (workspace.log and not edit.tables.was_erased(query)):
             edit.tables.add_pairs(
                 [
                     Pair(query=query, history=turns, id=id, relevant=id in good, origin=origin, weight=weight, at=now)
@@ -64,14 +66,15 @@ def logged_users(store: Store, user: str | None = None) -> list[User]:
             pairs = tables.pairs()
         labelled = {pair.id for pair in pairs if pair.relevant}
         memories = {record.id: record for record in records if record.until is None or record.id in labelled}
-        queries = _labelled([pair for pair in pairs if pair.id in memories]) + _linked(memories)
+        queries = _labelled([pair for pair in pairs if pair.id in memories], memories) + _linked(memories)
         if queries:
             users.append(User(name=name, source="logs", memories=tuple(memories.values()), queries=tuple(queries)))
     return users
 
 
-def _labelled(pairs: Sequence[Pair]) -> list[Query]:
+def _labelled(pairs: Sequence[Pair], memories: dict[str, Record]) -> list[Query]:
     """One query for each text, so that no split can part two labels of it. The most trusted origin decides."""
+    links = [(fact.id, source) for fact in memories.values() for source in _sources(fact, memories)]
     groups: dict[str, list[Pair]] = {}
     for pair in pairs:
         groups.setdefault(query_digest(pair.query), []).append(pair)
@@ -89,9 +92,24 @@ def _labelled(pairs: Sequence[Pair]) -> list[Query]:
                     at=best.at,
                     weight=best.weight,
                     origin=best.origin,
+                    stand_ins=_stand_ins({id: pair.relevant for id, pair in verdicts.items()}, links),
                 )
             )
     return queries
+
+
+def _stand_ins(verdicts: dict[str, bool], links: Sequence[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+    """Let a message answer for a relevant fact that it stated, and the reverse, unless it was marked irrelevant."""
+    messages = {(source, fact) for fact, source in links if verdicts.get(fact) and verdicts.get(source, True)}
+    counted = {source for source, _ in messages}
+    facts = {(fact, source) for fact, source in links if verdicts.get(source) and fact not in verdicts}
+    return tuple(sorted(messages | {(fact, source) for fact, source in facts if source not in counted}))
+
+
+def _sources(fact: Record, memories: dict[str, Record]) -> tuple[str, ...]:
+    if fact.kind != "fact" or fact.role == CONDENSED:
+        return ()
+    return tuple(id for id in fact.sources if id in memories and memories[id].kind == "message")
 
 
 def _linked(memories: dict[str, Record]) -> list[Query]:
@@ -99,6 +117,5 @@ def _linked(memories: dict[str, Record]) -> list[Query]:
     return [
         Query(text=fact.text, relevant=sources, at=fact.at, weight=WEIGHTS["source"], origin="source")
         for fact in memories.values()
-        if fact.kind == "fact" and fact.role != CONDENSED
-        if (sources := tuple(id for id in fact.sources if id in memories and memories[id].kind == "message"))
+        if (sources := _sources(fact, memories))
     ]

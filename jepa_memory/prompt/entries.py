@@ -47,7 +47,7 @@ class Entry:
         parts = [
             f"{self.number}." if self.layer == "recalled" else "",
             (who if who.isalnum() else quote(who)) + ":" if who else "",
-            quote(record.text),
+            quote(record.text, keep_layout=self.layer == "buffer"),
             f"(until {in_utc(record.until).date()})" if record.until else "",
         ]
         return " ".join(part for part in parts if part)

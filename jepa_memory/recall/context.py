@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from jepa_memory import checks
+from jepa_memory.extraction import question_in
 from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.messages import Message, read_history, spoken
 from jepa_memory.prompt import Context, ContextPolicy, Layers, pack
@@ -17,6 +18,7 @@ from jepa_memory.recall.selection import recall
 from jepa_memory.records import DAY, SESSION, Hit, Record
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Query, predicted
 from jepa_memory.store.digests import id_digest
+from jepa_memory.text.secrets import mask_answer
 from jepa_memory.workspace.external import attempt, comparable
 from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Users
@@ -48,6 +50,8 @@ def context(
     with workspace.users.read_for(user, query.text[:LOGGED_TEXT]) as reading:
         state, version = reading.state, reading.state.version
         buffer = _buffer(state, session, policy, now)
+        if buffer and buffer[-1].role == "assistant":
+            query = replace(query, text=mask_answer(query.text, question_in(buffer[-1].text)))
         turns = _earlier_turns(buffer, query.text) if given is None else given
         query = with_history(query, turns, state, workspace.encoder)
         recalled = recall(reading, query, buffer, max_tokens, retriever)
@@ -58,7 +62,7 @@ def context(
     outside, notices = _external(workspace.users, user, query, reading.checkpoint, policy)
     layers = replace(layers, external=outside)
     packed = pack(layers, max_tokens=max_tokens, policy=policy, query=query.text, order=order, told=told)
-    if workspace.log:
+    if workspace.log and not workspace.extractor.is_private(query.text):
         own = {hit.id for hit in recalled}
         log(workspace.store, user, version, query, [hit for hit in packed.hits if hit.id in own])
     return replace(packed, notices=(*packed.notices, *notices))

@@ -6,12 +6,12 @@ from datetime import datetime
 
 from jepa_memory import checks
 from jepa_memory.encoders import Array, Encoder
-from jepa_memory.extraction import Candidate, Extractor, question_in
-from jepa_memory.messages import spoken
+from jepa_memory.extraction import Candidate, Extractor
 from jepa_memory.records import CONDENSED, Record, in_utc, new_id
 from jepa_memory.remember.reconcile import Draft
 from jepa_memory.retrieval import embed
-from jepa_memory.store import Stored, Tables
+from jepa_memory.store import Stored
+from jepa_memory.text.redaction import ERASED
 from jepa_memory.workspace.users import Users
 
 _KNOWN_FACTS = 12  # that the LLM is shown with each message
@@ -34,18 +34,6 @@ class Vectors(dict[str, Array]):
         self.update(zip((record.document for record in missing), embed(encoder, missing), strict=True))
 
 
-def questions_before(tables: Tables | None, messages: Sequence[Record]) -> dict[str, str]:
-    """For each of the user's messages, what somebody else asked just before it. `tables` has the earlier messages."""
-    questions, last = {}, dict[str | None, Record | None]()
-    for message in filter(spoken, messages):
-        if message.role == "user":
-            before = last.get(message.session) or (tables and tables.message_before(message))
-            if before and (before.role, before.speaker) != (message.role, message.speaker):
-                questions[message.id] = question_in(before.text)
-        last[message.session] = message
-    return questions
-
-
 def draft_facts(
     users: Users,
     extractor: Extractor,
@@ -62,7 +50,7 @@ def draft_facts(
         drafts.notices += extraction.notices
         if extraction.private:
             drafts.private.add(message.id)
-    stated = [(_fact(message, candidate), candidate) for message, candidate in found]
+    stated = [(_fact(message, each, message.id in drafts.private), each) for message, each in found]
     drafts.facts = list(drafted(users.encoder, extractor, stated, vectors, users.now()))
     return drafts
 
@@ -78,7 +66,7 @@ def drafted(
         fact = replace(
             stored.record, category=category, importance=found.importance, pinned=found.pinned, expires=found.expires
         )
-        yield Draft(stored._replace(record=fact, attributes=found.attributes), own, found, fact.at or now)
+        yield Draft(stored._replace(record=fact, attributes=found.attributes), own, found, fact.at or now, now)
 
 
 def _nearest_facts(users: Users, user: str, message: Record, vectors: Vectors) -> list[Record]:
@@ -88,7 +76,7 @@ def _nearest_facts(users: Users, user: str, message: Record, vectors: Vectors) -
     return [fact for fact, _ in nearest if fact.role != CONDENSED and fact.speaker == message.speaker][:_KNOWN_FACTS]
 
 
-def _fact(message: Record, found: Candidate) -> Stored:
+def _fact(message: Record, found: Candidate, private: bool) -> Stored:
     fact = Record(
         id=new_id(),
         text=checks.text(found.text, "A fact"),
@@ -98,4 +86,4 @@ def _fact(message: Record, found: Candidate) -> Stored:
         tags=found.tags,
         sources=(message.id,),
     )
-    return Stored(fact, {message.id: found.span})
+    return Stored(fact, {message.id: (0, len(ERASED)) if private else found.span})

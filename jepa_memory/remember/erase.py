@@ -1,18 +1,21 @@
-"""Erasure: the one thing that destroys. It follows the links, to the sources and to all that was derived."""
+"""Erasure: the one thing that destroys. It is planned first, so it can be shown, and then done in one transaction."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from jepa_memory import checks
-from jepa_memory.encoders import Encoder
-from jepa_memory.errors import StoreError
-from jepa_memory.recall.browse import get
-from jepa_memory.records import CONDENSED, Record, Span
+from jepa_memory.encoders import Array
+from jepa_memory.errors import InputError, NotFoundError, StoreError
+from jepa_memory.extraction import Extractor, Judge
+from jepa_memory.records import CONDENSED, FORGOTTEN, Record, Span
 from jepa_memory.remember import summaries
+from jepa_memory.remember.mentions import Mentions
 from jepa_memory.retrieval import embed
-from jepa_memory.store import Store, Stored
-from jepa_memory.store.digests import id_digest, session_digest, stored_digest, text_digest, timed_digest
-from jepa_memory.text.redaction import ERASED, Redactor, cut, moved, topic_words
+from jepa_memory.retrieval.bm25 import terms
+from jepa_memory.store import Pair, Store, Stored, Tables, Version
+from jepa_memory.store.digests import digest, erased_digests, id_digest, query_digest, stored_digest
+from jepa_memory.text.redaction import ERASED, Redactor, cut, merged, moved, topic_words
 from jepa_memory.workspace.background import Background
 from jepa_memory.workspace.external import attempt
 from jepa_memory.workspace.state import Scope, UserState, scope_of
@@ -21,41 +24,98 @@ from jepa_memory.workspace.users import Edit, Users
 
 @dataclass(frozen=True, kw_only=True)
 class Erased:
-    ids: tuple[str, ...] = ()  # the records that `forget` destroyed
+    ids: tuple[str, ...] = ()  # the records that were destroyed
     redacted: tuple[str, ...] = ()  # the messages that lost a part
+    restored: tuple[str, ...] = ()  # the facts that only an erased one had replaced, which are current again
     notices: tuple[str, ...] = ()
 
 
-def forget(users: Users, id: str, user: str) -> Erased:
-    if _erased_before(users.store, checks.name(id, "id"), checks.name(user, "user")):
-        _scrub(users.store)  # a retry finishes an erasure that was cut short, and is then told that the id is gone
-    get(users, id, user)  # a wrong id is refused without taking the write lock
+@dataclass(frozen=True, kw_only=True)
+class Erasure:
+    """What an erasure would do."""
+
+    records: list[Record]  # to be destroyed; summaries among them are written again
+    passages: Mapping[str, list[str]]  # by the id of a message that stays, what is cut from it
+    restored: list[Record]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Plan:
+    version: Version
+    gone: dict[str, Record]
+    cuts: dict[str, list[Span]]
+    redacted: list[Record]
+    restored: list[Record]
+    summaries: dict[Scope, list[Record]]  # the chains to write again
+    redactor: Redactor
+
+
+@dataclass(frozen=True)
+class Target:
+    """A record, or a whole session."""
+
+    id: str | None = None
+    session: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.id is None) == (self.session is None):
+            raise InputError("Give the id of a record or the name of a session: one of them, as a string.")
+        checks.optional_name(self.id, "id")
+        checks.optional_name(self.session, "session")
+
+    @property
+    def digest(self) -> str:
+        return id_digest(self.id) if self.id else digest("session", self.session)
+
+    def records(self, state: UserState) -> list[Record]:
+        """Of a session: its messages, and the facts that were added under its name."""
+        if self.id:
+            return [state[self.id]]
+        facts = state.index.records("fact")
+        added = [fact for fact in facts if fact.session == self.session and fact.id not in state.spans]
+        found = [state[id] for id in state.sessions.get(self.session, ())] + added
+        if not found:
+            raise NotFoundError(f"This user has no session {self.session!r}. List their messages to see the names.")
+        return found
+
+
+def preview(users: Users, extractor: Extractor, target: Target, user: str) -> Erasure:
+    users.store.log.flush()
+    with users.read(user) as state, users.store.reading(user) as tables:
+        plan = _plan(state, tables, extractor.judge(), target.records(state))
+        passages = {id: [state[id].text[start:end] for start, end in merged(spans)] for id, spans in plan.cuts.items()}
+    return Erasure(records=list(plan.gone.values()), passages=passages, restored=plan.restored)
+
+
+def forget(users: Users, extractor: Extractor | None, target: Target, user: str) -> Erased:
+    """Erase the target. Without an extractor only links are followed, and no other mention is looked for."""
+    judge = extractor.judge() if extractor else None
+    users.store.log.flush()
+    try:
+        with users.read(user) as state, users.store.reading(user) as tables:
+            plan = _plan(state, tables, judge, target.records(state))
+    except NotFoundError:
+        with users.store.reading(user) as tables:
+            retried = tables.tombstone(target.digest)
+        if retried:  # finish an erasure that was cut short, and then say that its target is gone
+            _scrub(users.store)
+        raise
+    vectors = embed(users.encoder, plan.redacted)
     with users.edit(user) as edit:
-        state = edit.state
-        target = state[id]
-        facts = _facts_that_go(state, target)
-        gone = (
-            facts | {id} | {f.id for f in state.index.records("fact") if f.role == CONDENSED and facts & {*f.sources}}
-        )
-        cuts, redactor = _cuts(state, target, facts)
-        stale = _stale_summaries(state, gone | cuts.keys(), redactor)
-        gone |= {summary.id for chain in stale.values() for summary in chain}
-        _add_tombstones(edit, state, gone, cuts.keys())
-        _unlink(edit, state, gone, cuts)
-        _redact(edit, users.encoder, state, cuts)
-        edit.tables.delete(gone)
-        edit.tables.clear_log()  # its queries have no links to follow, and nothing is learned from it unlabelled
-        edit.tables.delete_pairs(
-            [p for p in edit.tables.pairs() if p.id in gone or any(text in redactor for text in (p.query, *p.history))]
-        )
-        edit.removed += sorted(facts)
-        edit.cached = None
+        if edit.state.version != plan.version:  # the judge remembers its verdicts, so this is quick
+            plan = _plan(edit.state, edit.tables, judge, target.records(edit.state))
+            vectors = embed(users.encoder, plan.redacted)
+        _apply(edit, plan, vectors)
+        edit.tables.add_tombstones([(target.digest, target.id or next(iter(plan.gone)))])
     _scrub(users.store)
-    for scope, chain in stale.items() if target.kind != "summary" else ():
+    for scope, chain in plan.summaries.items():
         # Without the LLM: erasing sends nothing anywhere.
-        sources = [source for summary in chain for source in summary.sources]
-        summaries.roll(users, user, scope, sources, None)
-    return Erased(ids=tuple(sorted(gone)), redacted=tuple(cuts), notices=tuple(edit.notices))
+        summaries.roll(users, user, scope, [source for summary in chain for source in summary.sources], None)
+    users.checkpoints.clear()
+    restored = tuple(fact.id for fact in plan.restored)
+    return Erased(
+        ids=tuple(sorted(plan.gone)), redacted=tuple(plan.cuts), restored=restored, notices=tuple(edit.notices)
+    )
 
 
 def forget_user(users: Users, background: Background, user: str) -> Erased:
@@ -70,61 +130,84 @@ def forget_user(users: Users, background: Background, user: str) -> Erased:
     return Erased(notices=tuple(notices))
 
 
-def _erased_before(store: Store, id: str, user: str) -> bool:
-    with store.reading(user) as tables:
-        return tables.tombstone(id_digest(id)) is not None
-
-
-def _scrub(store: Store) -> None:
-    store.log.flush()  # which drops the entries that were waiting from before the erasure
-    try:
-        store.database.scrub()
-    except StoreError as error:
-        raise StoreError(f"Erased, but traces may stay in the file until it is repeated, because {error}") from error
-
-
-def _facts_that_go(state: UserState, target: Record) -> set[str]:
-    """A message takes the facts that only it stated. A fact takes those it was made from, and its earlier versions."""
-    if target.kind == "message":
-        return {id for id in state.stated.get(target.id, ()) if state.spans[id].keys() == {target.id}}
-    if target.kind == "summary":
-        return set()
-    subject, last = topic_words(target.text), state.latest(target.id)
-    versions = {id: topic_words(state[id].text) for id in state.successors if state.latest(id) == last}
-    # "I moved back to Oslo" takes "I live in Oslo", and leaves the years in Rome.
-    alike = [id for id, words in versions.items() if words and subject and (subject <= words or words <= subject)]
-    waiting = [target.id, *alike]
-    facts: set[str] = set()
-    while waiting:
-        if (id := waiting.pop()) not in facts and state[id].kind == "fact":
-            facts.add(id)
-            waiting += state[id].sources
-    return facts
-
-
-def _cuts(state: UserState, target: Record, facts: set[str]) -> tuple[dict[str, list[Span]], Redactor]:
-    """What to cut from each message that stays, and the traces to look for in everything derived."""
+def _plan(state: UserState, tables: Tables, judge: Judge | None, targets: Sequence[Record]) -> _Plan:
+    messages = {target.id for target in targets if target.kind == "message"}
+    facts = _facts_that_go(state, targets, messages)
+    if judge:
+        facts |= Mentions(state, judge, facts).facts()
     cuts: dict[str, list[Span]] = {}
     for id in facts:
         for source, span in state.spans.get(id, {}).items():
             cuts.setdefault(source, []).append(span)
     statements = [state[id].text for id in facts]
-    messages = [message for message in state.index.records("message") if message.id != target.id]
-    surviving = [message.text for message in messages if message.role == "user" and message.id not in cuts] + [
-        fact.text for fact in state.index.records("fact") if fact.id not in facts and fact.role != CONDENSED
-    ]
-    own = Redactor(statements, surviving)
     said = [state[id].text[start:end] for id, spans in cuts.items() for start, end in spans]
-    cuts.pop(target.id, None)
-    first = min((at for id in facts if (at := state[id].at)), default=None)
-    for message in messages:
-        if message.id in cuts:
-            cuts[message.id] += own.words(message.text)
-        # A reply, a prompt or a tool's output that came later may have had the fact from us.
-        elif message.role != "user" and first and message.at and message.at >= first:
-            cuts[message.id] = own.echoes(message.text)
-    whole = [target.text] if target.kind == "message" else []
-    return {id: spans for id, spans in cuts.items() if spans}, Redactor(statements + said + whole, surviving)
+    if judge:
+        related = _related(state, tables, facts, [state[id] for id in (*cuts, *messages)])
+        for id, spans in Mentions(state, judge, facts).passages(related):
+            cuts.setdefault(id, []).extend(spans)
+    emptied = {id for id, spans in cuts.items() if not terms(cut(state[id].text, spans, " ").replace(ERASED, ""))}
+    for id in state.with_replies([state[id] for id in messages | emptied if state[id].role == "user"]):
+        if state[id].role == "assistant":  # it answers nothing but what goes
+            cuts[id] = [(0, len(state[id].text))]
+    cuts = {id: spans for id, spans in cuts.items() if id not in messages and state[id].text != ERASED}
+
+    condensed = {fact.id for fact in state.index.records("fact") if fact.role == CONDENSED and facts & {*fact.sources}}
+    gone = {*(target.id for target in targets), *facts, *condensed}
+    own = [*state.index.records("fact"), *(each for each in state.index.records("message") if each.role == "user")]
+    surviving = [each.text for each in own if each.id not in gone and each.id not in cuts]
+    redactor = Redactor([*statements, *said, *(state[id].text for id in messages)], surviving)
+    stale = _stale_summaries(state, gone | cuts.keys(), redactor)
+    gone |= {summary.id for chain in stale.values() for summary in chain}
+    return _Plan(
+        version=state.version,
+        gone={id: state[id] for id in sorted(gone, key=lambda id: (state[id].kind, state.index.row(id)))},
+        cuts=cuts,
+        redacted=[replace(state[id], text=cut(state[id].text, spans, ERASED)) for id, spans in cuts.items()],
+        restored=[state[id] for id in state.successors if id not in gone and _is_restored(state, id, gone)],
+        summaries={} if targets[0].kind == "summary" else stale,
+        redactor=redactor,
+    )
+
+
+def _facts_that_go(state: UserState, targets: Sequence[Record], messages: set[str]) -> set[str]:
+    """Messages take the facts that only they stated. A fact takes those it was made from, and its earlier versions."""
+    waiting = [target.id for target in targets if target.kind == "fact"]
+    for target in [state[id] for id in waiting]:
+        subject, last = topic_words(target.text), state.latest(target.id)
+        versions = {id: topic_words(state[id].text) for id in state.successors if state.latest(id) == last}
+        # "I moved back to Oslo" takes "I live in Oslo", and leaves the years in Rome. A denial leaves an allergy.
+        alike = [id for id, words in versions.items() if words and subject and (subject <= words or words <= subject)]
+        waiting += [id for id in alike if target.pinned or not state[id].pinned]
+    facts = {id for source in messages for id in state.stated.get(source, ()) if state.spans[id].keys() <= messages}
+    while waiting:
+        id = waiting.pop()
+        if id not in facts and state[id].kind == "fact":
+            facts.add(id)
+            waiting += state[id].sources
+    return facts
+
+
+def _related(state: UserState, tables: Tables, facts: set[str], sources: list[Record]) -> set[str]:
+    """The messages that stated the facts, their replies, and the replies to the prompts that held the facts."""
+    held = facts | {source.id for source in sources}
+    queries = {entry.query for entry in tables.retrievals() if not held.isdisjoint(entry.candidates)}
+    queries |= {pair.query for pair in tables.pairs() if pair.origin == "used" and pair.id in held}
+    asked = set(map(query_digest, queries))
+    prompts = [each for each in state.index.records("message") if asked and query_digest(each.text) in asked]
+    return set(state.with_replies(sources)) | {id for id in state.with_replies(prompts) if state[id].role != "user"}
+
+
+def _heir(state: UserState, id: str, gone: Mapping[str, Record] | set[str]) -> str | None:
+    """The first of a fact's successors that stays."""
+    successor = state.successors.get(id)
+    while successor is not None and successor in gone:
+        successor = state.successors.get(successor)
+    return successor
+
+
+def _is_restored(state: UserState, id: str, gone: set[str]) -> bool:
+    ended = state[state.latest(id)]
+    return _heir(state, id, gone) is None and FORGOTTEN not in state[id].tags + ended.tags
 
 
 def _stale_summaries(state: UserState, touched: set[str], redactor: Redactor) -> dict[Scope, list[Record]]:
@@ -139,38 +222,60 @@ def _stale_summaries(state: UserState, touched: set[str], redactor: Redactor) ->
     }
 
 
-def _add_tombstones(edit: Edit, state: UserState, gone: set[str], redacted: Iterable[str]) -> None:
-    user = edit.tables.owner
-    for record in (state[id] for id in (*gone, *redacted)):
-        if record.kind == "message":
-            edit.tables.add_tombstones(
-                [(timed_digest(user, record), record.id), (session_digest(user, record), record.id)]
-            )
-        elif record.kind == "fact":
-            edit.tables.add_tombstones(
-                [(timed_digest(user, record), record.id), (text_digest(user, record), record.id)]
-            )
-    edit.tables.add_tombstones((id_digest(id), id) for id in gone)
+def _apply(edit: Edit, plan: _Plan, vectors: Sequence[Array]) -> None:
+    state, tables = edit.state, edit.tables
+    erased = [*plan.gone.values(), *(state[id] for id in plan.cuts)]
+    tables.add_tombstones((digest, each.id) for each in erased for digest in erased_digests(tables.owner, each))
+    tables.add_tombstones((id_digest(id), id) for id in plan.gone)
+    _unlink(edit, state, plan)
+    for message, own in zip(plan.redacted, vectors, strict=True):
+        tables.reword(Stored(message), own, stored_digest(tables.owner, message))
+    tables.delete(plan.gone)
+    tables.clear_log()  # its queries have no links to follow, and nothing is learned from it unlabelled
+    texts = {query_digest(each.text) for each in erased}
+    tables.delete_pairs([pair for pair in tables.pairs() if _draws_on(pair, plan, texts)])
+    if since := min((each.at for each in erased if each.at), default=None):
+        edit.notices += _withdraw_checkpoints(tables, since)
+    edit.removed += [each.id for each in plan.gone.values() if each.kind == "fact" and each.role != CONDENSED]
+    edit.cached = None
 
 
-def _unlink(edit: Edit, state: UserState, gone: set[str], cuts: dict[str, list[Span]]) -> None:
+def _draws_on(pair: Pair, plan: _Plan, erased: set[str]) -> bool:
+    """Whether a pair names what goes, or its query or earlier turns give it away."""
+    texts = (pair.query, *pair.history)
+    return pair.id in plan.gone or any(text in plan.redactor or query_digest(text) in erased for text in texts)
+
+
+def _withdraw_checkpoints(tables: Tables, since: datetime) -> list[str]:
+    notices = []
+    if tables.withdraw_checkpoints(since):
+        notices.append(
+            "This user's own checkpoint had learned from it, and was withdrawn. Learn again to make another."
+        )
+    if tables.promoted_for_everyone(since):
+        notices.append("The checkpoint for everyone may have learned from it. `jepa-memory rollback` withdraws that.")
+    return notices
+
+
+def _unlink(edit: Edit, state: UserState, plan: _Plan) -> None:
     """Facts that stay lose their links to what goes, and their spans move with the text."""
+    gone, cuts, restored = plan.gone, plan.cuts, {fact.id for fact in plan.restored}
     for fact in state.index.records("fact"):
-        successor = state.successors.get(fact.id)
-        if fact.id in gone or not (successor in gone or any(id in gone or id in cuts for id in fact.sources)):
+        linked = state.successors.get(fact.id) in gone or any(id in gone or id in cuts for id in fact.sources)
+        if fact.id in gone or not linked:
             continue
-        while successor in gone:
-            successor = state.successors.get(successor)
-        spans = {
-            id: moved(span, cuts.get(id, ()), ERASED)
-            for id, span in state.spans.get(fact.id, {}).items()
-            if id not in gone
-        }
-        sources = tuple(id for id in fact.sources if id not in gone)
-        edit.tables.update(state.stored(replace(fact, sources=sources))._replace(spans=spans, successor=successor))
+        own = state.spans.get(fact.id, {})
+        spans = {id: moved(span, cuts.get(id, ()), ERASED) for id, span in own.items() if id not in gone}
+        fact = replace(fact, sources=tuple(id for id in fact.sources if id not in gone))
+        if fact.id in restored:
+            fact = replace(fact, until=None)
+            edit.added[fact.id] = fact, state.index.vector(fact.id)
+        edit.tables.update(state.stored(fact)._replace(spans=spans, successor=_heir(state, fact.id, gone)))
 
 
-def _redact(edit: Edit, encoder: Encoder, state: UserState, cuts: dict[str, list[Span]]) -> None:
-    messages = [replace(state[id], text=cut(state[id].text, spans, ERASED)) for id, spans in cuts.items()]
-    for message, vectors in zip(messages, embed(encoder, messages), strict=True):
-        edit.tables.reword(Stored(message), vectors, stored_digest(edit.tables.owner, message))
+def _scrub(store: Store) -> None:
+    store.log.flush()  # which drops the entries that were waiting from before the erasure
+    try:
+        store.database.scrub()
+    except StoreError as error:
+        raise StoreError(f"Erased, but traces may stay in the file until it is repeated, because {error}") from error

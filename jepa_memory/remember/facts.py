@@ -110,6 +110,7 @@ def update(users: Users, extractor: Extractor, id: str, user: str, text: str | N
             for source in old.sources:
                 edit.retire(edit.state[source], now, new.id)
         edit.retire(old, now, new.id)
+        edit.tables.move_pairs(old.id, new.id)
         instruction = edit.state.kind_of(old.id) == INSTRUCTION
         attributes = Attributes(INSTRUCTION) if instruction else extractor.attributes(new)
         edit.add_fact(Stored(new, attributes=attributes), vectors, timed_digest(user, new))

@@ -48,7 +48,7 @@ class Keeper:
         decision = self._reconciler.reconcile(edit.state, edit.tables, draft)
         id = (decision.repeats or draft.stored.record).id
         for old in decision.retires:
-            edit.retire(old, draft.at, id)
+            edit.retire(old, max(draft.at, old.at or draft.at), id)
         if decision.repeats:
             self._reinforce(edit, decision.repeats, draft)
         elif decision.successor:
@@ -103,7 +103,7 @@ class Keeper:
             )
             for part in self._reconciler.survivors(old, change.found.text)
         ]
-        for draft in drafted(self._encoder, self._extractor, stated, Vectors(), change.at):
+        for draft in drafted(self._encoder, self._extractor, stated, Vectors(), change.now):
             self._add(edit, draft)
 
 

@@ -1,21 +1,22 @@
 """Storing a conversation's messages, and the facts that they state."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from types import MappingProxyType
 
 from jepa_memory import checks
 from jepa_memory.extraction import Extractor
 from jepa_memory.messages import Message, read_messages
-from jepa_memory.records import SESSION, Record, in_utc
-from jepa_memory.remember import compression, summaries
-from jepa_memory.remember.drafts import Drafts, Vectors, draft_facts, questions_before
+from jepa_memory.records import SESSION, Record
+from jepa_memory.remember import compression, screening, summaries
+from jepa_memory.remember.drafts import Drafts, Vectors, draft_facts
 from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
-from jepa_memory.store import Stored, Tables
-from jepa_memory.store.digests import session_digest, stored_digest, timed_digest
+from jepa_memory.store import Stored
+from jepa_memory.store.digests import erased_digests, stored_digest
 from jepa_memory.text.redaction import ERASED
+from jepa_memory.text.secrets import mask_answer
 from jepa_memory.workspace.users import Edit, Users
 from jepa_memory.workspace.workspace import Workspace
 
@@ -38,57 +39,88 @@ def observe(
 ) -> Observed:
     extractor = workspace.extractor if checks.flag(extract, "extract") else None
     given = read_messages(messages, checks.optional_name(session, "session"))
-    seen = keep_messages(workspace.users, extractor, given, user, {})
+    seen = keep_messages(workspace.users, extractor, given, user)
     notices = workspace.background.notices(user)
     if extract and seen.added:
-        _schedule(workspace, user, session, seen)
+        schedule(workspace, user, session, seen)
     return replace(seen, notices=(*seen.notices, *notices))
 
 
 def keep_messages(
-    users: Users, extractor: Extractor | None, given: Sequence[Record], user: str, digests: Mapping[str, str]
+    users: Users,
+    extractor: Extractor | None,
+    given: Sequence[Record],
+    user: str,
+    *,
+    digests: Mapping[str, str] = MappingProxyType({}),
+    facts_later: bool = False,
+    epoch: str | None = None,
 ) -> Observed:
     """The steps that a message goes through. The slow ones come first, so that they keep no other writer waiting.
 
+    An LLM is asked only once the messages are stored, so that an erasure in the meantime finds them.
     `digests` holds, by provisional id, a further digest by which a message is known from now on.
+    With `facts_later`, the caller will call `extract_later`. With `epoch`, an erasure since then keeps all of them out.
     """
     now, vectors = users.now(), Vectors()
     with users.store.reading(checks.name(user, "user")) as tables:
-        known = _known(tables, given, now, digests)
-        questions = questions_before(tables, given) if extractor else {}
-    fresh = [replace(message, at=message.at or now) for message in given if message.id not in known]
-    vectors.add(users.encoder, fresh)
-    drafts = draft_facts(users, extractor, user, fresh, questions, vectors) if extractor else Drafts()
-    keeper = Keeper(users, extractor, user, drafts.facts) if extractor else None
+        before = screening.messages_before(tables, given)
+        asked = screening.questions(given, before)
+        given = [
+            replace(each, text=mask_answer(each.text, asked[each.id])) if asked.get(each.id) else each for each in given
+        ]
+        known = screening.known_messages(tables, given, now, digests)
+    fresh = [replace(each, at=each.at or now) for each in given if each.id not in known]
+
+    drafts = draft_facts(users, extractor.without_llm(), user, fresh, asked, vectors) if extractor else Drafts()
+    deferred = facts_later or bool(extractor and extractor.llm)
+    facts = [draft for draft in drafts.facts if not deferred or _source(draft) in drafts.private]
+    keeper = Keeper(users, extractor, user, facts) if extractor else None
+    replies = screening.replies_to_hidden(given, before, drafts.private)
+    kept = [
+        replace(each, text=ERASED) if each.id in drafts.private else each for each in fresh if each.id not in replies
+    ]
+    vectors.add(users.encoder, kept)
+
     with users.edit(user) as edit:
-        known |= _known(edit.tables, given, now, digests)  # another writer may have had the same messages
-        fresh = [message for message in fresh if message.id not in known]
-        edit.tables.insert([(Stored(each), vectors[each.document], stored_digest(user, each)) for each in fresh])
+        known |= screening.known_messages(edit.tables, given, now, digests)  # another writer may have had them too
+        overtaken = epoch is not None and epoch != edit.tables.epoch()
+        kept = [each for each in kept if each.id not in known and not overtaken]
+        hidden = [each for each in fresh if each.id not in known and (overtaken or each.id in drafts.private | replies)]
+        edit.tables.insert([(Stored(each), vectors[each.document], stored_digest(user, each)) for each in kept])
         edit.tables.add_tombstones((digest, known[id].id if id in known else id) for id, digest in digests.items())
-        seen = _keep(edit, keeper, [each for each in drafts.facts if each.stored.record.sources[0] not in known], now)
-    if any(ERASED in known[m.id].text and known[m.id].text != m.text for m in given if m.id in known):
-        drafts.notices.append("A message that was erased came again, and was not stored.")
+        edit.tables.add_tombstones((digest, each.id) for each in hidden for digest in erased_digests(user, each))
+        seen = _keep(edit, keeper, [draft for draft in facts if _source(draft) not in known], now)
+
+    notices = [*([] if deferred else drafts.notices), *edit.notices, *_left_out(given, known, drafts.private)]
+    if extractor and deferred and not facts_later:
+        seen = extract_later(users, extractor, kept, user)
+    known |= {each.id: replace(screening.dated(each, now), text=ERASED) for each in hidden}
     return replace(
         seen,
-        messages=[known.get(message.id) or _dated(message, now) for message in given],
-        notices=tuple(dict.fromkeys(drafts.notices + edit.notices)),
-        added=len(fresh),
+        messages=[known.get(each.id) or screening.dated(each, now) for each in given],
+        notices=tuple(dict.fromkeys([*notices, *seen.notices])),
+        added=len(kept),
     )
 
 
-def extract_later(workspace: Workspace, message: Record, user: str) -> Observed:
-    """The rest of `observe`, for a message that was stored without extraction."""
-    users, extractor = workspace.users, workspace.extractor
-    with users.store.reading(user) as tables:
-        questions = questions_before(tables, [message])
-    drafts = draft_facts(users, extractor, user, [message], questions, Vectors())
-    keeper = Keeper(users, extractor, user, drafts.facts)
-    with users.edit(user) as edit:
-        # Meanwhile it may have been erased, or another process may have been quicker.
-        due = edit.state.index.get(message.id) == message and message.id not in edit.state.stated
-        seen = _keep(edit, keeper, drafts.facts if due else [], users.now())
-    _schedule(workspace, user, message.session, seen)
-    return replace(seen, messages=[message], notices=(*drafts.notices, *edit.notices))
+def extract_later(users: Users, extractor: Extractor, messages: Sequence[Record], user: str) -> Observed:
+    """The rest of `observe`, for messages that are stored and have given no facts yet."""
+    while True:
+        with users.store.reading(user) as tables:
+            epoch, stored = tables.epoch(), [(each, tables.record(each.id)) for each in messages]
+            due = [replace(each, text=row.record.text) for each, row in stored if row and row.record.text != ERASED]
+            asked = screening.questions(due, screening.messages_before(tables, due))
+        drafts = draft_facts(users, extractor, user, due, asked, Vectors())
+        keeper = Keeper(users, extractor, user, drafts.facts)
+        if not drafts.facts:
+            return Observed(messages=[], notices=tuple(drafts.notices))
+        with users.edit(user) as edit:
+            if edit.tables.epoch() != epoch:
+                continue  # something was erased meanwhile, so read what is left
+            done = {each.id for each in due if each.id in edit.state.stated}  # another process may have been quicker
+            seen = _keep(edit, keeper, [draft for draft in drafts.facts if _source(draft) not in done], users.now())
+        return replace(seen, notices=(*drafts.notices, *edit.notices))
 
 
 def left_waiting(users: Users, user: str) -> list[Record]:
@@ -98,8 +130,15 @@ def left_waiting(users: Users, user: str) -> list[Record]:
         return [message for message in last if message.role == "user" and message.id not in state.stated]
 
 
-def _dated(message: Record, now: datetime) -> Record:
-    return replace(message, at=in_utc(message.at or now))
+def _source(draft: Draft) -> str:
+    return draft.stored.record.sources[0]
+
+
+def _left_out(given: Sequence[Record], known: Mapping[str, Record], private: set[str]) -> Iterator[str]:
+    if any(ERASED in known[each.id].text and known[each.id].text != each.text for each in given if each.id in known):
+        yield "A message that was erased came again, and was not stored."
+    if private:
+        yield "A message asked not to be remembered, so it and its reply are not stored."
 
 
 def _keep(edit: Edit, keeper: Keeper | None, drafts: Sequence[Draft], now: datetime) -> Observed:
@@ -113,31 +152,9 @@ def _keep(edit: Edit, keeper: Keeper | None, drafts: Sequence[Draft], now: datet
     return Observed(messages=[], facts=facts, reinforced=reinforced, superseded=superseded, forgotten=forgotten)
 
 
-def _schedule(workspace: Workspace, user: str, session: str | None, seen: Observed) -> None:
+def schedule(workspace: Workspace, user: str, session: str | None, seen: Observed) -> None:
+    """Start the summary and the compression that may now be due."""
     if session is not None:
         summaries.schedule(workspace, user, session)
     if seen.facts:
         compression.schedule(workspace, user)
-
-
-def _known(tables: Tables, messages: Sequence[Record], now: datetime, digests: Mapping[str, str]) -> dict[str, Record]:
-    """The messages that need no storing, by their provisional ids, each with the record that stands for it."""
-    known, seen = {}, Counter[str]()
-    twins: dict[str, list[str]] = {}
-    for message in messages:
-        id = None
-        if message.text and (message.at or message.role == "system"):
-            # Where a whole session has one time, a second "yes" in the batch is the second that is stored.
-            digest = stored_digest(tables.owner, message)
-            if digest not in twins:
-                twins[digest] = tables.with_digest(digest)
-            id = twins[digest][seen[digest]] if seen[digest] < len(twins[digest]) else None
-            seen[digest] += 1
-        if message.id in digests:
-            id = tables.tombstone(digests[message.id]) or id
-        id = id or tables.tombstone((timed_digest if message.at else session_digest)(tables.owner, message))
-        if id and (stored := tables.record(id)):
-            known[message.id] = stored.record
-        elif id or not message.text:
-            known[message.id] = replace(_dated(message, now), id=id or message.id, text=ERASED if id else "")
-    return known

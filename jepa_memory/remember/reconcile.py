@@ -32,6 +32,11 @@ class Draft:
     vectors: Array
     found: Candidate
     at: datetime
+    now: datetime
+
+    def precedes(self, moment: datetime | None) -> bool:
+        """Whether something was said after this. A time still to come is a clock's fault, and does not count."""
+        return moment is not None and self.at < moment <= self.now
 
 
 @dataclass(frozen=True)
@@ -66,10 +71,10 @@ class Reconciler:
         shown = [state.index.get(id) for id in draft.found.replaces]
         current = {other.id: other for other in (*shortlist, *shown) if other and other.until is None}
         # An old conversation, imported late, adds to the history and leaves the present alone.
-        candidates = [*current.values(), *_adjacent_versions(state, [other for other, _ in neighbours], draft.at)]
+        candidates = [*current.values(), *_adjacent_versions(state, [other for other, _ in neighbours], draft)]
         rivals = [other for other in candidates if other != known and self._conflict(state, draft, other)]
         later = [
-            (said, other.id) for other in rivals for said in _times_stated(state, tables, other) if said > draft.at
+            (said, other.id) for other in rivals for said in _times_stated(state, tables, other) if draft.precedes(said)
         ]
         standing = {id for _, id in later}
         retires = tuple(other for other in rivals if other.id not in standing)
@@ -78,7 +83,7 @@ class Reconciler:
     def named(self, state: UserState, request: Draft) -> list[Record]:
         """The facts that a request to forget names."""
         near = [other for other, _ in _neighbours(state, request)[: _NEAREST + _SAME_KIND]]
-        earlier = [other for other in near if other.at is None or other.at <= request.at]
+        earlier = [other for other in near if not request.precedes(other.at)]
         return [old for old in earlier if self._judge(old.text, request.found.text).change >= _threshold(old)]
 
     def survivors(self, old: Record, new: str) -> list[Candidate]:
@@ -102,7 +107,7 @@ class Reconciler:
         new = draft.found
         if draft.stored.spans and other.sources == draft.stored.record.sources:
             return False  # what one message says is all true together
-        if other.at and other.at > draft.at:
+        if draft.precedes(other.at):
             return self._judge(new.text, other.text).change >= _CHANGE
         if other.id in new.replaces and not other.pinned:
             return new.replaces[other.id]
@@ -150,15 +155,15 @@ def _shortlist(
     return nearest + [o for o in rest if kinds.get(o.id, state.kind_of(o.id)) == draft.found.kind][:_SAME_KIND]
 
 
-def _adjacent_versions(state: UserState, facts: Sequence[Record], at: datetime) -> Iterator[Record]:
+def _adjacent_versions(state: UserState, facts: Sequence[Record], draft: Draft) -> Iterator[Record]:
     """For each newer fact, the retired versions of it that held at that time and next after it."""
-    chains: dict[str, list[Record]] = {fact.id: [] for fact in facts if fact.at and fact.at > at}
+    chains: dict[str, list[Record]] = {fact.id: [] for fact in facts if draft.precedes(fact.at)}
     for id in state.successors if chains else ():
         old = state.index.get(id)
-        if old and old.until and old.until > at and state.latest(id) in chains:
+        if old and draft.precedes(old.until) and state.latest(id) in chains:
             chains[state.latest(id)].append(old)
     for versions in chains.values():
-        yield from sorted(versions, key=lambda old: old.at or at)[:2]
+        yield from sorted(versions, key=lambda old: old.at or draft.at)[:2]
 
 
 def _times_stated(state: UserState, tables: Tables, fact: Record) -> list[datetime]:

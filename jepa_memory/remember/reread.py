@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from jepa_memory.errors import StoreError
 from jepa_memory.extraction import Candidate, Extractor
 from jepa_memory.extraction.judge import plain
 from jepa_memory.records import CONDENSED, FORGOTTEN, Record
-from jepa_memory.remember.drafts import Vectors, draft_facts, questions_before
+from jepa_memory.remember import screening
+from jepa_memory.remember.drafts import Vectors, draft_facts
 from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
 from jepa_memory.retrieval import embed
@@ -37,9 +39,18 @@ def plan(users: Users, extractor: Extractor, user: str) -> Reread:
     with users.read(user) as state:
         version, messages = state.version, list(state.index.records("message"))
         facts = [state.stored(fact) for fact in state.index.records("fact") if fact.role != CONDENSED]
-        by_hand = [_as_draft(state, extractor, fact) for fact in facts if not fact.spans and not fact.record.until]
+        by_hand = [
+            _as_draft(state, extractor, fact, users.now()) for fact in facts if not fact.spans and not fact.record.until
+        ]
         settled = [fact for fact in facts if fact.spans and _settled_by_hand(state, fact)]
-    read = draft_facts(users, extractor, user, messages, questions_before(None, messages), Vectors()).facts
+    read = draft_facts(
+        users,
+        extractor,
+        user,
+        messages,
+        screening.questions(messages, screening.messages_before(None, messages)),
+        Vectors(),
+    ).facts
     with users.store.reading(user) as tables:
         read = [draft for draft in read if not tables.tombstone(text_digest(user, draft.stored.record))]
     read = [draft for draft in read if ERASED not in draft.found.text and not _overlapping(draft.stored, settled)]
@@ -85,11 +96,16 @@ def _key(fact: Stored) -> tuple[str | None, str]:
     return fact.record.speaker, plain(fact.record.text)
 
 
-def _as_draft(state: UserState, extractor: Extractor, fact: Stored) -> Draft:
+def _as_draft(state: UserState, extractor: Extractor, fact: Stored, now: datetime) -> Draft:
     attributes = fact.attributes or extractor.attributes(fact.record)
     found = Candidate(text=fact.record.text, kind=attributes.kind)
-    assert fact.record.at
-    return Draft(fact._replace(attributes=attributes), state.index.vector(fact.record.id)[None], found, fact.record.at)
+    return Draft(
+        fact._replace(attributes=attributes),
+        state.index.vector(fact.record.id)[None],
+        found,
+        fact.record.at or now,
+        now,
+    )
 
 
 def _settled_by_hand(state: UserState, fact: Stored) -> bool:

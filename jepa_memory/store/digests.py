@@ -37,3 +37,14 @@ def text_digest(user: str, record: Record) -> str:
 def stored_digest(user: str, record: Record) -> str:
     """A system prompt comes again with every request, so it is kept once in each session."""
     return session_digest(user, record) if record.role == "system" else timed_digest(user, record)
+
+
+def erased_digests(user: str, record: Record) -> list[str]:
+    """All by which an erased record is known. Its text alone keeps it out of files and resent histories."""
+    if record.kind == "summary":
+        return []
+    return [
+        timed_digest(user, record),
+        text_digest(user, record),
+        *[session_digest(user, record)] * (record.kind == "message"),
+    ]

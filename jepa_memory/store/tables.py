@@ -12,7 +12,7 @@ from typing import Any
 from jepa_memory.encoders import Array
 from jepa_memory.records import Record
 from jepa_memory.store.database import Connection, Database
-from jepa_memory.store.digests import query_digest
+from jepa_memory.store.digests import query_digest, text_digest
 from jepa_memory.store.rows import (
     RECORD_COLUMNS,
     Pair,
@@ -61,6 +61,11 @@ class Tables:
     def version(self) -> Version | None:
         row = self._one("SELECT epoch, revision FROM users WHERE owner = ?")
         return None if row is None else Version(*row)
+
+    def epoch(self) -> str | None:
+        """It changes with every erasure. None for a user of whom nothing is stored."""
+        version = self.version()
+        return version.epoch if version and version.revision else None
 
     def claim(self) -> None:
         """Create the user if need be, and keep their other writers out until the transaction ends."""
@@ -175,6 +180,10 @@ class Tables:
         row = self._one("SELECT id FROM tombstones WHERE owner = ? AND digest = ?", digest)
         return None if row is None else str(row[0])
 
+    def was_erased(self, text: str) -> bool:
+        """Whether a message with this text was erased, or kept off the record."""
+        return self.tombstone(text_digest(self.owner, Record(id="", text=text, kind="message"))) is not None
+
     # Key-values
 
     def value(self, key: str, now: datetime) -> str | None:
@@ -200,6 +209,8 @@ class Tables:
 
     def log(self, retrieval: Retrieval, epoch: str) -> None:
         """Into a ring, and only if nothing was erased since the retrieval. It claims the user itself."""
+        if self.was_erased(retrieval.query):
+            return
         if self._run("UPDATE users SET logged = logged + 1 WHERE owner = ? AND epoch = ?", epoch).rowcount:
             (number,) = self._one("SELECT logged FROM users WHERE owner = ?")
             self._run(
@@ -211,7 +222,7 @@ class Tables:
                 number,
                 time_column(retrieval.at),
                 retrieval.query,
-                json_column(retrieval.history),
+                json_column([turn for turn in retrieval.history if not self.was_erased(turn)]),
                 json_column(retrieval.candidates),
             )
 
@@ -267,6 +278,9 @@ class Tables:
         sql = "SELECT id, relevant FROM pairs WHERE owner = ? AND digest = ? AND origin = 'feedback'"
         return {id: bool(relevant) for id, relevant in self._run(sql, query_digest(query))}
 
+    def move_pairs(self, old: str, new: str) -> None:
+        self._connection.execute("UPDATE pairs SET id = ? WHERE owner = ? AND id = ?", (new, self.owner, old))
+
     def delete_pairs(self, pairs: Iterable[Pair]) -> None:
         self._each("DELETE FROM pairs WHERE owner = ? AND digest = ? AND id = ? AND origin = ?", map(_pair_key, pairs))
 
@@ -283,6 +297,14 @@ class Tables:
         number = self._last("checkpoints")
         self._run("DELETE FROM checkpoints WHERE owner = ? AND number = ?", number)
         return number > 0
+
+    def withdraw_checkpoints(self, since: datetime) -> bool:
+        """Delete the user's own that were promoted from this time on. Whether there were any."""
+        return bool(self._run("DELETE FROM checkpoints WHERE owner = ? AND at >= ?", time_column(since)).rowcount)
+
+    def promoted_for_everyone(self, since: datetime) -> bool:
+        sql = "SELECT 1 FROM checkpoints WHERE owner = '' AND at >= ?"
+        return bool(list(self._connection.execute(sql, (time_column(since),))))
 
     def active_checkpoint(self) -> str | None:
         """The id of the user's own latest checkpoint, or else of everyone's."""

@@ -79,7 +79,7 @@ class Redactor:
 
 
 def cut(text: str, spans: Sequence[Span], mark: str) -> str:
-    for start, end in reversed(_merged(spans)):
+    for start, end in reversed(merged(spans)):
         text = text[:start] + mark + text[end:]
     return text
 
@@ -87,14 +87,14 @@ def cut(text: str, spans: Sequence[Span], mark: str) -> str:
 def moved(span: Span, cuts: Sequence[Span], mark: str) -> Span:
     """Where a span lies after `cut`. An end inside a cut takes in its whole mark."""
     start, end = span
-    for first, last in reversed(_merged(cuts)):
+    for first, last in reversed(merged(cuts)):
         shift = len(mark) - (last - first)
         start = start + shift if start >= last else min(start, first)
         end = max(end, last) + shift if end > first else end
     return start, end
 
 
-def _merged(spans: Sequence[Span]) -> list[Span]:
+def merged(spans: Sequence[Span]) -> list[Span]:
     merged: list[Span] = []
     for start, end in sorted(spans):
         if merged and start <= merged[-1][1]:

@@ -27,6 +27,10 @@ def sentences(text: str) -> list[str]:
     return [text[start:end] for start, end in sentence_spans(text)]
 
 
-def quote(text: str) -> str:
-    """Quote a text as one line that nothing inside can end, so a memory cannot pose as a heading or a speaker."""
-    return json.dumps(" ".join(text.split()), ensure_ascii=False)
+def quote(text: str, *, keep_layout: bool = False) -> str:
+    """Quote a text as one line that nothing inside can end, so a memory cannot pose as a heading or a speaker.
+
+    With `keep_layout`, line breaks and indentation stay, as JSON's escapes.
+    """
+    quoted = json.dumps(text if keep_layout else " ".join(text.split()), ensure_ascii=False)
+    return re.sub("[\x85\u2028\u2029]", r"\\n", quoted)  # line breaks that JSON leaves as they are

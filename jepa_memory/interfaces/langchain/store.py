@@ -24,8 +24,9 @@ from langgraph.store.memory import InMemoryStore
 from jepa_memory import checks
 from jepa_memory.errors import InputError, NotFoundError
 from jepa_memory.interfaces.adapters import require_memory
-from jepa_memory.memory import Memory
+from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.records import Record
+from jepa_memory.remember import erase
 from jepa_memory.settings import MAX_K
 from jepa_memory.store.digests import digest
 
@@ -39,9 +40,14 @@ class MemoryStore(BaseStore):
     """The namespace's label at `user_at` names the user. `fields` are the paths in a value that hold its text."""
 
     def __init__(
-        self, memory: Memory, *, user_at: int = 0, fields: Sequence[str] = ("text", "content", "memory")
+        self, memory: Memory, *, user_at: int | None = None, fields: Sequence[str] = ("text", "content", "memory")
     ) -> None:
         self._memory = require_memory(memory)
+        if user_at is None:  # both orders are common, and a wrong guess would put everyone in one memory
+            raise InputError(
+                'Say which label of a namespace is the user: user_at=0 for ("ana", "notes"), '
+                'or user_at=1 for ("notes", "ana").'
+            )
         self._user_at = checks.count(user_at, "user_at")
         self._fields = checks.names(fields, "fields")
         self._lock = threading.Lock()  # an item and its fact change together
@@ -120,7 +126,8 @@ class MemoryStore(BaseStore):
         """Erase a fact that no item states any more."""
         others = self._entries(user) if fact else []
         if fact and all(entry["fact"] != fact for entry in others):
-            erased = self._memory.forget(fact, user=user).ids
+            # An item that is overwritten or deleted is no reason to erase the user's own mentions of it.
+            erased = erase.forget(workspace_of(self._memory).users, None, erase.Target(id=fact), user).ids
             for entry in others:
                 if entry["fact"] in erased:  # its earlier versions go with a fact, but they were other items'
                     self._index(entry, user)

@@ -12,10 +12,11 @@ from jepa_memory.errors import LLMError
 from jepa_memory.interfaces.adapters import log_notices
 from jepa_memory.llm import LLM
 from jepa_memory.llm.replies import failure, without_reasoning
-from jepa_memory.memory import Memory
+from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.messages import read_messages
 from jepa_memory.prompt.citations import Citations
 from jepa_memory.records import Record
+from jepa_memory.remember.turn import PendingTurn
 from jepa_memory.store.digests import digest
 from jepa_memory.text.markup import attachments, without_attachments
 
@@ -35,6 +36,8 @@ class Exchange:
         self._user = user
         self._session = session
         self._transcript = Transcript.of(request["messages"])
+        self._pending = PendingTurn(workspace_of(memory), user)
+        self._known_replies: Counter[Key] | None = None  # None while no reply is to be stored
         self._recall: Recall | None = None
         self._citations = Citations()
         self._reply: list[str] = []
@@ -79,10 +82,29 @@ class Exchange:
         if not self._finished:
             raise LLMError("The LLM stopped before its answer was finished. Try again.")
 
-    def store(self) -> None:
-        """Stores the new turns. An unfinished reply is left out: if the client keeps it, it comes again."""
-        reply = "".join(self._reply) if self._finished else ""
-        log_notices(_store_new(self._memory, self._transcript, reply, user=self._user, session=self._session))
+    def store_turns(self) -> None:
+        """Stores the turns that the session lacks. It runs while the LLM writes, so that an erasure finds them."""
+        turns = self._transcript.turns
+        if not turns:
+            return
+        everything = self._memory.list(user=self._user, kind="message", session=self._session)
+        session = self._session or _session(turns, everything, self._user)
+        new, spare = _new_turns(self._transcript, session, everything)
+        # A client that trims its history starts another session, in which an erased turn would look new.
+        new = [turn for turn in new if turn is turns[-1] or not self._pending.was_erased(turn.text)]
+        stored = self._pending.begin([_message(turn) for turn in new], session)
+        if new and new[-1] is turns[-1]:
+            if stored.messages[-1].text != turns[-1].text:
+                return  # the reply to an erased turn would tell it again
+            spare.clear()
+        self._known_replies = spare
+
+    def store_reply(self) -> None:
+        """Stores the facts and the reply. An unfinished reply is left out: if the client keeps it, it comes again."""
+        known = self._known_replies
+        replies = _spoken([{"role": "assistant", "content": "".join(self._reply) if self._finished else ""}])
+        new = [_message(reply) for reply in replies if known is not None and not _take(known, reply)]
+        log_notices(self._pending.finish(new[0] if new else None).notices)
         if self._recall and self._finished:
             self._recall.log_used(self._citations)
 
@@ -135,35 +157,19 @@ class Transcript:
         return [turn.text for turn in self.turns if turn.role == "user"]
 
 
-def _store_new(memory: Memory, transcript: Transcript, reply: str, *, user: str, session: str | None) -> list[str]:
-    """Store the turns that the session lacks, and the reply. Returns notices.
+def _new_turns(transcript: Transcript, session: str, everything: Sequence[Record]) -> tuple[list[Record], Counter[Key]]:
+    """The turns that the session lacks, and the stored ones that were not sent.
 
     Clients send no ids, so the stored messages themselves show which turns are new.
     """
     turns = transcript.turns
-    if not turns:
-        return []
-    everything = memory.list(user=user, kind="message", session=session)
-    session = session or _session(turns, everything, user)
     stored = [_key(message) for message in everything if message.session == session]
     # By count and not by position, as clients drop, edit and branch their histories.
     spare = Counter(stored)
     new = [turn for turn in turns if not _take(spare, turn)]
     if transcript.ends_with_user and turns[-1] not in new and not _is_repeat(turns, stored, everything):
         new.append(turns[-1])
-    notices: list[str] = []
-    if new:
-        # An erased turn looks new here. `observe` knows it by its session, and leaves it out.
-        observed = memory.observe([_message(turn) for turn in new], user=user, session=session)
-        notices += observed.notices
-        if new[-1] is turns[-1]:
-            if observed.messages[-1].text != turns[-1].text:
-                return notices  # the reply to an erased turn would tell it again
-            spare.clear()
-    for answer in _spoken([{"role": "assistant", "content": reply}]):
-        if not _take(spare, answer):
-            notices += memory.observe(_message(answer), user=user, session=session).notices
-    return notices
+    return new, spare
 
 
 def _session(turns: Sequence[Record], everything: Sequence[Record], user: str) -> str:

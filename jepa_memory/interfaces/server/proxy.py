@@ -21,6 +21,14 @@ from jepa_memory.interfaces.server.exchange import Exchange
 from jepa_memory.llm import LLM
 
 _PATIENCE = 1.0  # seconds for which the end of a reply waits for its turn to be stored; extraction can take longer
+_NO_USER = (
+    'The request names no user. Send "user" or "safety_identifier" in its body, end the base URL in /v1/users/NAME, '
+    "or use a key from JEPA_MEMORY_USER_KEYS. If only one person uses this server, start it with --user NAME."
+)
+_NO_RESPONSES = (
+    "This server has no Responses API. Switch the client to chat completions: "
+    'set_default_openai_api("chat_completions") in the OpenAI Agents SDK, or use_responses_api=False in LangChain.'
+)
 
 Session = Annotated[str | None, Header(alias="X-Session", description="Names the conversation.")]
 
@@ -29,7 +37,7 @@ router = APIRouter(tags=["proxy"])
 
 @dataclass(frozen=True, kw_only=True)
 class ProxySettings:
-    user: str
+    user: str | None  # for requests that name none
     max_tokens: int
     citations: bool
     threads: anyio.CapacityLimiter  # its own, so that slow replies leave threads for the other routes
@@ -42,11 +50,17 @@ class Chat(BaseModel):
     messages: list[dict[str, Any]] = Field(min_length=1, examples=[[{"role": "user", "content": "Suggest a snack"}]])
     stream: bool | None = None
     user: str | None = Field(None, description="Whose memory to use.")
+    safety_identifier: str | None = Field(None, description="Whose memory to use, if there is no `user`.")
 
 
 @router.post("/v1/chat/completions")
 async def chat(request: Request, memory: Served, body: Chat, session: Session = None) -> Response:
-    user = body.user or request.state.limited_to or request.app.state.proxy.user
+    _llm(memory.sync.llm)  # naming a user would not help a server that has none
+    # A one-user key comes first, as some clients put an id of their own in the body.
+    names = (request.state.limited_to, body.user, body.safety_identifier, request.app.state.proxy.user)
+    user = next((name for name in names if name and name.strip()), None)
+    if user is None:
+        raise InputError(_NO_USER)
     return await chat_as(request, memory, await admitted(request, user), body, session)
 
 
@@ -55,10 +69,10 @@ async def chat_as(request: Request, memory: Served, user: ProxyUser, body: Chat,
     """For a client that can set nothing but its base URL."""
     llm, settings = _llm(memory.sync.llm), request.app.state.proxy
     checks.optional_name(session, "X-Session")
-    exchange = await asyncio.to_thread(
-        Exchange, memory.sync, _sendable(await request.json()), user=user, session=session
-    )
+    sendable = await asyncio.to_thread(_sendable, await request.json())
+    exchange = await asyncio.to_thread(Exchange, memory.sync, sendable, user=user, session=session)
     await asyncio.to_thread(exchange.recall, settings.max_tokens, citations=settings.citations)
+    request.app.state.backlog.add(user, exchange.store_turns)
     parts = exchange.answer(llm)
     storing: list[asyncio.Task[None]] = []
 
@@ -67,7 +81,7 @@ async def chat_as(request: Request, memory: Served, user: ProxyUser, body: Chat,
 
     async def finish() -> None:
         if not storing:
-            storing.append(request.app.state.backlog.add(user, exchange.store))
+            storing.append(request.app.state.backlog.add(user, exchange.store_reply))
             parts.close()
             await asyncio.wait(storing, timeout=_PATIENCE)
 
@@ -80,6 +94,12 @@ async def chat_as(request: Request, memory: Served, user: ProxyUser, body: Chat,
         return _Stream(_events(first, read, finish), finish)
     await finish()
     return json_response(first)
+
+
+@router.post("/v1/responses", include_in_schema=False)
+@router.post("/v1/users/{user}/responses", include_in_schema=False)
+async def responses() -> Response:
+    raise HTTPException(404, _NO_RESPONSES)
 
 
 @router.get("/v1/models")

@@ -63,7 +63,7 @@ def store_entries(
         else:
             messages = [item for item, _ in keyed if isinstance(item, Record)]
             digests = {message.id: key for message, (_, key) in zip(messages, keyed, strict=True)}
-            seen = keep_messages(users, extractor if extract else None, messages, user, digests)
+            seen = keep_messages(users, extractor if extract else None, messages, user, digests=digests)
             records, new = seen.messages, seen.added
             tally.added += Counter(message=new, fact=len(seen.facts))
             tally.notice(*seen.notices)

@@ -1,0 +1,109 @@
+"""Finds what tells an erased fact about this user. What merely shares a word with it stays."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from jepa_memory.extraction import Judge
+from jepa_memory.extraction.judge import plain, readable
+from jepa_memory.records import CONDENSED, Record, Span
+from jepa_memory.retrieval.bm25 import terms
+from jepa_memory.text.redaction import ERASED, Redactor, topic_words
+from jepa_memory.text.sentences import sentence_spans
+from jepa_memory.workspace.state import UserState
+
+# How sure the judge must be that a sentence tells the fact, by what else speaks for it.
+_IN_ITS_EXCHANGE = 0.25  # it stands beside the fact, or answers a message or a prompt that held it
+_WITH_ITS_WORD = 0.5
+_ALIKE_ONLY = 0.85
+_NEAR = 0.3  # the cosine from which a message that shares no word is read
+_MOST_NEAR = 100
+
+
+class Mentions:
+    """The mentions of some facts among one user's records."""
+
+    def __init__(self, state: UserState, judge: Judge, facts: Collection[str]) -> None:
+        self._state, self._judge, self._facts = state, judge, facts
+        self._statements = {state[id].text: _stems(state[id].text) for id in facts}
+        others = [fact for fact in state.index.records("fact") if fact.id not in facts and fact.role != CONDENSED]
+        self._redactor = Redactor(self._statements, (fact.text for fact in others))
+        self._others = others
+
+    def facts(self) -> set[str]:
+        """Other facts that tell these: "my HIV medication is Biktarvy" tells "I have HIV"."""
+        near = self._near("fact")
+        found = set()
+        for fact in self._others:
+            own = set(terms(fact.text))
+            for statement, stems in self._statements.items():
+                if stems and stems <= own:
+                    needed = _WITH_ITS_WORD
+                elif fact.id in near and fact.id in self._state.spans:  # never one that the caller added
+                    needed = _ALIKE_ONLY
+                else:
+                    continue
+                if self._judge.tells(statement, fact.text) >= needed:
+                    found.add(fact.id)
+        return found
+
+    def passages(self, related: Collection[str]) -> Iterator[tuple[str, list[Span]]]:
+        """The sentences of each message that tell them. `related` messages are known to have had them in view."""
+        near = self._near("message")
+        stems = set[str]().union(*self._statements.values())
+        for message in self._state.index.records("message") if self._statements else ():
+            close = message.id in related
+            if close or message.id in near or self._redactor.words(message.text) or stems & set(terms(message.text)):
+                spans = [
+                    span
+                    for span in _sentences(message.text)
+                    if self._tells(message, message.text[slice(*span)], close, message.id in near)
+                ]
+                if kept := _without(spans, self._protected(message), message.text):
+                    yield message.id, kept
+
+    def _tells(self, message: Record, sentence: str, close: bool, near: bool) -> bool:
+        if close and self._redactor.words(sentence):
+            return True
+        own = set(terms(sentence))
+        for statement, stems in self._statements.items():
+            if plain(statement) == plain(sentence):
+                return True
+            if not (readable(statement) and readable(sentence)):  # the judge cannot read it, so words must do
+                if self._redactor.sentences(sentence) or (message.role != "user" and self._redactor.words(sentence)):
+                    return True
+            elif close or near or stems & own:
+                needed = _IN_ITS_EXCHANGE if close else _WITH_ITS_WORD if stems & own else _ALIKE_ONLY
+                if self._judge.tells(statement, sentence) >= needed:
+                    return True
+        return False
+
+    def _protected(self, message: Record) -> list[Span]:
+        """Where the message states the facts that stay."""
+        staying = (id for id in self._state.stated.get(message.id, ()) if id not in self._facts)
+        spans = (self._state.spans[id][message.id] for id in staying)
+        return [span for span in spans if not self._redactor.words(message.text[slice(*span)])]
+
+    def _near(self, kind: str) -> set[str]:
+        index, near = self._state.index, set[str]()
+        records = index.kinds[kind]
+        for id in self._facts if records else ():
+            cosines = records.by_record(records.vectors @ index.vector(id))
+            near.update(records.records[row].id for row in np.argsort(-cosines)[:_MOST_NEAR] if cosines[row] >= _NEAR)
+        return near
+
+
+def _stems(text: str) -> set[str]:
+    return set(terms(" ".join(topic_words(text))))
+
+
+def _sentences(text: str) -> list[Span]:
+    """Each without its closing mark, which stays."""
+    return [(start, start + len(text[start:end].rstrip(".!?。！？"))) for start, end in sentence_spans(text)]
+
+
+def _without(spans: Sequence[Span], protected: Sequence[Span], text: str) -> list[Span]:
+    """The parts of the spans that lie outside the protected ones, and still say something."""
+    for first, last in protected:
+        spans = [part for start, end in spans for part in ((start, min(end, first)), (max(start, last), end))]
+    return [(start, end) for start, end in spans if start < end and terms(text[start:end].replace(ERASED, ""))]

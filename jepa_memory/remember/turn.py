@@ -1,0 +1,47 @@
+"""A turn whose reply takes a while. The user's words are stored first, so that an erasure in the meantime finds them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from jepa_memory.messages import Message, read_messages
+from jepa_memory.remember.observe import Observed, extract_later, keep_messages, schedule
+from jepa_memory.workspace.workspace import Workspace
+
+
+class PendingTurn:
+    """Make it before recalling. Then call `begin`, and `finish` once the reply has come."""
+
+    def __init__(self, workspace: Workspace, user: str) -> None:
+        self._workspace, self._user = workspace, user
+        self._epoch = self._current_epoch()
+        self._session: str | None = None
+        self._stored = Observed(messages=[])
+
+    def was_erased(self, text: str) -> bool:
+        with self._workspace.store.reading(self._user) as tables:
+            return tables.was_erased(text)
+
+    def begin(self, messages: Iterable[Message], session: str | None) -> Observed:
+        workspace, self._session = self._workspace, session
+        given = read_messages(messages, session)
+        if given:
+            self._stored = keep_messages(workspace.users, workspace.extractor, given, self._user, facts_later=True)
+        self._epoch = self._epoch or self._current_epoch()
+        return self._stored
+
+    def finish(self, reply: Message | None) -> Observed:
+        """Extract the facts, and store the reply, unless something was erased that its prompt may have held."""
+        workspace, user = self._workspace, self._user
+        # The reply goes in last, so that a session that ends with the user's message shows a turn that may be cut.
+        seen = extract_later(workspace.users, workspace.extractor, self._stored.messages, user)
+        steps = [self._stored, seen]
+        if reply:
+            given = read_messages(reply, self._session)
+            steps.append(keep_messages(workspace.users, None, given, user, epoch=self._epoch or ""))
+        schedule(workspace, user, self._session, seen)
+        notices = [*(notice for step in steps for notice in step.notices), *workspace.background.notices(user)]
+        return replace(seen, messages=[each for step in steps for each in step.messages], notices=tuple(notices))
+
+    def _current_epoch(self) -> str | None:
+        with self._workspace.store.reading(self._user) as tables:
+            return tables.epoch()
