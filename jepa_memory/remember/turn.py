@@ -1,4 +1,4 @@
-"""A turn whose reply takes a while. The user's words are stored first, so that an erasure in the meantime finds them."""
+"""A turn whose reply takes a while. The user's words are stored first, so that an erasure meanwhile finds them."""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -22,7 +22,15 @@ from rich.text import Text
 
 from jepa_memory.assistant import Assistant, Turn
 from jepa_memory.errors import InputError, JepaMemoryError
-from jepa_memory.interfaces.cli.output import answers, day, labelled, print_rows, say_wrapped, without_sources
+from jepa_memory.interfaces.cli.output import (
+    answers,
+    day,
+    labelled,
+    print_erasure,
+    print_rows,
+    say_wrapped,
+    without_sources,
+)
 from jepa_memory.memory import Memory
 from jepa_memory.records import Hit, Record
 from jepa_memory.remember.observe import Observed
@@ -194,6 +202,8 @@ def _report(observed: Observed) -> None:
             say_wrapped(f"{word}: ", labelled(fact), colour="green")
     for fact in observed.superseded:
         say_wrapped("Replaced: ", labelled(fact), dim=True)
+    for fact in observed.forgotten:
+        say_wrapped("No longer recalled: ", f"{labelled(fact)}. /forget {fact.id} erases it.", colour="green")
     _warn(observed.notices)
 
 
@@ -246,16 +256,17 @@ def _forget(chat: Chat, wanted: str) -> None:
             say(f"{len(found)} memories match, so nothing was erased. Choose one with /forget ID.", colour="yellow")
             return
         record = found[0]
-        if chat.keyboard.interactive:
-            print_rows(found, wanted)
-        if not chat.keyboard.confirm(f"Erase this {record.kind} for good?"):
-            return
+    if chat.keyboard.interactive:
+        print_erasure(chat.memory.preview_forget(record.id, user=chat.user))
+    if not chat.keyboard.confirm(f"Erase this {record.kind} for good?"):
+        return
     chat.last = None  # it may hold the words, and /good would log them again
     erased = chat.memory.forget(record.id, user=chat.user)
     chat.load_history()
     say_wrapped("Erased: ", labelled(record, query=wanted), colour="green")
-    for notice in erased.notices:
-        say_wrapped("", notice, colour="yellow")
+    for id in erased.restored:
+        say_wrapped("Current again: ", labelled(chat.memory.get(id, user=chat.user)), colour="green")
+    _warn(erased.notices)
 
 
 def _why(chat: Chat, argument: str) -> None:

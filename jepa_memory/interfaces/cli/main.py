@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from jepa_memory.errors import JepaMemoryError
-from jepa_memory.interfaces.cli import admin, apps, memories
+from jepa_memory.interfaces.cli import admin, apps, memories, upkeep
 from jepa_memory.terminal import printable
 
 app = typer.Typer(
@@ -22,7 +22,8 @@ app.command()(apps.chat)
 app.command()(memories.add)
 app.command()(memories.search)
 app.command("list")(memories.list_records)
-app.command()(memories.forget)
+app.command()(upkeep.forget)
+app.command()(upkeep.reread)
 app.command("import")(memories.import_)
 app.command()(memories.export)
 app.command()(admin.learn)

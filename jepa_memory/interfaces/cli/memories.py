@@ -1,10 +1,10 @@
-"""The commands on a user's memories: add, search, list, forget, import and export."""
+"""The commands on a user's memories: add, search, list, import and export."""
 
 import json
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import jepa_memory
-from jepa_memory.errors import InputError, NotFoundError
+from jepa_memory.errors import InputError
 from jepa_memory.interfaces.cli.options import (
     CheckpointName,
     Db,
@@ -23,6 +23,8 @@ from jepa_memory.interfaces.cli.options import (
     User,
     checkpoint_named,
     existing,
+    hint,
+    open_memory,
 )
 from jepa_memory.records import Record
 from jepa_memory.settings import DEFAULT_USER
@@ -62,13 +64,13 @@ def add(
     texts = [" ".join(text)]
     if text == ["-"]:
         texts = [line for line in sys.stdin.buffer.read().decode("utf-8-sig", "replace").splitlines() if line.strip()]
-    with _open(db, None, encoder) as memory:
+    with open_memory(db, None, encoder) as memory:
         records = memory.add_many(
             texts, user=user, category=category, tags=tag, importance=importance, pinned=pinned or None, at=at
         )
     _print(records, as_json)
     if not records:
-        _hint("There was nothing to store.")
+        hint("There was nothing to store.")
 
 
 def search(
@@ -92,7 +94,7 @@ def search(
     with ThreadPoolExecutor(1) as pool:
         location = _readable(db)
         _load_encoder(location, pool)
-        memory = _open(location, checkpoint_named(checkpoint))
+        memory = open_memory(location, checkpoint_named(checkpoint))
     with memory:
         hits = memory.search(
             " ".join(query),
@@ -126,7 +128,7 @@ def list_records(
     as_json: Json = False,
 ) -> None:
     """Print a user's memories, oldest first."""
-    with _open(_readable(db), None) as memory:
+    with open_memory(_readable(db), None) as memory:
         records = memory.list(
             user=user,
             kind=kind or "fact",
@@ -142,55 +144,6 @@ def list_records(
         _explain(memory, user, kind, found=bool(records))
 
 
-def forget(
-    ids: Annotated[list[str] | None, typer.Argument(help="Ids, as `list` and `search` print them.")] = None,
-    db: Db = None,
-    user: User = DEFAULT_USER,
-    everything: Annotated[bool, typer.Option("--all", help="Erase the user altogether.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="With --all, do not ask first.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Erase memories for good, and all derived from them."""
-    from jepa_memory.interfaces.cli.output import labelled, print_json
-
-    if bool(ids) == everything:
-        raise InputError("Give either the ids to erase or --all. `jepa-memory list` shows the ids.")
-    if everything and not yes:
-        if not sys.stdin.isatty():
-            raise InputError("--all cannot be undone. Add --yes to confirm it.")
-        typer.confirm(f"Erase everything about the user {user!r}?", abort=True, err=True)
-    with _open(existing(db), None) as memory:
-        if everything:
-            known = user in memory.users()
-            records = memory.list(user=user, kind=("fact", "message", "summary"), retired=True)
-            notices = [*memory.forget_user(user).notices]  # even if unknown: it finishes an erasure that was cut short
-            if not known:  # or a misspelt name would pass for an erasure
-                raise NotFoundError(f"Nothing is stored for the user {user!r}, so nothing was erased. Check the name.")
-            lines = [f"Erased the user {user}, with {counted(len(records), 'record')}."]
-        else:
-            # Every id is checked before any is erased.
-            records = [_to_erase(memory, id, user) for id in dict.fromkeys(ids or ())]
-            lines = [f"Erased: {labelled(record)}" for record in records]
-            notices = []
-            for record in records:
-                with suppress(NotFoundError):  # it went with an earlier one
-                    notices += memory.forget(record.id, user=user).notices
-    if as_json:
-        print_json(records)
-    else:
-        say("\n".join(lines))
-    for notice in dict.fromkeys(notices):
-        _hint(notice)
-
-
-def _to_erase(memory: "Memory", id: str, user: str) -> Record:
-    try:
-        return memory.get(id, user=user)
-    except NotFoundError:
-        memory.forget(id, user=user)  # it refuses the id too, but first finishes an erasure that was cut short
-        raise
-
-
 def _readable(db: str | None) -> str:
     """Locates the store. A missing one reads as empty and is not made: a script may search before its first `add`."""
     from jepa_memory.store import NoStoreError
@@ -198,7 +151,7 @@ def _readable(db: str | None) -> str:
     try:
         return existing(db)
     except NoStoreError as error:
-        _hint(str(error))
+        hint(str(error))
         return ":memory:"
 
 
@@ -210,10 +163,6 @@ def _load_encoder(location: str, pool: ThreadPoolExecutor) -> None:
     with closing(open_store(location)) as store:
         if store.encoder() == EncoderSpec():
             pool.submit(load_encoder(EncoderSpec()).encode, [""])
-
-
-def _open(db: str | None, checkpoint: str | None, encoder: str | None = None) -> "Memory":
-    return jepa_memory.Memory(db, checkpoint=checkpoint, encoder=encoder, llm=None)
 
 
 def _print(records: Sequence[Record], as_json: bool, query: str = "") -> None:
@@ -229,13 +178,9 @@ def _explain(memory: "Memory", user: str, kind: list[str] | None, *, found: bool
     """Hints that what is sought may lie under another user, or in the messages."""
     if not found and (users := memory.users()):
         others = "" if user in users else f" Choose one with --user, such as {users[0]!r}."
-        _hint(f"Nothing found for the user {user!r}.{others}")
+        hint(f"Nothing found for the user {user!r}.{others}")
     if not kind and sys.stdout.isatty() and memory.list(user=user, kind="message", limit=1):
-        _hint("That was the facts alone. Add --kind message for what was said.")
-
-
-def _hint(text: str) -> None:
-    typer.secho(printable(text), dim=True, err=True)
+        hint("That was the facts alone. Add --kind message for what was said.")
 
 
 def import_(

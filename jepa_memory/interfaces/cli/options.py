@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
+import jepa_memory
 from jepa_memory.settings import default_db
+from jepa_memory.terminal import printable
 
 Db = Annotated[
     str | None,
@@ -39,3 +41,12 @@ def existing(db: str | None) -> str:
 def checkpoint_named(name: str) -> str | None:
     """What `Memory(checkpoint=)` takes for the value of --checkpoint."""
     return None if name.lower() == "none" else name
+
+
+def open_memory(db: str | None, checkpoint: str | None, encoder: str | None = None) -> "jepa_memory.Memory":
+    """Opens the store with no LLM."""
+    return jepa_memory.Memory(db, checkpoint=checkpoint, encoder=encoder, llm=None)
+
+
+def hint(text: str) -> None:
+    typer.secho(printable(text), dim=True, err=True)

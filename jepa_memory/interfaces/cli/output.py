@@ -5,7 +5,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,8 @@ import typer
 
 from jepa_memory.prompt.excerpt import excerpt
 from jepa_memory.records import Hit, Record
-from jepa_memory.terminal import one_line, say
+from jepa_memory.remember.erase import Erasure
+from jepa_memory.terminal import counted, one_line, say
 from jepa_memory.text.sentences import sentences
 from jepa_memory.text.words import words
 
@@ -75,3 +76,16 @@ def answers(turn: "Turn") -> list[Hit]:
 
 def _is_question(text: str) -> bool:
     return all(sentence.endswith(("?", "？")) for sentence in sentences(text))
+
+
+def print_erasure(erasure: Erasure) -> None:
+    """Prints what an erasure would destroy, cut and make current again."""
+    for record in erasure.records:
+        if record.kind != "summary":
+            say_wrapped("Erases: ", labelled(record))
+    for passage in (passage for passages in erasure.passages.values() for passage in passages):
+        say_wrapped("Cuts:   ", one_line(passage, BRIEF))
+    for fact in erasure.restored:
+        say_wrapped("Makes current again: ", labelled(replace(fact, until=None)))
+    if summaries := sum(record.kind == "summary" for record in erasure.records):
+        say(f"Takes it out of {counted(summaries, 'summary', 'summaries')}.", dim=True)

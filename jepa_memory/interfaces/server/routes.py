@@ -9,7 +9,7 @@ from jepa_memory.interfaces.server.access import UNLIMITED, Name, Served, User
 from jepa_memory.interfaces.server.bodies import Items, Page, json_response
 from jepa_memory.learning.promotion import LearnReport
 from jepa_memory.records import Record
-from jepa_memory.remember.erase import Erased
+from jepa_memory.remember.erase import Erased, Erasure
 from jepa_memory.remember.observe import Observed
 from jepa_memory.remember.summaries import Archived
 
@@ -81,8 +81,26 @@ async def history(memory: Served, user: User, id: Name) -> Items[Record]:
 
 @router.delete(_USER + "/memories/{id}", tags=["memories"])
 async def forget(memory: Served, user: User, id: Name) -> Erased:
-    """Erase a record for good, from its sources and from all that was derived from it."""
+    """Erase a record for good, with whatever else tells it."""
     return await memory.forget(id, user=user)
+
+
+@router.get(_USER + "/memories/{id}/erasure", tags=["memories"])
+async def preview_forget(memory: Served, user: User, id: Name) -> Erasure:
+    """What erasing this record would do."""
+    return await memory.preview_forget(id, user=user)
+
+
+@router.delete(_USER + "/sessions/{session}", tags=["conversations"])
+async def forget_session(memory: Served, user: User, session: Name) -> Erased:
+    """Erase a session for good, with the facts that only it stated."""
+    return await memory.forget_session(session, user=user)
+
+
+@router.get(_USER + "/sessions/{session}/erasure", tags=["conversations"])
+async def preview_forget_session(memory: Served, user: User, session: Name) -> Erasure:
+    """What erasing this session would do."""
+    return await memory.preview_forget(session=session, user=user)
 
 
 @router.post(_USER + "/messages", tags=["conversations"])
