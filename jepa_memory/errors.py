@@ -33,9 +33,13 @@ class DownloadError(JepaMemoryError):
 class LLMError(JepaMemoryError):
     """An LLM that could not be reached, or whose answer cannot be used."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(
+        self, message: str, status: int | None = None, *, retry_after: str | None = None, code: str | None = None
+    ) -> None:
         super().__init__(message)
         self.status = status  # the HTTP status that it answered with, if it did
+        self.retry_after = retry_after  # its Retry-After header: seconds, or a date
+        self.code = code  # OpenAI's name for the cause, such as context_length_exceeded
 
 
 class TrainingError(JepaMemoryError):

@@ -4,14 +4,24 @@ import os
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
-from json import JSONDecodeError
+from json import JSONDecodeError, dumps
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from dotenv import dotenv_values
 
 from jepa_memory.errors import InputError, LLMError
-from jepa_memory.llm.replies import NOT_A_COMPLETION, checked, failure, parse_json, texts
+from jepa_memory.llm.replies import (
+    EMPTY,
+    NOT_A_COMPLETION,
+    TOO_LONG,
+    after_reasoning,
+    checked,
+    failure,
+    parse_json,
+    texts,
+    without_reasoning,
+)
 
 if TYPE_CHECKING:
     import openai
@@ -37,6 +47,7 @@ class LLM:
         self.host = _host(self.base_url)
         self.model = model
         self.timeout = timeout
+        self._takes_schema = True
         self._key = (api_key or "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("The LLM's API key holds a character that no key has. Copy it again.")
@@ -68,22 +79,25 @@ class LLM:
 
     def complete(self, messages: Messages) -> str:
         """The text of the reply to messages in OpenAI's form."""
-        return "".join(self._ask(messages, {})).strip()
+        return self._answer(messages, {})
 
     def stream(self, messages: Messages) -> Iterator[str]:
-        return self._ask(messages, {"stream": True})
+        """Yields the reply in pieces."""
+        with closing(self._ask(messages, {"stream": True})) as pieces:
+            yield from after_reasoning(pieces)
 
     def json(self, messages: Messages, schema: dict[str, Any]) -> Any:
         """Asks for JSON of a schema. The answer is not validated: servers differ in how far they enforce one."""
-        options: dict[str, Any] = {
-            "response_format": {
-                "type": "json_schema",
-                "json_schema": {"name": "answer", "strict": True, "schema": schema},
-            }
-        }
-        if self.base_url == OPENROUTER:
-            options["extra_body"] = {"provider": {"require_parameters": True}}
-        return parse_json("".join(self._ask(messages, options)))
+        if self._takes_schema:
+            named = {"name": "answer", "strict": True, "schema": schema}
+            try:
+                return self._json(messages, {"type": "json_schema", "json_schema": named})
+            except LLMError as error:
+                if error.status not in (400, 422) or error.code == TOO_LONG:
+                    raise
+        answer = self._json(_with_schema(messages, schema), {"type": "json_object"})
+        self._takes_schema = False  # only now is it known that the schema was the cause
+        return answer
 
     def relay(self, request: Mapping[str, Any]) -> Generator[dict[str, Any], None, None]:
         """Sends another client's request with our model and key, and yields the completion or its chunks."""
@@ -96,7 +110,19 @@ class LLM:
 
         return connect(self.base_url, self._key)
 
-    def _ask(self, messages: Messages, options: dict[str, Any]) -> Iterator[str]:
+    def _json(self, messages: Messages, form: dict[str, Any]) -> Any:
+        options: dict[str, Any] = {"response_format": form}
+        if self.base_url == OPENROUTER:
+            options["extra_body"] = {"provider": {"require_parameters": True}}
+        return parse_json(self._answer(messages, options))
+
+    def _answer(self, messages: Messages, options: dict[str, Any]) -> str:
+        answer = without_reasoning("".join(self._ask(messages, options))).strip()
+        if not answer:
+            raise LLMError(EMPTY)
+        return answer
+
+    def _ask(self, messages: Messages, options: dict[str, Any]) -> Generator[str, None, None]:
         if "gemini" in self.model:
             options = options | {"reasoning_effort": "low"}  # thinking cannot be turned off, and delays the reply
         with closing(self._send({"messages": list(map(dict, messages)), **options})) as bodies:
@@ -116,7 +142,10 @@ class LLM:
             raise self._without_key(self._explain(error)) from None
 
     def _without_key(self, error: LLMError) -> LLMError:
-        return LLMError(str(error).replace(self._key, "[key]"), error.status) if len(self._key) > 7 else error
+        if len(self._key) <= 7:
+            return error
+        message = str(error).replace(self._key, "[key]")
+        return LLMError(message, error.status, retry_after=error.retry_after, code=error.code)
 
     def _explain(self, error: Exception) -> LLMError:
         import openai
@@ -124,7 +153,7 @@ class LLM:
         if isinstance(error, LLMError):
             return error
         if isinstance(error, openai.APIStatusError):
-            return failure(error.body, error.status_code)
+            return failure(error.body, error.status_code, error.response.headers.get("retry-after"))
         if "Timeout" in type(error).__name__:
             return LLMError(
                 f"The LLM at {self.host} did not answer in {self.timeout:g} s. "
@@ -137,6 +166,15 @@ class LLM:
         if isinstance(error, JSONDecodeError):
             return LLMError(NOT_A_COMPLETION)
         return LLMError(f"The exchange with the LLM at {self.host} broke off ({type(error).__name__}). Try again.")
+
+
+def _with_schema(messages: Messages, schema: dict[str, Any]) -> Messages:
+    """Adds the schema to the system message, as some chat templates allow only one."""
+    instruction = f"Answer with one JSON object that fits this JSON Schema: {dumps(schema)}"
+    if messages and messages[0]["role"] == "system":
+        instruction = f"{messages[0]['content']}\n\n{instruction}"
+        messages = messages[1:]
+    return [{"role": "system", "content": instruction}, *messages]
 
 
 def _host(base_url: str) -> str:
