@@ -8,6 +8,7 @@ from jepa_memory.errors import InputError
 
 DEFAULT_USER = "default"
 
+MAX_BODY_MB = 64  # of a request to the server; a chat resends all of its photos, in base64
 MAX_TEXT = 1_000_000  # characters in a fact, message or query, and in a value as JSON
 MAX_NAME = 256  # characters in a user, session, speaker, category, tag, key or id
 MAX_BATCH = 100_000  # texts, messages or ids in one call

@@ -45,7 +45,7 @@ def memory(tmp_path, encoder, upstream):
 
 @pytest.fixture
 def api(memory):
-    with served(memory) as client:
+    with served(memory, user="default") as client:
         yield client
 
 
@@ -106,10 +106,41 @@ def test_the_clients_key_chooses_the_user_and_goes_no_further(memory, upstream):
     assert "Porto" not in str(upstream.requests[1]) and memory.users() == ["ana", "ben"]
 
 
+def test_the_command_refuses_a_request_that_names_no_user(upstream):
+    with commanded("--user", " ", **upstream.environment) as api:
+        for names in ({}, {"user": None}, {"user": ""}, {"user": " ", "safety_identifier": "\t"}):
+            with pytest.raises(openai.BadRequestError, match="--user NAME"):
+                ask(api, "I have asthma", extra_body=names)
+        assert upstream.requests == [] and api.get("/v1/users").json()["items"] == []
+        photo = {"type": "image_url", "image_url": {"url": "data:image/jpeg;base64," + "A" * 12_000_000}}
+        assert ask(api, [photo], user="ana") == "OK"
+        assert upstream.requests[0]["messages"][-1]["content"] == [photo]
+        assert stored(api, user="ana") == ["[image]", "OK"]
+
+
+def test_the_body_names_the_user_unless_the_key_does(memory, upstream):
+    with served(memory, Access(keys={"anas-key": "ana", "general-key": None}), user="zoe") as api:
+        for key, names, user in [
+            ("anas-key", {"user": "65f1c0ffee65f1c0ffee65f1"}, "ana"),
+            ("anas-key", {"user": "ben", "safety_identifier": "ben"}, "ana"),
+            ("general-key", {"user": "", "safety_identifier": "ben"}, "ben"),
+            ("general-key", {"user": "eva", "safety_identifier": "ben"}, "eva"),
+            ("general-key", {"user": " "}, "zoe"),
+        ]:
+            text = f"Question {len(upstream.requests)}?"
+            sdk(api, key=key).chat.completions.create(model="any", messages=dialogue(text), extra_body=names)
+            api.get(
+                f"/v1/users/{user}/messages", headers={"Authorization": "Bearer general-key"}
+            )  # waits for the write
+            assert text in texts(memory.list(user=user, kind="message"))
+            assert not names.keys() & upstream.requests[-1].keys()
+    assert memory.users() == ["ana", "ben", "eva", "zoe"]
+
+
 @either_way
 def test_history_retry_regeneration_edit_and_restart_store_each_turn_once(memory, upstream, streamed):
     upstream.script("R1", "R1", status(500), "R2", "R2 again", "R2", "R3", "R4")
-    with served(memory) as api:
+    with served(memory, user="default") as api:
         ask(api, "I love tea", streamed=streamed)
         ask(api, "I love tea", streamed=streamed)
         with pytest.raises(openai.InternalServerError):
@@ -117,7 +148,7 @@ def test_history_retry_regeneration_edit_and_restart_store_each_turn_once(memory
         assert stored(api) == ["I love tea", "R1", "U2"]
         for _ in range(2):
             ask(api, "I love tea", "R1", "U2", streamed=streamed)
-    with served(memory) as api:
+    with served(memory, user="default") as api:
         ask(api, "I love tea", "R1", "U2 edited", streamed=streamed)
         ask(api, "I love tea", "R1", "U2", "R2 again", "U3", streamed=streamed)
         assert stored(api) == ["I love tea", "R1", "U2", "R2", "R2 again", "U2 edited", "R2", "U3", "R3"]
@@ -245,6 +276,32 @@ def test_the_llms_failures_reach_the_client_and_lose_no_turn(api, upstream):
     assert ask(api, "I love tea", streamed=True) == "Cut short"
 
 
+@either_way
+def test_the_wait_the_code_and_the_providers_cause_reach_the_client(api, upstream, streamed):
+    def refusal(reply):
+        upstream.script(reply)
+        with pytest.raises(openai.APIStatusError) as error:
+            ask(api, "Hello", streamed=streamed)
+        return error.value
+
+    def failed(http_status, **error):
+        return refusal(Raw([json.dumps({"error": {"message": "Provider returned error", **error}})], http_status))
+
+    for code in (429, 503):
+        assert refusal(status(code, retry_after="17")).response.headers["Retry-After"] == "17"
+    for code in (400, 200):
+        error = failed(code, code="context_length_exceeded")
+        assert (error.status_code, error.code) == (400, "context_length_exceeded")
+    assert "Too many tools" in failed(400, code=400, metadata={"raw": "Too many tools."}).message
+    assert failed(401, code="invalid_api_key").code == "502"
+
+
+@pytest.mark.parametrize("path", ["/v1", "/v1/users/ana"])
+def test_the_responses_api_names_the_switch(api, path):
+    with pytest.raises(openai.NotFoundError, match="set_default_openai_api"):
+        sdk(api, path).responses.create(model="any", input="Hello")
+
+
 def test_bad_requests_are_not_forwarded(api, upstream):
     for messages in (
         "[]",
@@ -272,7 +329,7 @@ def test_slow_extraction_delays_no_reply_and_is_not_lost(tmp_path, encoder, upst
     replied = threading.Event()
     upstream.script("Noted.", lambda _: replied.wait(60) and status(400))
     with opened(tmp_path, encoder=encoder, llm=upstream.llm(timeout=90)) as memory:
-        with served(memory) as api:
+        with served(memory, user="default") as api:
             assert ask(api, "I love tea") == "Noted."
             assert memory.list() == []
             replied.set()
@@ -284,7 +341,9 @@ def test_with_a_real_ollama_and_a_restart_between_turns():
     settings = {"BASE_URL": OLLAMA, "MODEL": "smol", "TIMEOUT": "240"}
     turns = []
     for streamed, text in [(True, "What is the capital of France?"), (False, "And of Italy?")]:
-        with commanded(**{f"JEPA_MEMORY_LLM_{name}": value for name, value in settings.items()}) as api:
+        with commanded(
+            "--user", "default", **{f"JEPA_MEMORY_LLM_{name}": value for name, value in settings.items()}
+        ) as api:
             turns += [text, ask(api, *turns, text, streamed=streamed, max_tokens=12)]
     assert "Paris" in turns[1]
     with Memory(llm=None) as memory:

@@ -138,7 +138,7 @@ def test_no_argument_is_ignored(api, memory):
     for template, methods in ok(api.get("/openapi.json"))["paths"].items():
         if template.startswith("/v1") and not template.endswith(("/completions", "/models")):
             for method in methods:
-                path = template.format(user="ana", id=fact.id, key="x")
+                path = template.format(user="ana", id=fact.id, key="x", session="x")
                 for extra in ({"params": {"dry_run": "true"}}, {"json": {"dry_run": True}}):
                     assert refusal(api.request(method, path, **extra)) == 400, (method, template, extra)
     assert memory.list(user="ana") == [fact]
@@ -176,10 +176,11 @@ def test_every_route_checks_its_key(memory):
         assert api.get("/", follow_redirects=True).url.path == "/docs" and api.get("/docs").status_code == 200
         for template in paths.keys() - {"/health"}:
             for method in paths[template]:
-                path, body = template.format(user="ben", id="x", key="x"), {"messages": [said("Hi")], "user": "ben"}
+                path = template.format(user="ben", id="x", key="x", session="x")
+                body = {"messages": [said("Hi")], "user": "ben"}
                 for headers in ({}, bearer("wrong"), {"Authorization": "general-key"}):
                     assert refusal(api.request(method, path, headers=headers)) == 401
-                if template != "/v1/models":
+                if template not in ("/v1/models", "/v1/chat/completions"):  # these serve the key's own user
                     assert refusal(api.request(method, path, json=body, headers=bearer("anas-key"))) == 403, template
         ok(api.get(f"{ANA}/profile", headers=bearer("anas-key") | {"Host": "memory.test"}))
         ok(api.get("/v1/users/ben/profile", headers=bearer("general-key") | {"Host": "192.0.2.1:8000"}))

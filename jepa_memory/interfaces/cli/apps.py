@@ -18,7 +18,7 @@ from jepa_memory.interfaces.cli.options import (
     User,
     checkpoint_named,
 )
-from jepa_memory.settings import DEFAULT_USER
+from jepa_memory.settings import DEFAULT_USER, MAX_BODY_MB
 
 
 def chat(
@@ -77,10 +77,16 @@ def serve(
         list[str] | None, typer.Option(help="A name by which clients reach this server. Repeatable; needs a key.")
     ] = None,
     user: Annotated[
-        str, typer.Option("--user", "-u", envvar="JEPA_MEMORY_USER", help="The proxy's user, if a request names none.")
-    ] = DEFAULT_USER,
+        str | None,
+        typer.Option(
+            "--user",
+            "-u",
+            envvar="JEPA_MEMORY_USER",
+            help="The proxy's user for requests that name none. Without it they are refused.",
+        ),
+    ] = None,
     max_tokens: Annotated[int, typer.Option(min=0, help="The proxy's budget for memory in a prompt.")] = 800,
-    max_body_mb: Annotated[int, typer.Option(min=1, help="The largest request, in megabytes.")] = 4,
+    max_body_mb: Annotated[int, typer.Option(min=1, help="The largest request, in megabytes.")] = MAX_BODY_MB,
     checkpoint: CheckpointName = "default",
     encoder: EncoderName = None,
     log: Log = True,

@@ -26,7 +26,7 @@ from jepa_memory.interfaces.server.access import UNLIMITED, Access
 from jepa_memory.interfaces.server.bodies import Failure, error_response
 from jepa_memory.interfaces.server.middleware import Middleware
 from jepa_memory.memory import Memory
-from jepa_memory.settings import DEFAULT_USER
+from jepa_memory.settings import MAX_BODY_MB
 
 _THREADS = 64  # far more than cores, as a write may be waiting for the LLM's extraction
 _REPLIES = 256  # that the proxy awaits at once
@@ -37,12 +37,12 @@ def create_app(
     memory: Memory,
     access: Access,
     *,
-    user: str = DEFAULT_USER,
+    user: str | None = None,
     max_tokens: int = 800,
-    max_bytes: int = 4 * 2**20,
+    max_bytes: int = MAX_BODY_MB * 2**20,
     log: bool = True,
 ) -> FastAPI:
-    memory.search("", user=user, k=0)  # loads the encoder, so that a failed download stops the start, not a request
+    memory.search("", k=0)  # loads the encoder, so that a failed download stops the start, not a request
     app = FastAPI(
         title="jepa-memory",
         version=version("jepa-memory"),
@@ -57,7 +57,10 @@ def create_app(
     app.state.backlog = proxy.Backlog()
     app.state.learning = asyncio.Lock()
     app.state.proxy = proxy.ProxySettings(
-        user=checks.name(user, "user"), max_tokens=max_tokens, citations=log, threads=anyio.CapacityLimiter(_REPLIES)
+        user=checks.optional_name(user if user and user.strip() else None, "--user"),
+        max_tokens=max_tokens,
+        citations=log,
+        threads=anyio.CapacityLimiter(_REPLIES),
     )
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)

@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 
 from jepa_memory.errors import InputError, JepaMemoryError, LLMError, NotFoundError, StoreError
 from jepa_memory.interfaces.adapters import logger
+from jepa_memory.llm.replies import TOO_LONG
 from jepa_memory.records import Hit, Kind
 
 T = TypeVar("T")
@@ -155,7 +156,7 @@ class ContextAnswer(BaseModel):
 
 
 class Problem(BaseModel):
-    code: int
+    code: int | str = Field(description="The status, or the LLM's own code, such as context_length_exceeded.")
     type: str
     message: str
 
@@ -170,14 +171,22 @@ def json_response(body: Any, status: int = 200, headers: Any = None) -> Response
 
 
 def error_body(error: Exception) -> dict[str, Any]:
-    status, message = _explained(error)
-    kind = "too_large" if status == 413 else HTTPStatus(status).name.lower()  # Python 3.13 renamed that one
-    return {"error": {"code": status, "type": kind, "message": message}}
+    return _error_body(error, *_explained(error))
 
 
 def error_response(error: Exception) -> Response:
-    body = error_body(error)
-    return json_response(body, body["error"]["code"], getattr(error, "headers", None))
+    status, message = _explained(error)
+    headers = getattr(error, "headers", None)
+    if isinstance(error, LLMError) and error.retry_after:
+        headers = {"Retry-After": error.retry_after}
+    return json_response(_error_body(error, status, message), status, headers)
+
+
+def _error_body(error: Exception, status: int, message: str) -> dict[str, Any]:
+    # With a 502 the LLM's code is about the server's key or model, and a client would take it for its own.
+    code = error.code if isinstance(error, LLMError) and status != 502 else None
+    kind = "too_large" if status == 413 else HTTPStatus(status).name.lower()  # Python 3.13 renamed that one
+    return {"error": {"code": code or status, "type": kind, "message": message}}
 
 
 def _explained(error: Exception) -> tuple[int, str]:
@@ -190,7 +199,7 @@ def _explained(error: Exception) -> tuple[int, str]:
             return 400, "The body must be a JSON object, sent with Content-Type: application/json."
         why = "There is no such argument" if problem["type"] == "extra_forbidden" else problem["msg"]
         return 400, f"{str(problem['loc'][1])[:100]}: {why}. See /docs."
-    if isinstance(error, LLMError) and error.status in _CLIENTS_OWN:
+    if isinstance(error, LLMError) and (error.status in _CLIENTS_OWN or error.code == TOO_LONG):
         return 429 if error.status == 429 else 400, str(error)
     if isinstance(error, JepaMemoryError):
         return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500), str(error)
