@@ -113,6 +113,18 @@ def test_a_models_mistake_goes_back_to_the_model(memory, arguments):
     assert json.loads(answer["content"]).keys() == {"error"} and memory.users() == []
 
 
+def test_recall_finds_messages_too_but_none_that_is_outdated_or_repeats_a_fact(memory):
+    home = memory.observe(said("I live in Oslo")).facts[0]
+    memory.update(home.id, text="I live in Rome")
+    memory.add("I love tea")
+    messages = [said("Be brief.", "system"), said("I love tea."), said("The ferry leaves from pier 9", "assistant")]
+    memory.observe(messages, extract=False)
+    hits = MemoryTools(memory).call("recall", {"query": "Which pier does the ferry leave from?"})["hits"]
+    assert (hits[0]["text"], hits[0]["kind"], hits[0]["role"]) == (messages[2]["content"], "message", "assistant")
+    assert {(hit["text"], hit["kind"]) for hit in hits[1:]} == {("I live in Rome", "fact"), ("I love tea", "fact")}
+    assert len(hits) == 3
+
+
 def test_async_memory_has_every_method_with_its_signature():
     for name, method in inspect.getmembers(Memory, inspect.isfunction):
         if not name.startswith("_"):
