@@ -35,7 +35,7 @@ def main() -> None:
             ConfiguredModel(llm=memory.llm),
             system_prompt="Answer in one sentence.",
             middleware=[MemoryMiddleware(memory, user="ana")],
-            store=(store := MemoryStore(memory)),
+            store=(store := MemoryStore(memory, user_at=0)),
         )
         for thread, text in [
             ("monday", "I'm allergic to peanuts."),

@@ -146,9 +146,9 @@ def test_the_store_answers_as_langgraphs_own_does(tmp_path):
 
     fill(reference := InMemoryStore())
     with opened(tmp_path) as memory:
-        fill(MemoryStore(memory))
+        fill(MemoryStore(memory, user_at=0))
     with opened(tmp_path) as memory:
-        assert answers(MemoryStore(memory)) == answers(reference)
+        assert answers(MemoryStore(memory, user_at=0)) == answers(reference)
         assert texts(memory.list(user="ana")) == ["I keep bees", "I play the harp"]
 
 
@@ -165,8 +165,18 @@ def test_the_store_searches_by_meaning_within_a_namespace(memory):
         store.search(("notes",), query="music")
 
 
+def test_the_store_never_takes_a_category_for_the_user(memory):
+    with pytest.raises(InputError, match="user_at=1"):
+        MemoryStore(memory)
+    store = MemoryStore(memory, user_at=1)
+    for user in ("ana", "ben"):
+        store.put(("documents", user), "drink", {"text": "I love tea"})
+    memory.forget_user("ana")
+    assert memory.users() == ["ben"] and store.list_namespaces() == [("documents", "ben")]
+
+
 def test_erasure_passes_between_items_and_facts_and_spares_other_items(memory, tmp_path):
-    store, place = MemoryStore(memory), ("ana", "notes")
+    store, place = MemoryStore(memory, user_at=0), ("ana", "notes")
     for key, text in {"then": "I love sushi", "now": "I hate sushi", "pet": "My axolotl is shy"}.items():
         store.put(place, key, {"text": text})
     store.delete(place, "now")
