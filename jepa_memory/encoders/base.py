@@ -1,5 +1,6 @@
 """What every encoder is: a frozen map from texts to unit vectors."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float32]
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_WINDOW = 800  # in UTF-8 bytes, which follow tokens more closely across scripts than characters do
 _LAST_LATIN = "\u024f"
 
 
@@ -46,16 +48,29 @@ class EncoderSpec:
 class Encoder(ABC):
     def __init__(self, spec: EncoderSpec) -> None:
         self.spec = spec
+        folder = Path(spec.name)  # it can be retrained under the same name
+        self.version = folder_version(folder) if folder.is_dir() else spec.name
 
     @abstractmethod
     def encode(self, texts: Sequence[str]) -> Array:
         """[N, D] unit vectors of the texts as they are, with no prefix."""
+
+    def fill(self, text: str) -> float:
+        """The share of the encoder's window that the text takes. Above 1, its end may go unread."""
+        return len(text.encode(errors="replace")) / _WINDOW
 
     def queries(self, texts: Sequence[str]) -> Array:
         return self.encode([self.spec.query_prefix + text for text in texts])
 
     def documents(self, texts: Sequence[str]) -> Array:
         return self.encode([self.spec.document_prefix + text for text in texts])
+
+
+def folder_version(folder: Path) -> str:
+    """A hash that changes whenever a file in a model's folder is written."""
+    files = {str(path): path.stat() for path in folder.resolve().rglob("*") if path.is_file()}
+    stamps = sorted((path, stat.st_size, stat.st_mtime_ns) for path, stat in files.items())
+    return hashlib.sha256(ascii(stamps).encode()).hexdigest()
 
 
 def unit(vectors: Array) -> Array:

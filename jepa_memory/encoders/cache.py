@@ -1,8 +1,8 @@
-"""A disk cache of vectors, keyed by model and text, that parallel jobs share."""
+"""A disk cache of vectors and other model outputs, keyed by model and text, that parallel jobs share."""
 
 import hashlib
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -28,7 +28,17 @@ class CachedEncoder(Encoder):
     def encode(self, texts: Sequence[str]) -> Array:
         if not texts:
             return self._inner.encode(texts)
-        keys = {text: hashlib.sha256(f"{self.spec.name}\0{text}".encode()).digest() for text in texts}
+        found = self.lookup(self._inner.version, texts, lambda missing: map(bytes, self._inner.encode(missing)))
+        return np.stack([np.frombuffer(found[text], np.float32) for text in texts])
+
+    def fill(self, text: str) -> float:
+        return self._inner.fill(text)
+
+    def lookup(
+        self, model: str, texts: Iterable[str], compute: Callable[[list[str]], Iterable[bytes]]
+    ) -> dict[str, bytes]:
+        """Read a model's output for each text, and compute and store those that are missing."""
+        keys = {text: hashlib.sha256(f"{model}\0{text}".encode()).digest() for text in texts}
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self._path, timeout=120)) as db, db:
@@ -39,7 +49,7 @@ class CachedEncoder(Encoder):
                     for row in db.execute("SELECT vector FROM vectors WHERE key = ?", (key,))
                 }
                 if missing := [text for text in keys if text not in found]:
-                    found |= {t: v.tobytes() for t, v in zip(missing, self._inner.encode(missing), strict=True)}
+                    found |= dict(zip(missing, compute(missing), strict=True))
                     db.executemany(
                         "INSERT OR IGNORE INTO vectors VALUES (?, ?)", [(keys[t], found[t]) for t in missing]
                     )
@@ -47,4 +57,4 @@ class CachedEncoder(Encoder):
             raise InputError(
                 f"Cannot use the embedding cache {self._path} ({error}). Delete it, or set JEPA_MEMORY_CACHE."
             ) from error
-        return np.stack([np.frombuffer(found[text], np.float32) for text in texts])
+        return found

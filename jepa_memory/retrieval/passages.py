@@ -1,35 +1,61 @@
-"""Vectors for records. A text longer than the encoder's window is also embedded passage by passage."""
+"""Long texts in parts. A text longer than the encoder's window is also embedded passage by passage."""
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from jepa_memory.encoders import Array, Encoder
 from jepa_memory.records import Record
 from jepa_memory.text.sentences import sentences
 
-# In UTF-8 bytes, which follow tokens more closely across scripts than characters do.
-_WINDOW = 800
-_PASSAGE = 500
-_PIECES = textwrap.TextWrapper(160, break_on_hyphens=False)  # of a long sentence; one fits a passage in any script
+_PASSAGE = 0.625  # of the encoder's window
+_PIECE = 160  # characters of a long sentence
+_END_LINE = 300  # characters; a first or last line up to this long is read whole
+_END_SENTENCES = 3  # how far from each end a question is looked for
+_END_WORDS = 12  # of an end that has no punctuation to set it apart
 
 
 def embed(encoder: Encoder, records: Sequence[Record]) -> list[Array]:
     """For each record [P, D]: the whole text first, then its passages."""
-    texts = [[record.document, *_passages(record.text)] for record in records]
+    texts = [[record.document, *_passages(encoder, record.text)] for record in records]
     rows = {text: row for row, text in enumerate(dict.fromkeys(text for group in texts for text in group))}
     vectors = encoder.documents(list(rows))
     return [vectors[[rows[text] for text in group]] for group in texts]
 
 
-def _passages(text: str) -> list[str]:
-    if len(text.encode()) <= _WINDOW:
+def query_ends(encoder: Encoder, text: str) -> list[str]:
+    """Find the opening and the close of a query that overflows the window: people ask before or after a paste."""
+    if encoder.fill(text) <= 1:
+        return []
+    lines, parts = text.strip().splitlines(), sentences(text)
+    if not parts:
+        return []
+    words = text.split()
+    opening = [lines[0], parts[0], " ".join(words[:_END_WORDS])[:_END_LINE]]
+    close = [lines[-1], parts[-1], " ".join(words[-_END_WORDS:])[-_END_LINE:]]
+    ends = [next(each for each in choices if len(each) <= _END_LINE) for choices in (opening, close)]
+    near = [*parts[:_END_SENTENCES], *parts[-_END_SENTENCES:]]
+    questions = [part for part in near if part.endswith(("?", "？", "؟")) and len(part) <= _END_LINE]
+    return list(dict.fromkeys([*ends, *questions]))
+
+
+def _passages(encoder: Encoder, text: str) -> list[str]:
+    if encoder.fill(text) <= 1:
         return []
     passages: list[str] = []
     for paragraph in re.split(r"\n\s*\n", text):
         passages.append("")
-        for piece in (piece for sentence in sentences(paragraph) for piece in _PIECES.wrap(sentence)):
-            if len((passages[-1] + piece).encode()) >= _PASSAGE:
+        for piece in (piece for sentence in sentences(paragraph) for piece in _pieces(encoder, sentence)):
+            if encoder.fill(passages[-1] + piece) >= _PASSAGE:
                 passages.append("")
             passages[-1] += piece + " "
     return list(dict.fromkeys(passage.strip() for passage in passages if passage.strip()))
+
+
+def _pieces(encoder: Encoder, sentence: str, width: int = _PIECE) -> Iterator[str]:
+    """Cut a sentence into pieces that each fit the window."""
+    for piece in textwrap.wrap(sentence, width, break_on_hyphens=False):
+        if width > 1 and encoder.fill(piece) > 1:
+            yield from _pieces(encoder, piece, width // 2)
+        else:
+            yield piece

@@ -1,12 +1,13 @@
 """The encoded query, and the NumPy predictor that maps it to the embedding of the memory that is needed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import numpy as np
 
 from jepa_memory.encoders import Array, Encoder, unit
+from jepa_memory.retrieval.passages import query_ends
 
 Weights = Mapping[str, Array]
 
@@ -30,12 +31,37 @@ class Query:
     earlier: Array  # [H, D] their vectors
     now: datetime | None
     encodable: bool = True  # to the encoder
+    ends: tuple["Query", ...] = ()  # the opening and the close of a text that overflows the encoder's window
+
+    @staticmethod
+    def texts(encoder: Encoder, text: str, history: Sequence[str]) -> list[str]:
+        """List what has to be embedded: the text, the recent turns, and the text's ends."""
+        return [text, *history[-TURNS:], *query_ends(encoder, text)]
 
     @classmethod
-    def encode(cls, encoder: Encoder, text: str, history: Sequence[str] = (), now: datetime | None = None) -> "Query":
+    def encode(
+        cls,
+        encoder: Encoder,
+        text: str,
+        history: Sequence[str] = (),
+        now: datetime | None = None,
+        vectors: Array | None = None,
+    ) -> "Query":
+        """Encode a query. `vectors` are those of its `texts`, if they were embedded already."""
+        texts = cls.texts(encoder, text, history)
+        vectors = encoder.queries(texts) if vectors is None else vectors
         recent = tuple(history[-TURNS:])
-        vectors = encoder.queries([text, *recent])
-        return cls(text, vectors[0], recent, vectors[1:], now, encoder.spec.reads(text))
+        first_end = 1 + len(recent)
+        ends = tuple(
+            cls(end, vector, (), vectors[:0], now, encoder.spec.reads(end))
+            for end, vector in zip(texts[first_end:], vectors[first_end:], strict=True)
+        )
+        return cls(text, vectors[0], recent, vectors[1:first_end], now, encoder.spec.reads(text), ends)
+
+    @property
+    def parts(self) -> list["Query"]:
+        """The query, then each of its ends as a query in the same conversation."""
+        return [self, *(replace(end, history=self.history, earlier=self.earlier) for end in self.ends)]
 
 
 def gelu(x: Array) -> Array:

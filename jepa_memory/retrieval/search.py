@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jepa_memory.encoders import Array
+from jepa_memory.encoders import Array, unit
 from jepa_memory.errors import CheckpointError, InputError
 from jepa_memory.records import Hit, Record
 from jepa_memory.retrieval.checkpoint import Checkpoint
@@ -53,7 +53,10 @@ def search(
     keep: Callable[[Record], bool] | None = None,
     min_score: float | None = None,
 ) -> list[Hit]:
-    """Find the best k among the current records, or among those that `keep` accepts."""
+    """Find the best k among the current records, or among those that `keep` accepts.
+
+    A long query is ranked whole and by each of its ends, and a record takes its best score.
+    """
     if retriever not in RETRIEVERS:
         raise InputError(f"There is no retriever {retriever!r}. Choose one of {', '.join(RETRIEVERS)}.")
     if retriever == "predictor" and checkpoint is None:
@@ -63,7 +66,8 @@ def search(
     if not eligible:
         return []
     rank = _by_cosine if retriever in ("raw", "predictor") else _by_ranker
-    return _merge(rank(index, query, checkpoint, retriever, eligible, k), k, min_score)
+    ranked = [each for part in query.parts for each in rank(index, part, checkpoint, retriever, eligible, k)]
+    return _merge(ranked, k, min_score)
 
 
 def floor(checkpoint: Checkpoint | None, retriever: str) -> float | None:
@@ -73,7 +77,8 @@ def floor(checkpoint: Checkpoint | None, retriever: str) -> float | None:
 
 def predicted(query: Query, checkpoint: Checkpoint | None) -> Array:
     """The prediction in the encoder's own space, for an index that knows nothing of whitening."""
-    return checkpoint.predictor(query.vector, query.earlier) if checkpoint else query.vector
+    targets = [checkpoint.predictor(part.vector, part.earlier) if checkpoint else part.vector for part in query.parts]
+    return unit(np.sum(targets, axis=0)) if query.ends else targets[0]
 
 
 def _eligible(part: KindIndex, keep: Callable[[Record], bool] | None) -> NDArray[np.bool_]:
@@ -127,7 +132,11 @@ def _matches_first(lists: list[Shortlist], scores: list[NDArray[np.float64]]) ->
 def _merge(ranked: list[_Ranked], k: int, min_score: float | None) -> list[Hit]:
     tops = [(each, place) for each in ranked for place in np.argsort(-each.scores, kind="stable")[:k].tolist()]
     tops.sort(key=lambda top: -top[0].scores[top[1]])
-    return [_hit(each, place) for each, place in tops[:k] if min_score is None or each.scores[place] >= min_score]
+    by_record: dict[tuple[KindIndex, int], tuple[_Ranked, int]] = {}
+    for each, place in tops:
+        by_record.setdefault((each.part, each.rows.item(place)), (each, place))
+    tops = list(by_record.values())[:k]
+    return [_hit(each, place) for each, place in tops if min_score is None or each.scores[place] >= min_score]
 
 
 def _hit(ranked: _Ranked, place: int) -> Hit:

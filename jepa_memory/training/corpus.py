@@ -1,14 +1,16 @@
 """A data set, embedded and indexed just as a store would hold it."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from jepa_memory import retrieval
 from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.encoders import Array, Encoder
-from jepa_memory.extraction import Candidate, ExtractionSettings, Extractor
+from jepa_memory.encoders.base import folder_version
+from jepa_memory.encoders.cache import CachedEncoder
+from jepa_memory.extraction import ExtractionSettings, Extractor
 from jepa_memory.records import Record
-from jepa_memory.retrieval.predictor import TURNS
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,8 @@ def prepare(
     Users of one pool search each other's memories too, and those of the pool's users in `among`.
     """
     extractor = Extractor(encoder, ExtractionSettings())
-    described: dict[str, Candidate] = {}  # by text, since distractors recur from user to user
+    searched = [*users, *(user for user in among if user.pool)]
+    described = _described(searched, extractor, encoder)
     indexes: dict[str | int, retrieval.Index] = {}
     cases: list[Case] = []
     for position, user in enumerate(users):
@@ -66,33 +69,43 @@ def with_fact_keys(cases: Sequence[Case], encoder: Encoder) -> list[Case]:
     return [replace(case, index=keyed[case.index]) for case in chosen]
 
 
+def _described(users: Sequence[User], extractor: Extractor, encoder: Encoder) -> dict[str, bytes]:
+    """Each fact's category, importance and pin as JSON, by text. They go to disk only where its vector does."""
+
+    def describe(texts: list[str]) -> list[bytes]:
+        return [json.dumps([f.category, f.importance, f.pinned]).encode() for f in map(extractor.describe, texts)]
+
+    records = (record for user in users for record in (*user.memories, *user.distractors))
+    facts = list({record.text for record in records if record.kind == "fact"})
+    if isinstance(encoder, CachedEncoder):
+        return encoder.lookup(f"reader {folder_version(extractor.network.folder)}", facts, describe)
+    return dict(zip(facts, describe(facts), strict=True))
+
+
 def _vectors(records: list[Record], encoder: Encoder, stored: Mapping[str, Array]) -> list[Array]:
     missing = iter(retrieval.embed(encoder, [record for record in records if record.id not in stored]))
     return [stored[record.id] if record.id in stored else next(missing) for record in records]
 
 
 def _index(
-    records: list[Record], vectors: list[Array], extractor: Extractor, described: dict[str, Candidate]
+    records: list[Record], vectors: list[Array], extractor: Extractor, described: dict[str, bytes]
 ) -> retrieval.Index:
     """Index with predicted categories and importance: a data set's are labels, and a store's follow feedback."""
     records = [replace(record, category=None, confirmed=None, until=None) for record in records]
     for row, record in enumerate(records):
         if record.kind == "fact":
-            if record.text not in described:
-                described[record.text] = extractor.describe(record.text)
-            found = described[record.text]
-            category = extractor.categorizer.predict(vectors[row][0], found.category)
-            records[row] = replace(record, category=category, importance=found.importance, pinned=found.pinned)
+            read, importance, pinned = json.loads(described[record.text])
+            category = extractor.categorizer.predict(vectors[row][0], read)
+            records[row] = replace(record, category=category, importance=importance, pinned=pinned)
     index = retrieval.Index()
     index.add(records, vectors)
     return index
 
 
 def _encoded(queries: Sequence[Query], encoder: Encoder) -> Iterator[retrieval.Query]:
-    texts = list(dict.fromkeys(text for query in queries for text in (query.text, *query.history[-TURNS:])))
+    needed = [retrieval.Query.texts(encoder, query.text, query.history) for query in queries]
+    texts = list(dict.fromkeys(text for group in needed for text in group))
     vectors, rows = encoder.queries(texts), {text: row for row, text in enumerate(texts)}
-    for query in queries:
-        history = query.history[-TURNS:]
-        earlier = vectors[[rows[text] for text in history]]
-        encodable = encoder.spec.reads(query.text)
-        yield retrieval.Query(query.text, vectors[rows[query.text]], history, earlier, query.at, encodable)
+    for query, group in zip(queries, needed, strict=True):
+        own = vectors[[rows[text] for text in group]]
+        yield retrieval.Query.encode(encoder, query.text, query.history, query.at, own)

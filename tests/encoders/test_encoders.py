@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -26,6 +27,19 @@ class Counting(Encoder):
 
 def test_onnx_and_sentence_transformers_agree(encoder):
     np.testing.assert_allclose(encoder.encode(TEXTS), TransformerEncoder(EncoderSpec()).encode(TEXTS), atol=1e-4)
+
+
+def test_a_cached_transformer_loads_without_asking_the_hub(monkeypatch):
+    def load(name, local_files_only=False):
+        asked.append(local_files_only)
+        if local_files_only and name != "org/cached":
+            raise OSError("Not in the cache")
+
+    asked = []
+    monkeypatch.setitem(sys.modules, "sentence_transformers", SimpleNamespace(SentenceTransformer=load))
+    for name in ("org/cached", "org/new"):
+        assert TransformerEncoder(EncoderSpec(name=name))._model is None
+    assert asked == [True, True, False]
 
 
 def test_a_vector_does_not_depend_on_its_batch(encoder):
@@ -63,3 +77,18 @@ def test_importing_and_encoding_start_no_telemetry(encoder, tmp_path):
     )
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
     assert list(home.iterdir()) == []
+
+
+def test_the_cache_notices_a_local_encoder_that_was_retrained_in_place(tmp_path):
+    (weights := tmp_path / "model" / "2_Dense" / "model.safetensors").parent.mkdir(parents=True)
+
+    def encoded():
+        encoder = Counting(EncoderSpec(str(tmp_path / "model")))
+        CachedEncoder(encoder, tmp_path / "cache.db").encode(["x"])
+        return encoder.seen
+
+    weights.write_text("old")
+    os.utime(weights, (0, 0))
+    assert (encoded(), encoded()) == (["x"], [])
+    weights.write_text("new")
+    assert encoded() == ["x"]
