@@ -1,8 +1,8 @@
 """A labelled data set: users, each with memories and the queries that need them."""
 
 import hashlib
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from random import Random
 
@@ -19,6 +19,26 @@ class Query:
     answer: str | None = None  # the reference, where answers are marked
     weight: float = 1.0
     origin: str | None = None  # of a logged query: feedback, used, judged, generated or source
+    # These two are left out of the repr, which is hashed as the data's fingerprint.
+    split: str | None = field(default=None, repr=False)  # the part that its file puts it in
+    # (id, answer): finding the first finds the second, as with a fact and the message that stated it
+    stand_ins: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+
+    @property
+    def is_link(self) -> bool:
+        """Whether it is a fact that asks for its source. Nobody asked that, so it is trained on and never tested on."""
+        return self.origin == "source"
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        """The relevant ids, with a fact and its source counted once."""
+        doubles = {id for id, _ in self.stand_ins}
+        return tuple(id for id in self.relevant if id not in doubles)
+
+    def credited(self, ranking: Iterable[str]) -> tuple[str, ...]:
+        """Put in each id's place the answers that it stands for, each once."""
+        found = ([answer for id, answer in self.stand_ins if id == hit] or [hit] for hit in ranking)
+        return tuple(dict.fromkeys(id for ids in found for id in ids))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +62,7 @@ class User:
     def fingerprints(self) -> tuple[str, str]:
         """Two hashes that identify the user without their words, even with other queries or under another name."""
         memories = sorted(memory.text for memory in self.memories)
-        return _digest([self.name, *memories])[:12], _digest(memories + sorted(q.text for q in self.queries))[:12]
+        return digest([self.name, *memories])[:12], digest(memories + sorted(q.text for q in self.queries))[:12]
 
 
 def crowded(users: Sequence[User], most: int) -> list[User]:
@@ -62,26 +82,14 @@ def crowded(users: Sequence[User], most: int) -> list[User]:
     return padded
 
 
-def seen_in(users: Sequence[User]) -> list[str]:
-    """What a checkpoint remembers of its training users, so that evaluation can leave them out."""
-    whole = {each for user in users if not user.partial for each in user.fingerprints}
-    return sorted(whole | {_asked(user, query) for user in users if user.partial for query in user.queries})
-
-
-def unseen(users: Sequence[User], seen: Collection[str]) -> list[User]:
-    """The users that training never saw, and of a user who was split by query, the queries that it never saw."""
-    seen = set(seen)
-    new = [user for user in users if seen.isdisjoint(user.fingerprints)]
-    return [replace(user, queries=tuple(q for q in user.queries if _asked(user, q) not in seen)) for user in new]
-
-
-def _asked(user: User, query: Query) -> str:
-    return _digest([user.name, query.text.casefold()])[:12]
+def without_links(users: Sequence[User]) -> list[User]:
+    """The users with their real queries only."""
+    return [replace(user, queries=tuple(query for query in user.queries if not query.is_link)) for user in users]
 
 
 def data_fingerprint(users: Sequence[User]) -> str:
-    return _digest([repr((user.memories, user.queries)) for user in users])
+    return digest([repr((user.memories, user.queries)) for user in users])
 
 
-def _digest(texts: Sequence[str]) -> str:
+def digest(texts: Sequence[str]) -> str:
     return hashlib.sha256("\0".join(texts).encode()).hexdigest()

@@ -1,13 +1,16 @@
 """Data sets from files: the project's JSON Lines format, or flat (query, memory) rows."""
 
+import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
 from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.errors import InputError, first_problem
@@ -18,6 +21,35 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Time = Annotated[datetime, BeforeValidator(lambda value: in_utc(read_time(str(value))))]
 _ONLY_USER = "user"
 _MEANT_AS_USER = {"user_id", "userid", "user_name", "username", "users"}
+_NEGATIVE = re.compile(r"(hard_)?negatives?(_?\d+)?")
+_VERDICTS = {"true": 1, "yes": 1, "relevant": 1, "positive": 1, "false": 0, "no": 0, "irrelevant": 0, "negative": 0}
+_ROLES = {role: role for role in ("user", "assistant", "system", "tool")}
+_ROLES |= {"human": "user", "developer": "system", "function": "tool"}
+_ROLES |= dict.fromkeys(("ai", "bot", "gpt", "model"), "assistant")
+_PARTS = {part: part for part in ("train", "validation", "test")} | {"training": "train", "testing": "test"}
+_PARTS |= dict.fromkeys(("val", "valid", "dev"), "validation")
+
+
+def _one_of(names: dict[str, str]) -> BeforeValidator:
+    """Read any of these spellings, in any case, as its usual name."""
+
+    def read(value: object) -> str:
+        if (name := names.get(str(value).strip().casefold())) is None:
+            raise ValueError(f"{str(value)[:40]!r} is not one of {', '.join(dict.fromkeys(names.values()))}")
+        return name
+
+    return BeforeValidator(read)
+
+
+def _relevant(value: object) -> bool:
+    text = str(value).strip().casefold().replace(",", ".")
+    with suppress(ValueError):
+        if math.isfinite(grade := float(_VERDICTS.get(text, text))):
+            return grade >= 0.5
+    raise ValueError(f"{str(value)[:40]!r} is no label; write 1 for a relevant memory and 0 for any other")
+
+
+_Part = Annotated[str, _one_of(_PARTS)]
 
 
 class _Form(BaseModel):
@@ -25,7 +57,7 @@ class _Form(BaseModel):
 
 
 class _Turn(_Form):
-    role: str = "user"
+    role: Annotated[str, _one_of(_ROLES)] = "user"
     content: str | None
 
 
@@ -47,12 +79,14 @@ class _Query(_Form):
     at: _Time | None = None
     category: str | None = None
     answer: str | None = None
+    split: _Part | None = None
 
 
 class _User(_Form):
     user: _Text
     memories: list[_Memory]
     queries: list[_Query]
+    split: _Part | None = None
 
 
 class _Unlabelled(_Form):
@@ -62,6 +96,11 @@ class _Unlabelled(_Form):
 
 class _Pair(_Unlabelled):
     query: _Text
+    label: Annotated[bool, BeforeValidator(_relevant)] | None = Field(
+        None, validation_alias=AliasChoices("label", "relevant", "relevance", "score")
+    )
+    negatives: list[_Text]
+    split: _Part | None = None
 
 
 _F = TypeVar("_F", bound=_Form)
@@ -72,6 +111,8 @@ def read_users(path: Path, source: str) -> list[User]:
     users = _nested(rows, source) if rows and {"memories", "queries"} & rows[0][1].keys() else _flat(rows, source)
     if alike := lookalikes(user.name for user in users):
         raise InputError(f"{path} has the users {alike[0]!r} and {alike[1]!r}. Spell one person's name one way.")
+    if len({query.split is None for user in users for query in user.queries}) > 1:
+        raise InputError(f"{path} gives a split for some queries only. Give one for all, or for none.")
     if not any(user.labelled for user in users):
         raise InputError(f"{path} holds no query with a relevant memory. Add some.")
     return users
@@ -115,14 +156,16 @@ def _nested(rows: list[Row], source: str) -> list[User]:
             raise InputError(f"{where}: two memories have the id {twice[0]!r}. Give each its own.")
         if unknown := [each for query in form.queries for each in query.relevant if each not in ids]:
             raise InputError(f"{where}: a query names the unknown memory id {unknown[0]!r}. Add or correct it.")
-        memories, queries = tuple(map(_record, form.memories)), tuple(map(_query, form.queries))
+        memories = tuple(map(_record, form.memories))
+        queries = tuple(replace(_query(query), split=query.split or form.split) for query in form.queries)
         users[form.user] = User(name=form.user, source=source, memories=memories, queries=queries)
     return list(users.values())
 
 
 def _record(form: _Memory) -> Record:
     kind = form.kind or ("message" if form.speaker or form.role else "fact")
-    return Record(**form.model_dump(exclude={"kind"}), kind=kind)
+    role = form.role and _ROLES.get(form.role.strip().casefold(), form.role)
+    return Record(**form.model_dump(exclude={"kind", "role"}), kind=kind, role=role)
 
 
 def _query(form: _Query) -> Query:
@@ -138,22 +181,38 @@ def _flat(rows: list[Row], source: str) -> list[User]:
         columns = row.keys() & _MEANT_AS_USER
         if columns and "user" not in row:  # unread, it would merge everybody into one
             raise InputError(f"{where}: users are read from the column 'user', not {min(columns)!r}. Rename it.")
-    pairs = [(where, _checked(_Pair, where, row)) for where, row in rows]
-    unnamed = [where for where, pair in pairs if not pair.user]
-    if 0 < len(unnamed) < len(pairs):
-        raise InputError(f"{unnamed[0]}: no user, though other rows have one. Fill it in.")
-    memories: dict[str, dict[str, str]] = {}
-    queries: dict[str, dict[str, dict[str, None]]] = {}
-    for _, pair in pairs:
-        name = pair.user or _ONLY_USER
-        ids = memories.setdefault(name, {})
-        queries.setdefault(name, {}).setdefault(pair.query, {})[ids.setdefault(pair.memory, f"m{len(ids) + 1}")] = None
-    return [
-        User(
-            name=name,
-            source=source,
-            memories=tuple(Record(id=each, text=text) for text, each in ids.items()),
-            queries=tuple(Query(text=text, relevant=tuple(relevant)) for text, relevant in queries[name].items()),
-        )
-        for name, ids in memories.items()
+    pairs = [(where, _checked(_Pair, where, row | {"negatives": _negatives(row)})) for where, row in rows]
+    for column in ("user", "label", "split"):
+        blank = [where for where, pair in pairs if getattr(pair, column) is None]
+        if 0 < len(blank) < len(pairs):
+            raise InputError(f"{blank[0]}: no {column}, though other rows have one. Fill it in.")
+    by_user: dict[str, list[tuple[str, _Pair]]] = {}
+    for where, pair in pairs:
+        by_user.setdefault(pair.user or _ONLY_USER, []).append((where, pair))
+    return [_flat_user(name, source, own) for name, own in by_user.items()]
+
+
+def _negatives(row: dict[str, Any]) -> list[Any]:
+    cells = [cell for column, cell in row.items() if cell and _NEGATIVE.fullmatch(column)]
+    return [text for cell in cells for text in (cell if isinstance(cell, list) else [cell])]
+
+
+def _flat_user(name: str, source: str, pairs: list[tuple[str, _Pair]]) -> User:
+    """Negatives join the user's memories. A query that has only negatives is left out: its answer is not known."""
+    ids: dict[str, str] = {}
+    verdicts: dict[str, dict[str, bool]] = {}
+    parts: dict[str, str | None] = {}
+    for where, pair in pairs:
+        if parts.setdefault(pair.query.casefold(), pair.split) != pair.split:
+            raise InputError(f"{where}: an earlier row puts this query in another split, which would leak. Choose one.")
+        for text, relevant in [(pair.memory, pair.label is not False), *((text, False) for text in pair.negatives)]:
+            id = ids.setdefault(text, f"m{len(ids) + 1}")
+            if verdicts.setdefault(pair.query, {}).setdefault(id, relevant) != relevant:
+                raise InputError(f"{where}: {text[:40]!r} is both relevant and irrelevant to this query. Choose one.")
+    queries = [
+        Query(text=text, relevant=tuple(id for id in own if own[id]), split=parts[text.casefold()])
+        for text, own in verdicts.items()
+        if any(own.values())
     ]
+    memories = tuple(Record(id=id, text=text) for text, id in ids.items())
+    return User(name=name, source=source, memories=memories, queries=tuple(queries))

@@ -5,10 +5,11 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from jepa_memory.datasets.dataset import User, unseen
+from jepa_memory.datasets.dataset import User, without_links
 from jepa_memory.datasets.files import read_users, with_distractors
 from jepa_memory.datasets.registry import SETS
-from jepa_memory.datasets.splits import split_users
+from jepa_memory.datasets.seen import recover_names, unseen
+from jepa_memory.datasets.splits import presplit, split_users
 from jepa_memory.errors import InputError
 from jepa_memory.experiments.settings import DataSettings
 from jepa_memory.learning.feedback import logged_users
@@ -38,23 +39,26 @@ def _load(name: str, path: str | None) -> list[User]:
 def _logged(path: str) -> list[User]:
     with closing(existing_store(path)) as store:
         users = logged_users(store)
-    if not users:
+    if not _count(without_links(users)):
         raise InputError("The store has logged no pairs yet. Chat for a while, or give feedback, and try again.")
     return users
 
 
 def held_out(users: Sequence[User], split: str, checkpoint: Checkpoint) -> tuple[list[User], list[str]]:
     """The users to evaluate a checkpoint on, and what the reader must know about them."""
-    seen, notices = checkpoint.data.get("seen", "").split(), []
-    if split == "all":
-        chosen = list(users)
-    elif split != "unseen":
+    seen, doubts = _seen(users, checkpoint)
+    chosen, notices = without_links(users), []
+    if split not in ("all", "unseen"):
         parts = split_users(users)
         chosen, notices = getattr(parts, split), parts.notices
-    elif _count(chosen := unseen(users, seen)) == 0:
-        chosen = list(users)
-    elif left_out := _count(users) - _count(chosen):
-        notices = [f"{left_out} queries that the checkpoint was trained or validated on are left out."]
+    elif split == "unseen":
+        if presplit(users) and (parts := split_users(users)).test:
+            chosen, notices = parts.test, parts.notices
+        new = unseen(chosen, seen)
+        if 0 < _count(new) < _count(chosen):
+            left_out = _count(chosen) - _count(new)
+            notices.append(f"{left_out} queries that the checkpoint was trained or validated on are left out.")
+        chosen = new if _count(new) else chosen
     if not _count(chosen):
         raise InputError(f"The {split} part of this data has no labelled query. Try data.split=all.")
     if known := _count(chosen) - _count(unseen(chosen, seen)):
@@ -62,7 +66,21 @@ def held_out(users: Sequence[User], split: str, checkpoint: Checkpoint) -> tuple
             f"Warning: the checkpoint was trained or validated on the users behind {known} of these "
             f"{_count(chosen)} queries, so its figures are too high. Use other users, or folds=5."
         )
-    return chosen, notices
+    return chosen, notices + doubts
+
+
+def _seen(users: Sequence[User], checkpoint: Checkpoint) -> tuple[list[str], list[str]]:
+    """The hashes of what the checkpoint saw, and a warning if they cannot tell whether it saw these users."""
+    seen, data = checkpoint.data.get("seen", "").split(), checkpoint.config.get("data", {})
+    sets = [name for name, weight in data["weights"].items() if weight] if data.get("name") == "mix" else []
+    if checkpoint.data.get("seen_by_name") or all(name in SETS for name in sets or [data.get("name")]):
+        return seen, []  # the bundled and public sets never change
+    names, complete = recover_names(users, seen)
+    doubt = (
+        "Warning: the checkpoint knows its users only by their data as it was then, so whether it saw these "
+        "cannot be known, and its figures may be too high. Train it again, or use folds=5."
+    )
+    return seen + names, [] if complete else [doubt]
 
 
 def _count(users: Sequence[User]) -> int:

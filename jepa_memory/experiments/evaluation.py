@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from jepa_memory.datasets.dataset import User
-from jepa_memory.datasets.splits import by_source, split_users
+from jepa_memory.datasets.splits import by_source, split_users, testable
 from jepa_memory.errors import InputError
 from jepa_memory.experiments import plots
 from jepa_memory.experiments.datasets import held_out, load_users
@@ -66,7 +66,8 @@ def trials(job: Settings, users: Sequence[User]) -> Iterator[Trial]:
         return
     if job.checkpoint != "default":
         raise InputError("folds= trains a checkpoint for each fold, so it cannot use checkpoint=. Give one of the two.")
-    if few := [len(group) for group in by_source(users).values() if 1 < len(group) < job.folds]:
+    groups = by_source(list(filter(testable, users))).values()
+    if few := [len(group) for group in groups if 1 < len(group) < job.folds]:
         raise InputError(f"{few[0]} users cannot fill {job.folds} folds. Use folds={few[0]}.")
     from jepa_memory.training.fit import fit  # torch takes seconds to load, and only folds need it
 

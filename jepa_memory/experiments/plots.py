@@ -47,7 +47,7 @@ def recall_against_k(outcomes: Outcomes, title: str) -> Figure:
     figure = Figure((6.4, 4.2), layout="constrained")
     axes, depths = figure.subplots(), range(1, DEPTH + 1)
     for name, rows in labelled(outcomes).items():
-        values = [fmean(recall(each.ranking, each.case.label.relevant, k) for each in rows) for k in depths]
+        values = [fmean(recall(each.ranking, each.case.label.answers, k) for each in rows) for k in depths]
         axes.plot(depths, values, label=name, color=COLOURS[name], **_LINES.get(name, {}))
     axes.set(xscale="log", xlabel="k", ylabel="recall@k", ylim=(0, 1.02), title=title)
     axes.set_xticks(CUTOFFS, map(str, CUTOFFS))

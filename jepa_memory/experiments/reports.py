@@ -41,7 +41,7 @@ def with_interval(
 
 
 def labelled(outcomes: Outcomes) -> Outcomes:
-    return {name: [each for each in rows if each.case.label.relevant] for name, rows in outcomes.items()}
+    return {name: [each for each in rows if each.case.label.answers] for name, rows in outcomes.items()}
 
 
 def build_report(everything: Outcomes) -> dict[str, Any]:
@@ -101,23 +101,23 @@ def _grouped(outcomes: Outcomes, key: Callable[[Case], str | None]) -> dict[str,
 
 
 def _floor(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
-    idle = [each for each in outcomes if not each.case.label.relevant]
+    idle = [each for each in outcomes if not each.case.label.answers]
     if all(each.above_floor == each.ranking for each in outcomes):
         return None
-    needy = [each for each in outcomes if each.case.label.relevant]
+    needy = [each for each in outcomes if each.case.label.answers]
     return {
         "queries": len({id(each.case.label) for each in idle}),
         "silent": fmean(not each.above_floor for each in idle) if idle else None,
-        "cost": fmean(e.metrics["recall@10"] - recall(e.above_floor, e.case.label.relevant, 10) for e in needy),
+        "cost": fmean(e.metrics["recall@10"] - recall(e.above_floor, e.case.label.answers, 10) for e in needy),
     }
 
 
 def _movers(raw: Sequence[Outcome], predictor: Sequence[Outcome]) -> dict[str, Any]:
     moves = {}
     for before, after in zip(raw, predictor, strict=True):
-        case, ranks = before.case, [reciprocal_rank(e.ranking, e.case.label.relevant) for e in (before, after)]
+        case, ranks = before.case, [reciprocal_rank(e.ranking, e.case.label.answers) for e in (before, after)]
         leader = after if ranks[1] > ranks[0] else before
-        found = next((each for each in leader.ranking if each in case.label.relevant), None)
+        found = next((each for each in leader.ranking if each in case.label.answers), None)
         if found and (memory := case.index.get(found)) and ranks[0] != ranks[1]:
             entry = {"user": case.user.name, "query": case.label.text, "memory": memory.document}
             entry_ranks = {n: round(1 / r) if r else None for n, r in zip(("raw", "predictor"), ranks, strict=True)}
@@ -136,7 +136,7 @@ def write_json(report: Mapping[str, Any], path: Path) -> None:
 def write_trec(outcomes: Outcomes, folder: Path) -> None:
     """A run for each retriever, and the qrels. Scores follow the ranks, so no tool breaks a tie its own way."""
     outcomes = labelled(outcomes)
-    qrels = [f"q{n} 0 {quote(id)} 1\n" for n, each in enumerate(outcomes["raw"]) for id in each.case.label.relevant]
+    qrels = [f"q{n} 0 {quote(id)} 1\n" for n, each in enumerate(outcomes["raw"]) for id in each.case.label.answers]
     write_atomically(folder / "qrels.txt", "".join(qrels).encode())
     for name, rows in outcomes.items():
         lines = [

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from jepa_memory.datasets.dataset import User
 from jepa_memory.datasets.registry import BUNDLED, bundled_users
+from jepa_memory.datasets.seen import name_hash
 from jepa_memory.datasets.splits import by_source, split_users
 from jepa_memory.encoders import Encoder
 from jepa_memory.encoders.cache import cached
@@ -61,7 +62,7 @@ def _sample(users: Sequence[User]) -> list[User]:
 
 def asked(cases: Sequence[Case]) -> list[Case]:
     """Select the real questions. A fact's link to its source is trained on, but never tested on."""
-    return [case for case in cases if case.label.relevant and case.label.origin != "source"]
+    return [case for case in cases if case.label.relevant and not case.label.is_link]
 
 
 class Learner:
@@ -94,6 +95,8 @@ class Learner:
                 partial = self._train(rest, [each for each in shortlists if each.case not in left_out], rate)
                 before += _outcomes(self._incumbent, held)
                 after += _outcomes(partial, held)
+        seen = {*candidate.data.get("seen", "").split(), *(name_hash(case.user) for case in cases)}
+        candidate = replace(candidate, data={**candidate.data, "seen": " ".join(sorted(seen)), "seen_by_name": True})
         return candidate, promotion.judge(len(questions), before, after, general)
 
     def _examples(self, cases: Sequence[Case]) -> list[Example]:

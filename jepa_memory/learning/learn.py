@@ -23,7 +23,7 @@ def learn(workspace: Workspace, user: str | None, label: bool) -> LearnReport:
     if checks.flag(label, "label"):
         _label(workspace.users, workspace.llm, workspace.store.users() if user is None else [user])
     users = logged_users(workspace.store, user)
-    pairs = sum(query.origin != "source" for each in users for query in each.labelled)
+    pairs = sum(not query.is_link for each in users for query in each.labelled)
     if pairs < FEWEST_PAIRS:
         return too_few(pairs)
 

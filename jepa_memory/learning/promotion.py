@@ -78,7 +78,7 @@ def _beyond_popularity(outcomes: Sequence[Outcome]) -> list[float]:
     """
     labels: dict[str, list[tuple[str, ...]]] = {}
     for each in outcomes:
-        labels.setdefault(each.case.user.name, []).append(each.case.label.relevant)
+        labels.setdefault(each.case.user.name, []).append(each.case.label.answers)
     decoys = {name: found[:: 1 + len(found) // _DECOYS] for name, found in labels.items()}
     return [
         each.metrics[_METRIC] - fmean(ndcg(each.ranking, decoy, DEPTH) for decoy in decoys[each.case.user.name])

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
-from jepa_memory.datasets.dataset import crowded, data_fingerprint, seen_in
+from jepa_memory.datasets.dataset import crowded, data_fingerprint
+from jepa_memory.datasets.seen import seen_in
 from jepa_memory.datasets.splits import Split
 from jepa_memory.encoders import Encoder
 from jepa_memory.errors import InputError
@@ -58,7 +59,12 @@ def fit(split: Split, encoder: Encoder, recipe: Recipe, report: Report = lambda 
         predictor=predictor,
         rankers=rankers,
         config=recipe.model_dump(mode="json"),
-        data={"fingerprint": data_fingerprint(seen), "pairs": len(pairs[0]), "seen": " ".join(seen_in(seen))},
+        data={
+            "fingerprint": data_fingerprint(seen),
+            "pairs": len(pairs[0]),
+            "seen": " ".join(seen_in(seen)),
+            "seen_by_name": True,
+        },
         metrics={"best_epoch": best.epoch, "curve": [asdict(epoch) for epoch in curve]},
     )
 

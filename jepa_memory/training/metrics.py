@@ -82,7 +82,7 @@ class Outcome:
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        return measure(self.ranking, self.case.label.relevant)
+        return measure(self.ranking, self.case.label.answers)
 
 
 def systems(checkpoint: Checkpoint) -> dict[str, System]:
@@ -103,6 +103,6 @@ def run(system: System, cases: Sequence[Case], depth: int = DEPTH) -> list[Outco
     outcomes = []
     for case in cases:
         hits = system.search(case.index, case.query, checkpoint, kinds=case.kinds, k=depth, retriever=retriever)
-        kept = tuple(hit.id for hit in hits if lowest is None or hit.score >= lowest)
-        outcomes.append(Outcome(case, tuple(hit.id for hit in hits), kept))
+        kept = case.label.credited(hit.id for hit in hits if lowest is None or hit.score >= lowest)
+        outcomes.append(Outcome(case, case.label.credited(hit.id for hit in hits), kept))
     return outcomes

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from jepa_memory.datasets.dataset import seen_in, unseen
 from jepa_memory.datasets.files import read_users, with_distractors
 from jepa_memory.datasets.registry import BUNDLED, bundled_users, fetch
+from jepa_memory.datasets.seen import seen_in, unseen
 from jepa_memory.datasets.splits import split_users
 from jepa_memory.errors import DownloadError, InputError
 from jepa_memory.experiments.datasets import load_users
@@ -30,6 +30,41 @@ def test_flat_rows_that_share_a_query_or_a_memory_are_merged(tmp_path):
     assert [(query.text, query.relevant) for query in user.queries] == [("snack?", ("m1", "m2")), ("dinner?", ("m2",))]
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "query,memory,Label\nsnack?,no nuts,1\nsnack?,a van,0\ntrip?,no nuts,0.0\n"),
+        ("a.csv", "query;memory;score\nsnack?;no nuts;0,9\nsnack?;a van;FALSE\n"),
+        ("a.csv", "query,memory,negative_1,negative_2\nsnack?,no nuts,a van,\n"),
+        ("a.jsonl", json.dumps({"query": "snack?", "memory": "no nuts", "negative": ["a van"]})),
+    ],
+)
+def test_a_negative_is_searched_and_is_no_answer(tmp_path, name, text):
+    (user,) = read(tmp_path, text, name)
+    assert [memory.text for memory in user.memories] == ["no nuts", "a van"]
+    assert [(query.text, query.relevant) for query in user.queries] == [("snack?", ("m1",))]
+
+
+@pytest.mark.parametrize("third", ["Dev", "train"])
+def test_a_files_own_split_is_used(tmp_path, third):
+    rows = f"a,m,ana,{third}\nb,m,bo,TRAIN\nc,m,cy,test\nd,m,bo,test\n"
+    users = read(tmp_path, "query,memory,user,split\n" + rows)
+    split = split_users(users)
+    parts = [[q.text for user in part for q in user.queries] for part in (split.train, split.validation, split.test)]
+    assert parts == [["b"], ["a"], ["d", "c"]]
+    assert "is not used" in split_users(users, 0, 3).notices[0]
+
+
+def test_roles_are_read_in_any_spelling(tmp_path):
+    history = [{"role": role, "content": role} for role in ("User", "AI", "human")]
+    memories = [{"id": "m", "text": "I cycle", "role": "Human"}]
+    line = {"user": "u", "memories": memories, "queries": [{"text": "Hi", "relevant": ["m"], "history": history}]}
+    (user,) = read(tmp_path, json.dumps(line), "set.jsonl")
+    assert (user.memories[0].role, user.queries[0].history) == ("user", ("User", "human"))
+    with pytest.raises(InputError, match="'patron' is not one of user, assistant"):
+        read(tmp_path, json.dumps(line).replace("AI", "patron"), "set.jsonl")
+
+
 def test_history_keeps_the_users_own_turns(tmp_path):
     history = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}, "c"]
     line = json.dumps(USER | {"queries": [{"text": "Hi", "relevant": ["m"], "history": history}]})
@@ -43,6 +78,11 @@ def test_history_keeps_the_users_own_turns(tmp_path):
         ("a.csv", "query,memory\nx,y\nx,\n", "a.csv, line 3: memory"),
         ("a.csv", "query,memory,user\nx,y,u\nx,y,\n", "line 3: no user"),
         ("a.csv", "query,memory,User ID\nx,y,u\n", "line 2: users are read from the column 'user', not 'user_id'"),
+        ("a.csv", "query,memory,label\nx,y,food\n", "line 2: label.*'food' is no label"),
+        ("a.csv", "query,memory,label\nx,y,1\nx,z,\n", "line 3: no label"),
+        ("a.csv", "query,memory,label\nx,y,1\nx,y,0\n", "line 3: 'y' is both relevant and irrelevant"),
+        ("a.csv", "query,memory,split\nx,y,later\n", "line 2: split.*not one of train, validation, test"),
+        ("a.csv", "query,memory,split\nx,y,train\nX,z,test\n", "line 3: .* another split"),
         ("a.xlsx", "PK", "Save its sheet as CSV"),
         ("a.csv", "query,memory\n", "holds no query"),
         ("a.jsonl", "", "is empty"),

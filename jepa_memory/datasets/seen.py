@@ -1,0 +1,52 @@
+"""The leak guard: hashes of the users that a checkpoint saw, so that evaluation can leave them out."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from jepa_memory.datasets.dataset import Query, User, digest
+
+_MOST_ADDED = 500  # memories of one user, when looking for the data as it once was
+
+
+def seen_in(users: Sequence[User]) -> list[str]:
+    """Hash each user's name, which outlasts new data, and their data, which outlasts a new name.
+
+    Of a user who was split by query, the queries are hashed instead.
+    """
+    whole = {each for user in users if not user.partial for each in (name_hash(user), *user.fingerprints)}
+    return sorted(whole | {_asked(user, query) for user in users if user.partial for query in user.queries})
+
+
+def unseen(users: Sequence[User], seen: Collection[str]) -> list[User]:
+    """The users that training never saw, and of a user who was split by query, the queries that it never saw."""
+    seen = set(seen)
+    new = [user for user in users if seen.isdisjoint((name_hash(user), *user.fingerprints))]
+    return [replace(user, queries=tuple(q for q in user.queries if _asked(user, q) not in seen)) for user in new]
+
+
+def recover_names(users: Sequence[User], seen: Collection[str]) -> tuple[list[str], bool]:
+    """For a checkpoint that hashed no names, hash those of the users who have only gained memories since.
+
+    Also says whether that accounts for every hash: two for each whole user, and one for each lone query.
+    """
+    seen = set(seen)
+    names = [name_hash(user) for user in users if _has_grown_from(user, seen)]
+    queries = seen & {_asked(user, query) for user in users for query in user.queries}
+    return names, 0 < len(seen) <= 2 * len(names) + len(queries)
+
+
+def name_hash(user: User) -> str:
+    return digest(["name", user.name.casefold()])[:12]
+
+
+def _has_grown_from(user: User, seen: set[str]) -> bool:
+    texts = [memory.text for memory in user.memories]
+    for added in range(min(len(texts), _MOST_ADDED) + 1):
+        for earlier in (texts[: len(texts) - added], texts[added:]):  # new rows go at the bottom, or at the top
+            if digest([user.name, *sorted(earlier)])[:12] in seen:
+                return True
+    return False
+
+
+def _asked(user: User, query: Query) -> str:
+    return digest([user.name, query.text.casefold()])[:12]
