@@ -146,7 +146,18 @@ def from_cell(cell: str) -> str:
     return re.sub(f"{_CELL_START}'{_FORMULA}", r"\1", cell)
 
 
-def read_time(text: str) -> datetime:
+def is_day_first(dates: Iterable[str]) -> bool | None:
+    """Finds the order of day and month that a column's dates show. None if they show neither, or both."""
+    orders = set()
+    for date in dates:
+        if found := _NUMERIC_DATE.search(unicodedata.normalize("NFKC", date)):
+            first, second = int(found[1]), int(found[3])
+            if min(first, second) <= 12 < max(first, second) <= 31:
+                orders.add(first > second)
+    return orders.pop() if len(orders) == 1 else None
+
+
+def read_time(text: str, day_first: bool | None = None) -> datetime:
     """Reads ISO 8601, Unix time, or any spelling that names one day. Raises ValueError with the remedy."""
     text = unicodedata.normalize("NFKC", text).strip()
     if re.fullmatch(r"[0-9]{9,10}(\.[0-9]*)?|[0-9]{13}(\.[0-9]*)?", text):
@@ -156,15 +167,16 @@ def read_time(text: str) -> datetime:
     except (ValueError, OverflowError):
         pass
     found = _NUMERIC_DATE.search(text)
-    if found and 12 >= int(found[1]) != int(found[3]) <= 12:
+    if found and day_first is None and 12 >= int(found[1]) != int(found[3]) <= 12:
         raise ValueError(f"{text[:40]!r} may be day first or month first; write it as YYYY-MM-DD")
     dotted = re.search(r"(?<![\d.])\d\d?\. ?\d\d?\. ?\d\d", text) is not None
+    dayfirst = dotted or bool(found and day_first)
     # dateutil reads GMT+2 as POSIX does, two hours west.
     plain = re.sub(r"(GMT|UTC)(?=[+-]\d)|\(.{1,40}\)$", "", re.sub(r"(\d+)年(\d+)月(\d+)日", r"\1-\2-\3 ", text[:200]))
     try:
         # Two defaults give one answer only if the text names year, month and day.
         defaults = (datetime(n, n, n) for n in (1, 3))  # noqa: DTZ001
-        first, second = (parser.parse(plain, default=each, dayfirst=dotted, tzinfos=_zone) for each in defaults)
+        first, second = (parser.parse(plain, default=each, dayfirst=dayfirst, tzinfos=_zone) for each in defaults)
         if first == second:
             return _as_written(first)
     except LookupError:

@@ -154,8 +154,15 @@ def verify_promoted(store: Store) -> int:
 
 
 def _llm() -> Findings:
-    if (llm := LLM.from_environment()) is None:
-        yield "note", "None is set, so rules extract and summarise. Set OPENROUTER_API_KEY to use one."
+    """Sends the request that extraction sends, about a made-up message."""
+    from jepa_memory.extraction.llm_extractor import llm_facts
+
+    llm = LLM.from_environment()
+    if llm is None:
+        yield "note", "None is set, so facts and summaries are made locally. Set OPENROUTER_API_KEY to use one."
+        return
+    facts, _ = llm_facts(llm, "I live in Porto, and I keep bees.", "", [], ("personal", "other"))
+    if facts:
+        yield "ok", f"{llm.model} at {llm.host} answers, and extracts facts."
     else:
-        llm.complete([{"role": "user", "content": "Reply with the word OK."}])
-        yield "ok", f"{llm.model} at {llm.host} answers."
+        yield "failed", f"{llm.model} at {llm.host} finds no fact in a plain message. Choose a larger model."

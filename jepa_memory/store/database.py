@@ -29,8 +29,11 @@ class Database(ABC):
         """A transaction that sees one snapshot."""
 
     @abstractmethod
-    def writing(self, wait: float) -> AbstractContextManager[Connection]:
-        """A transaction that sees the latest commits, and waits `wait` seconds at most for other writers."""
+    def writing(self, wait: float, *, durable: bool = True) -> AbstractContextManager[Connection]:
+        """A transaction that sees the latest commits, and waits `wait` seconds at most for other writers.
+
+        A durable commit waits for the disk. Any other survives a kill, but a power cut may undo it.
+        """
 
     @abstractmethod
     def migrating(self) -> AbstractContextManager[Connection]:

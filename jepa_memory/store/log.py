@@ -38,7 +38,7 @@ class Log:
                 return
             entries = [self._waiting.popleft() for _ in range(len(self._waiting))]
             try:
-                with self._database.writing(_WAIT) as connection:
+                with self._database.writing(_WAIT, durable=False) as connection:
                     require_known(self._database, connection)
                     # In order of user, so that two processes cannot each hold a row that the other wants.
                     for user, retrieval, epoch in sorted(entries, key=lambda entry: entry[0]):

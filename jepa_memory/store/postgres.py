@@ -62,6 +62,7 @@ class Postgres(Database):
     def __init__(self, url: str) -> None:
         self.types = {"blob": "BYTEA", "vectors": "vector[]"}
         options = _DEFAULTS | _parse(url) | {"autocommit": True, "client_encoding": "UTF8"}
+        options["prepare_threshold"] = None  # behind PgBouncer, the next transaction may run in another session
         self.name = _name(options)
         self._require_server(options)
         self._process = os.getpid()
@@ -81,8 +82,9 @@ class Postgres(Database):
     def reading(self) -> AbstractContextManager[Connection]:
         return self._transaction("REPEATABLE READ READ ONLY", PATIENCE)
 
-    def writing(self, wait: float) -> AbstractContextManager[Connection]:
-        return self._transaction("READ COMMITTED", wait, f"SELECT pg_advisory_xact_lock_shared({_LOCK})")
+    def writing(self, wait: float, *, durable: bool = True) -> AbstractContextManager[Connection]:
+        commit = "" if durable else "SET LOCAL synchronous_commit = off; "
+        return self._transaction("READ COMMITTED", wait, f"{commit}SELECT pg_advisory_xact_lock_shared({_LOCK})")
 
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
@@ -166,8 +168,7 @@ class Postgres(Database):
                         self._vector_schema = found[0]
                 raw.execute(
                     f"BEGIN ISOLATION LEVEL {isolation}; SET LOCAL lock_timeout = {wait * 1000:.0f}; "
-                    f"SET LOCAL search_path = {_SCHEMA}, {self._vector_schema}; {first}",
-                    prepare=False,
+                    f"SET LOCAL search_path = {_SCHEMA}, {self._vector_schema}; {first}"
                 )
                 if found:
                     register_vector(raw)

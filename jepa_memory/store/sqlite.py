@@ -32,11 +32,17 @@ _creating = threading.Lock()
 
 class _Connection(sqlite3.Connection):
     _wait = PATIENCE
+    _durable = True
 
     def be_patient(self, seconds: float) -> None:
         if seconds != self._wait:
             self.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
             self._wait = seconds
+
+    def be_durable(self, durable: bool) -> None:
+        if durable != self._durable:
+            self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
 
 
 class SQLite(Database):
@@ -54,8 +60,8 @@ class SQLite(Database):
         return self._transaction("BEGIN", PATIENCE)
 
     @contextmanager
-    def writing(self, wait: float) -> Iterator[Connection]:
-        with self._queued(wait), self._transaction("BEGIN IMMEDIATE", wait) as connection:
+    def writing(self, wait: float, *, durable: bool = True) -> Iterator[Connection]:
+        with self._queued(wait), self._transaction("BEGIN IMMEDIATE", wait, durable) as connection:
             yield connection
 
     def migrating(self) -> AbstractContextManager[Connection]:
@@ -83,6 +89,7 @@ class SQLite(Database):
     def scrub(self) -> None:
         with self._queued(PATIENCE), self._connection() as connection:
             connection.be_patient(PATIENCE)
+            connection.be_durable(True)
             # secure_delete misses the copies that a row leaves behind when it moves between pages.
             connection.execute("VACUUM")
             deadline = time.monotonic() + PATIENCE
@@ -111,9 +118,10 @@ class SQLite(Database):
             self._writer.release()
 
     @contextmanager
-    def _transaction(self, begin: str, wait: float) -> Iterator[Connection]:
+    def _transaction(self, begin: str, wait: float, durable: bool = True) -> Iterator[Connection]:
         with self._connection() as connection:
             connection.be_patient(wait)
+            connection.be_durable(durable)
             try:
                 connection.execute(begin)
                 yield connection
@@ -151,7 +159,8 @@ class SQLite(Database):
             )
         try:
             connection.execute("PRAGMA secure_delete = ON")
-            connection.execute("PRAGMA synchronous = NORMAL")  # a commit survives a kill, though not a power cut
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
         except sqlite3.Error:
             connection.close()
             raise

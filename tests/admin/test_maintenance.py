@@ -194,7 +194,7 @@ def test_naming_the_present_encoder_calls_a_move_off(file):
 def test_the_doctor_passes_a_whole_store_and_changes_nothing(filled, monkeypatch):
     promote(filled, None)
     before = contents(filled)
-    with LLMServer("OK") as server:
+    with LLMServer({"facts": [{"text": "I keep bees"}]}) as server:
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
         found = verdicts("--db", filled)
@@ -202,6 +202,14 @@ def test_the_doctor_passes_a_whole_store_and_changes_nothing(filled, monkeypatch
         ["store", "encoder", "checkpoint", "llm"], "ok"
     )
     assert contents(filled) == before
+
+
+@pytest.mark.parametrize("reply", ["OK", {"facts": []}, {"facts": [{"text": "Plays golf"}]}])
+def test_the_doctor_fails_an_llm_that_answers_but_cannot_extract(reply, monkeypatch):
+    with LLMServer(reply) as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        assert [finding.verdict for finding in doctor._part("llm", doctor._llm)] == ["failed"]
 
 
 def test_the_doctor_creates_no_store(location, tmp_path):

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from jepa_memory import InputError, JepaMemoryError, Memory, StoreError
+from jepa_memory.store import open_store
 from tests.support.memories import texts
 from tests.support.stores import SERVER, new_database, sql
 
@@ -211,3 +212,9 @@ def test_the_missing_extra_is_named(closed_port):
     command = [sys.executable, "-c", code, "list", "--db", f"postgresql://{closed_port}/db"]
     [line] = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     assert 'pip install ".[postgres]"' in line
+
+
+def test_no_statement_is_prepared_as_a_pooler_would_lose_it(postgres_url):
+    with closing(open_store(postgres_url)) as store, store.database.reading() as connection:
+        for _ in range(10):
+            assert connection.execute("SELECT count(*) FROM pg_prepared_statements").fetchone() == (0,)

@@ -181,3 +181,18 @@ print(sorted({"torch", "sklearn", "sentence_transformers", "hydra", "wandb", "op
 """
     assert python(code, JEPA_MEMORY_DB=str(tmp_path / "own.db")).communicate()[0].strip() == "[]"
     assert (tmp_path / "own.db").exists()
+
+
+def test_writes_wait_for_the_disk_and_the_log_does_not(tmp_path, monkeypatch):
+    def note(tables, *_):
+        levels.append(connection.execute("PRAGMA synchronous").fetchone()[0])
+
+    levels = []
+    monkeypatch.setattr("jepa_memory.store.log.Tables.log", note)
+    with closing(open_store(tmp_path / "m.db")) as store:
+        for _ in range(2):
+            with store.database.writing(1) as connection:  # one thread always gets the same connection
+                note(None)
+            store.log.add("ana", None, "epoch")
+            store.log.flush()
+    assert levels == [2, 1, 2, 1]  # FULL and NORMAL

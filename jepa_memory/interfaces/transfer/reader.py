@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from jepa_memory.interfaces.transfer import native
 from jepa_memory.interfaces.transfer.bulk import Entry, Tally
 from jepa_memory.interfaces.transfer.chats import READERS
 from jepa_memory.interfaces.transfer.restore import Item
-from jepa_memory.interfaces.transfer.rows import COLUMNS, Found, read_row
+from jepa_memory.interfaces.transfer.rows import COLUMNS, Found, claude_memories, dates, read_row
 from jepa_memory.interfaces.transfer.sources import read_objects
 from jepa_memory.remember.facts import Given
 from jepa_memory.store.digests import digest
+from jepa_memory.tabular import is_day_first
 
 UNREADABLE = "unreadable"
 
@@ -46,6 +48,11 @@ class Reader:
             except InputError as error:
                 self._reject(where, str(error))
 
+    @cached_property
+    def _day_first(self) -> bool | None:
+        """Reads ahead, as the date that settles the order may be in the last row."""
+        return is_day_first(dates(read_objects(self._path, lambda *_: None, lambda _: None)))
+
     def _reject(self, where: str, problem: str) -> None:
         if self.format == native.FORMAT:
             raise InputError(f"{where}: {problem}")
@@ -65,11 +72,15 @@ class Reader:
                     self._reject(where, str(error))
                 else:
                     yield from self._counted(result if isinstance(result, str) else Found(result))
+        elif row.keys() & {"conversations_memory", "project_memories"}:
+            self.format = self.format or "Claude"
+            for memory in claude_memories(row):
+                yield from self._counted(read_row(memory, None))
         elif row.get("type") in ("record", "tombstone") and row.keys() >= {"user", "id"}:
             raise InputError("this is from a jepa-memory export whose first line is missing. Export it again.")
         elif row.keys() & COLUMNS.keys() or self.format:
             self.format = self.format or ("mem0" if {"memory", "id"} <= row.keys() else "table")
-            yield from self._counted(read_row(row))
+            yield from self._counted(read_row(row, self._day_first))
         else:
             raise InputError('neither a conversation nor a row with a "text". See the formats in docs/import.md.')
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -11,7 +12,8 @@ from jepa_memory.errors import InputError
 from jepa_memory.messages import read_message
 from jepa_memory.records import CONDENSED, Record
 from jepa_memory.remember.facts import Given
-from jepa_memory.tabular import read_time, tidy
+from jepa_memory.tabular import Row, read_time, tidy
+from jepa_memory.text.sentences import sentences
 
 _NAMES = {
     "text": ("memory", "fact", "text", "content", "message"),
@@ -30,6 +32,11 @@ DERIVED = "summaries and retired or condensed facts, which only our JSON export 
 _ROLES = {"human": "user", "ai": "assistant", "bot": "assistant", "model": "assistant"}
 _UNSPOKEN = {"tool": TOOLS, "function": TOOLS, "system": SETUP, "developer": SETUP}
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_TIMES = ("at", "expires")
+# How tables spell an empty cell. The second set could be names, so it counts only where a time or a number belongs.
+_BLANK = {"n/a", "#n/a", "n.a.", "null", "\\n", "-", "--", "–", "—"}
+_BLANK_VALUE = _BLANK | {"na", "nan", "nat", "none", "nil", "unknown", "never", "tbd", "?"}
+_HEADING = re.compile(r"#+ .*|\*+[^*]*\*+:?|[-*_]+")
 
 
 @dataclass(frozen=True)
@@ -39,8 +46,9 @@ class Found:
     id: str | None = None
 
 
-def read_row(row: dict[str, Any]) -> Found | str:
+def read_row(row: dict[str, Any], day_first: bool | None) -> Found | str:
     """What the row holds, or why it is left out."""
+    row = {name: None if _is_blank(name, cell) else cell for name, cell in row.items()}
     cells = {
         column: next((row[name] for name in names if row.get(name) not in (None, "", [])), None)
         for column, names in _NAMES.items()
@@ -49,6 +57,8 @@ def read_row(row: dict[str, Any]) -> Found | str:
         return EMPTY
     if isinstance(row.get("date"), str) and isinstance(row.get("time"), str) and cells["at"] == row["date"]:
         cells["at"] = f"{row['date']} {row['time']}"
+    if "memory" in row and row.get("updated_at"):  # mem0 rewrites a memory in place, and keeps its created_at
+        cells["at"] = row["updated_at"]
     user, session, role = (name_of(cells[column], column) for column in ("user", "session", "role"))
     speaker = name_of(cells["speaker"], "speaker")
     if not role and speaker and speaker.lower() in ("user", "assistant", *_ROLES, *_UNSPOKEN):
@@ -59,11 +69,27 @@ def read_row(row: dict[str, Any]) -> Found | str:
         return DERIVED
     item: Record | Given | str
     if kind == "message":
-        item = message(role or "user", cells["text"], time_of(cells["at"]), session, speaker)
+        item = message(role or "user", cells["text"], time_of(cells["at"], day_first), session, speaker)
     else:
-        item = _fact(cells, session, speaker if "speaker" in row else None)
+        item = _fact(cells, session, speaker if "speaker" in row else None, day_first)
     id = cells["id"] if isinstance(cells["id"], str) and re.fullmatch("[0-9a-f]{12}", cells["id"]) else None
     return item if isinstance(item, str) else Found(item, user, id)
+
+
+def dates(rows: Iterable[Row]) -> Iterator[str]:
+    """Yields every cell of the columns that hold times."""
+    for _, row in rows:
+        yield from (str(cell) for name, cell in row.items() if COLUMNS.get(name) in _TIMES)
+
+
+def claude_memories(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Turns the Markdown of Claude's memories.json into a row for each sentence."""
+    projects = row.get("project_memories")
+    notes = [row.get("conversations_memory"), *(projects.values() if isinstance(projects, dict) else [])]
+    for line in "\n".join(note for note in notes if isinstance(note, str)).splitlines():
+        if not _HEADING.fullmatch(line.strip()):
+            plain = re.sub(r"^\s*[-*] +|\*\*", "", line)
+            yield from ({"fact": sentence, "tags": ["claude"]} for sentence in sentences(plain))
 
 
 def message(role: Any, content: Any, at: datetime | None, session: str | None, speaker: Any = None) -> Record | str:
@@ -83,27 +109,35 @@ def name_of(value: Any, what: str) -> str | None:
     return checks.name(tidy(str(value)).strip() if isinstance(value, str | int) else value, what)
 
 
-def time_of(value: Any) -> datetime | None:
+def time_of(value: Any, day_first: bool | None = None) -> datetime | None:
     try:
-        return read_time(str(value)) if value else None
+        return read_time(str(value), day_first) if value else None
     except ValueError as error:
         raise InputError(f"{error}.") from error
 
 
-def _fact(cells: dict[str, Any], session: str | None, speaker: str | None) -> Given | str:
+def _is_blank(name: str, cell: Any) -> bool:
+    column = "at" if name == "updated_at" else COLUMNS.get(name)
+    if column in ("text", "user") or not isinstance(cell, str | float):
+        return False
+    typed = column in (*_TIMES, "until", "importance", "pinned")
+    return str(cell).strip().lower() in (_BLANK_VALUE if typed else _BLANK)
+
+
+def _fact(cells: dict[str, Any], session: str | None, speaker: str | None, day_first: bool | None) -> Given | str:
     text = tidy(checks.text(cells["text"], "text")).strip()
     if not text or re.fullmatch(r"(?i)(grand |sub)?totals?:?", text):
         return "rows of totals" if text else EMPTY
     tags, pinned = cells["tags"], cells["pinned"]
     fact = Given.of(
         text,
-        time_of(cells["at"]),
+        time_of(cells["at"], day_first),
         session=session,
         category=name_of(cells["category"], "category"),
         tags=[tag.strip() for tag in re.split("[,;]", tags) if tag.strip()] if isinstance(tags, str) else tags,
         importance=_number(cells["importance"]),
         pinned=_FLAGS.get(str(pinned).strip().lower(), pinned),
-        expires=time_of(cells["expires"]),
+        expires=time_of(cells["expires"], day_first),
     )
     return replace(fact, draft=replace(fact.draft, speaker=speaker))
 

@@ -15,26 +15,29 @@ import ijson
 
 from jepa_memory.errors import InputError, first_line
 from jepa_memory.files import open_table
+from jepa_memory.interfaces.transfer.archives import LINES, TABLES, File, find_files
 from jepa_memory.interfaces.transfer.rows import COLUMNS
 from jepa_memory.tabular import Reject, Row, as_row, csv_rows, from_cell, json_rows
 
-File = Path | zipfile.Path
-
-_CONVERSATIONS = re.compile(r"conversations([-_]\d+)?\.json", re.IGNORECASE)  # a large export comes in parts
-_TABLES, _LINES = (".csv", ".tsv"), (".jsonl", ".ndjson")
 _LISTS = ("conversations", "results", "memories")  # the keys under which an object holds the list of items
 _ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _GLANCE = 2**20  # characters, or JSON tokens, by which a file's layout is judged
+_MEM0_LIMIT = 20  # memories that get_all returns unless it is asked for more
 
 
 def read_objects(path: Path, reject: Reject, notice: Callable[[str], None]) -> Iterator[Row]:
     try:
         with ExitStack() as stack:
-            for file in _files(path, stack):
+            for file in find_files(path, stack, notice):
                 with _open(file) as text:
                     if text.encoding == "cp1252":
                         notice(f"{file.name} is not UTF-8, so it was read as Windows-1252.")
-                    yield from _objects(file, text, reject)
+                    memories = 0
+                    for where, row in _objects(file, text, reject):
+                        memories += {"memory", "id"} <= row.keys()
+                        yield where, row
+                    if memories:
+                        _check_mem0_count(file.name, text, memories, notice)
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise InputError(f"{path} is not a whole zip ({first_line(error)}). Download it again, or unzip it.") from error
     except UnicodeError as error:
@@ -45,33 +48,11 @@ def read_objects(path: Path, reject: Reject, notice: Callable[[str], None]) -> I
 
 def _open(file: File) -> io.TextIOWrapper:
     """Opens a table whole, and JSON, which can be far larger, as a stream."""
-    if file.suffix.lower() not in (*_LINES, ".json"):
+    if file.suffix.lower() not in (*LINES, ".json"):
         return open_table(file)
     with file.open("rb") as raw:
         encoding = json.detect_encoding(raw.read(4))  # as json.loads reads bytes
     return file.open("r", encoding=encoding)
-
-
-def _files(path: Path, stack: ExitStack) -> list[File]:
-    members: list[File]
-    if path.is_dir():
-        members = [*path.glob("*"), *path.glob("*/*")]
-    elif path.exists() and not path.is_file():
-        raise InputError(f"{path} is not a regular file, and an import reads it twice. Save it to a file first.")
-    elif path.suffix.lower() == ".zip" or zipfile.is_zipfile(path):
-        archive = stack.enter_context(zipfile.ZipFile(path))
-        if {"[Content_Types].xml", "mimetype"} & {*archive.namelist()}:
-            raise InputError(f"{path} is an office document. Save it as CSV.")
-        if any(member.flag_bits & 1 for member in archive.infolist()):
-            raise InputError(f"{path} needs a password. Unzip it, and import the folder.")
-        members = [zipfile.Path(archive, name) for name in archive.namelist()]
-    else:
-        return [path]
-    data = [m for m in members if m.suffix.lower() in (*_TABLES, *_LINES, ".json") and not m.name.startswith(".")]
-    conversations = [member for member in data if _CONVERSATIONS.fullmatch(member.name)]
-    if conversations or len(data) == 1:
-        return sorted(conversations or data, key=str)
-    raise InputError(f"{path} holds no conversations.json. Name the one file to import.")
 
 
 def _objects(file: File, text: IO[str], reject: Reject) -> Iterator[Row]:
@@ -80,16 +61,28 @@ def _objects(file: File, text: IO[str], reject: Reject) -> Iterator[Row]:
     text.seek(0)
     if not head:
         raise InputError(f"{name} is empty. Export it again.")
-    if suffix in _TABLES or (head[0] not in "[{" and suffix not in (*_LINES, ".json")):
+    if suffix in TABLES or (head[0] not in "[{" and suffix not in (*LINES, ".json")):
         for where, row in csv_rows(name, text, ["text"], COLUMNS, reject):
             yield where, {column: from_cell(cell) for column, cell in row.items()}
         return
-    prefix = "item" if head[0] == "[" else None if suffix in _LINES else _list_inside(text)
+    prefix = "item" if head[0] == "[" else None if suffix in LINES else _list_inside(text)
     line = head.partition("\n")[0].strip()
-    if prefix is None and line != "{" and (suffix in _LINES or line.endswith("}")):
+    if prefix is None and line != "{" and (suffix in LINES or line.endswith("}")):
         yield from json_rows(name, text, reject)
     else:
         yield from _items(name, text, prefix or "", reject)
+
+
+def _check_mem0_count(name: str, text: IO[str], found: int, notice: Callable[[str], None]) -> None:
+    """Says so if the file holds only one page of what mem0 has."""
+    total = None
+    text.seek(0)
+    with suppress(ijson.JSONError):
+        total = next(ijson.items(_Utf8(text), "count"), None)
+    if isinstance(total, int) and found < total:
+        notice(f"{name} is one page: {found:,} of mem0's {total:,} memories. Fetch and import the other pages too.")
+    elif total is None and found == _MEM0_LIMIT:
+        notice(f"{name} holds {found} memories, which is where mem0's get_all stops. Export with a larger top_k.")
 
 
 def _list_inside(text: IO[str]) -> str | None:
