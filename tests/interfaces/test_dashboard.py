@@ -4,12 +4,14 @@ import socket
 import sys
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from streamlit.testing.v1 import AppTest
 
 from jepa_memory import Memory
+from jepa_memory.assistant import Assistant
 from jepa_memory.interfaces.dashboard import inspection, sample
 from jepa_memory.interfaces.dashboard.app import PAGES
 from jepa_memory.interfaces.dashboard.state import Dashboard
@@ -38,10 +40,12 @@ def memory():
 def visit():
     opened = []
 
-    def visit(title, user="ana", checkpoint="default"):
+    def visit(title, user="ana", checkpoint="default", query=()):
         opened.append(Dashboard(None, user=user, checkpoint=checkpoint))
         page = PAGES[TITLES.index(title)]
-        return run(AppTest.from_function(script, args=(opened[-1], page), default_timeout=120))
+        app = AppTest.from_function(script, args=(opened[-1], page), default_timeout=120)
+        app.query_params.update(query)
+        return run(app)
 
     yield visit
     for dashboard in opened:
@@ -166,7 +170,7 @@ def test_a_fact_is_edited_with_its_history_and_erased_from_its_source(visit, mem
     (fact,) = memory.list(user="ana")
     assert (fact.text, fact.pinned) == ("I live in York", True)
     assert "I live in Leeds" in shown(app)
-    click(app, "Erase for good")
+    click(click(app, "Erase"), "Erase for good")
     left = memory.list(user="ana", kind=("fact", "message"), retired=True)
     assert not re.search("Leeds|York", shown(app) + repr(left))
 
@@ -179,6 +183,89 @@ def test_erasing_a_user_takes_their_name(visit, memory):
         labelled(app.text_input, "Type the user's name to confirm").set_value(typed)
         click(app, "Erase the user")
         assert memory.users() == users
+        assert app.selectbox(key="user").value == "ana"
+
+
+@pytest.mark.parametrize("typed", ["Zoé Li", "Zoé Li ", " Zoé  Li\u00a0", "Zoe\u0301 Li"])
+def test_the_address_chooses_the_user_however_the_name_is_spaced(typed, visit, memory):
+    for user in ("ana", "Zoé Li"):
+        memory.add("I play the cello", user=user)
+    app = visit("Memories", query={"user": typed})
+    labelled(app.text_input, "New fact").set_value("I cycle to work")
+    click(app, "Add")
+    assert sorted(memory.users()) == ["Zoé Li", "ana"]
+    assert len(memory.list(user="Zoé Li")) == 2
+
+
+def test_a_stored_name_with_a_space_is_reached_and_a_cleared_box_switches_nobody(visit, memory):
+    for user in ("ana", "Zoe", "Zoe "):
+        memory.add("I play the cello", user=user)
+    app = run(visit("Memories").selectbox(key="user").select("Zoe "))
+    assert run(app.selectbox(key="user").set_value(None)).selectbox(key="user").value == "Zoe "
+
+
+def test_the_confirmation_names_its_record_and_the_result_what_is_current_again(visit, memory):
+    for text in ("I live in Leeds", "I live in Porto"):
+        memory.add(text, user="ana")
+    app = click(visit("Memories"), "Erase")
+    assert [each.value for each in app.subheader] == ["Erase this fact?"]
+    assert "I live in Porto" in shown(app.main.columns[1]) and "I live in Leeds" in shown(app.main.columns[1])
+    assert not click(app, "Cancel").subheader
+    assert [fact.text for fact in memory.list(user="ana")] == ["I live in Porto"]
+    click(click(app, "Erase"), "Erase for good")
+    assert "Current again: I live in Leeds" in shown(app)
+    assert [fact.text for fact in memory.list(user="ana")] == ["I live in Leeds"]
+
+
+def test_a_session_is_erased_whole_and_only_as_it_was_shown(visit, memory):
+    def say(text, session):
+        memory.observe({"role": "user", "content": text}, user="ana", session=session, extract=False)
+
+    say("Good morning", "kept")
+    say("Tell me of otters", MARKUP)
+    app = click(run(labelled(visit("Memories").selectbox, "Kind").select("Messages")), "Erase its session")
+    say("And of herons", MARKUP)
+    asked = shown(click(app, "Erase for good").main.columns[1])
+    assert all(words in asked for words in (MARKUP, "otters", "herons", "Check it again")) and "morning" not in asked
+    assert len(memory.list(user="ana", kind="message")) == 3
+    click(app, "Erase for good")
+    assert [message.text for message in memory.list(user="ana", kind="message")] == ["Good morning"]
+
+
+def test_a_confirmation_ends_with_its_user_or_its_record(visit, memory):
+    facts = {user: memory.add("I play the cello", user=user) for user in ("ana", "ben")}
+    app = click(visit("Memories"), "Erase")
+    assert not run(app.selectbox(key="user").select("ben")).subheader
+    click(app, "Erase")
+    memory.forget(facts["ben"].id, user="ben")
+    assert "erased already" in shown(click(app, "Erase for good"))
+    assert memory.list(user="ana")
+
+
+def test_chat_reports_a_forgotten_fact_and_offers_to_erase_it(visit, memory, monkeypatch):
+    fact, finish = memory.add("I play the cello", user="ana"), Assistant.finish
+    monkeypatch.setattr(Assistant, "finish", lambda self, turn: replace(finish(self, turn), forgotten=[fact]))
+    app = run(visit("Chat").chat_input[0].set_value("Hello"))
+    assert "forgotten" in shown(app)
+    click(click(app, "Erase"), "Erase for good")
+    assert "cello" not in shown(app) + repr(memory.list(user="ana", retired=True))
+
+
+def test_chat_shows_a_reply_that_is_off_the_record_once(visit, memory, monkeypatch):
+    monkeypatch.setattr("jepa_memory.extraction.extractor._asks_for_privacy", lambda _: True)
+    with LLMServer(lambda body: "Try an apple." if body.get("stream") else {"facts": []}) as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        app = run(visit("Chat").chat_input[0].set_value("Off the record: I have diabetes."))
+    assert "Try an apple." in shown(app) and "not stored" in shown(app)
+    assert "apple" not in shown(run(app)) + repr(memory.list(user="ana", kind="message"))
+
+
+def test_the_profile_shows_health_plans_and_each_speaker(visit, monkeypatch):
+    profile = {"health": ["asthma"], "plans": ["a trip"], "speakers": {MARKUP: {"home": "Oslo", "likes": ["tea"]}}}
+    monkeypatch.setattr(Memory, "profile", lambda self, user: profile)
+    words = " ".join(shown(visit("Profile")).split())
+    assert f"Health asthma Plans a trip {MARKUP} Home Oslo Likes tea" in words
 
 
 def test_statistics_count_one_user(visit, memory):

@@ -24,7 +24,8 @@ def served(tmp_path_factory):
     command = [sys.executable, "-m", "jepa_memory", "dashboard", "--db", db, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield re.search(r"http://(127\.0\.0\.1:\d+)", server.stdout.readline())[1], db
+            link = re.search(r"http://(127\.0\.0\.1:\d+)/\?token=(\w+)", server.stdout.readline())
+            yield link[1], link[2], db
             server.send_signal(signal.SIGINT)
             assert server.wait(60) == 0
         finally:
@@ -42,28 +43,37 @@ def page():
         yield page
 
 
-def test_only_its_own_pages_are_answered(served):
-    address, _ = served
+def test_only_its_own_pages_with_the_token_are_answered(served):
+    address, token, _ = served
     upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
     upgrade["Sec-WebSocket-Key"] = "A" * 22 + "=="
 
-    def answer(path, **headers):
+    def answer(path, method="GET", **headers):
         with closing(HTTPConnection(address, timeout=60)) as connection:
-            connection.request("GET", path, headers=headers)
-            return connection.getresponse().status
+            connection.request(method, path, headers=headers)
+            return connection.getresponse()
 
-    assert answer("/") == 200
-    assert answer("/", Host="elsewhere.invalid") == 403
-    assert answer("/_stcore/stream", Origin=f"http://{address}", **upgrade) == 101
-    assert answer("/_stcore/stream", Origin="http://localhost:1", **upgrade) == 403
+    welcome = answer(f"/chat?token={token}&user=ana")
+    assert (welcome.status, welcome.getheader("Location")) == (303, f"http://{address}/chat?user=ana")
+    assert "HttpOnly" in welcome.getheader("Set-Cookie")
+    cookie = welcome.getheader("Set-Cookie").partition(";")[0]
+    assert answer("/", Cookie=cookie).status == 200
+    assert answer("/", Cookie=cookie, Host="elsewhere.invalid").status == 403
+    assert answer("/_stcore/stream", Cookie=cookie, Origin=f"http://{address}", **upgrade).status == 101
+    assert answer("/_stcore/stream", Cookie=cookie, Origin="http://localhost:1", **upgrade).status == 403
+    for stale in ("", cookie[:-1], cookie + "é"):
+        for path in ("/", "/memories", "/?token=", "/?token=%C3%A9", "/_stcore/health", "/_stcore/metrics", "/media/a"):
+            assert answer(path, Cookie=stale).status == 403
+        assert answer("/_stcore/upload_file/a/b", "PUT", Cookie=stale).status == 403
+        assert answer("/_stcore/stream", Cookie=stale, Origin=f"http://{address}", **upgrade).status == 403
 
 
 def test_a_visit_to_every_page(served, page):
-    address, db = served
+    address, token, db = served
     strays = []
 
     def is_stray(url):
-        return not url.startswith(f"http://{address}/") or "leak" in url
+        return not url.startswith(f"http://{address}/") or "leak" in url.partition("?")[0]  # the query names the user
 
     page.route(is_stray, lambda route: (strays.append(route.request.url), route.abort()))
     main = page.get_by_test_id("stMain").or_(page.get_by_test_id("stAppScrollToBottomContainer"))
@@ -84,6 +94,8 @@ def test_a_visit_to_every_page(served, page):
         box.press("Enter")
 
     page.goto(f"http://{address}")
+    expect(page.get_by_role("heading", name="The dashboard is locked")).to_be_visible()
+    page.goto(f"http://{address}/?token={token}")
     page.get_by_role("button", name="Load sample data").click()
     settle("With the predictor")
     page.locator("[class*=st-key-good-full] button:visible").last.click()
@@ -105,6 +117,15 @@ def test_a_visit_to_every_page(served, page):
         expect(page.locator("#vg-tooltip-element")).to_contain_text(MARKUP)
         settle(MARKUP)
         visit("Chat", "No LLM")
+        page.reload()
+        settle(f"chatting as {MARKUP}.")
+        enter(page.get_by_role("combobox", name="User"), "Zoe ")
+        settle("chatting as Zoe.")
+        page.reload()
+        settle("chatting as Zoe.")
+        page.get_by_role("combobox", name="User").click()
+        page.get_by_role("option", name=MARKUP).click()
+        settle(f"chatting as {MARKUP}.")
         enter(page.get_by_test_id("stChatInputTextArea"), f"I live in Porto. {MARKUP}")
         settle("stored")
         visit("Profile", "Porto")
@@ -113,7 +134,8 @@ def test_a_visit_to_every_page(served, page):
         page.get_by_role("button", name="Learn").click()
         settle("Not promoted")
         visit("Memories", "Sources")
-        page.get_by_test_id("stPopoverButton").click()
+        page.get_by_role("button", name=re.compile("Erase$")).click()
+        settle("Cut from messages that stay")
         page.get_by_role("button", name="Erase for good").click()
         expect(main).not_to_contain_text("Porto")
         assert [fact.text for fact in memory.list(user=MARKUP)] == texts

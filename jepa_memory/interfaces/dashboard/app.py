@@ -1,5 +1,6 @@
 """What surrounds every page: the navigation, the choice of user and checkpoint, and errors."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -53,14 +54,8 @@ def draw(dashboard: Dashboard, pages: Sequence[Page] = PAGES) -> None:
 
 
 def _choose(dashboard: Dashboard, users: list[str]) -> Chosen:
-    if "next_user" in st.session_state:
-        st.session_state["user"] = st.session_state.pop("next_user")
-    first = users[0] if users and dashboard.user == DEFAULT_USER and DEFAULT_USER not in users else dashboard.user
-    user = _select("User", "user", first, users, "Type a name to start a new user.")
-    named = [dashboard.checkpoint, "default", "none"]
-    checkpoint = _select(
-        "Checkpoint", "checkpoint", dashboard.checkpoint, named, "Or type a folder that training wrote."
-    )
+    user = _choose_user(dashboard, users)
+    checkpoint = _choose_checkpoint(dashboard)
     memory = dashboard.memory(checkpoint)
     for notice in memory.notices:
         display.notice(notice, "warning")
@@ -69,11 +64,46 @@ def _choose(dashboard: Dashboard, users: list[str]) -> Chosen:
     return Chosen(memory=memory, user=user, checkpoint=checkpoint)
 
 
-def _select(label: str, key: str, first: str, options: list[str], hint: str) -> str:
-    if not st.session_state.get(key):
-        st.session_state[key] = first
-    choices = list(dict.fromkeys([*options, st.session_state[key]]))
-    return st.selectbox(label, choices, key=key, accept_new_options=True, help=hint) or first
+def _choose_user(dashboard: Dashboard, users: list[str]) -> str:
+    """Draw the user's box. Its choice is kept in the page's address, so that it outlives a reload."""
+    state = st.session_state
+    first = users[0] if users and dashboard.user == DEFAULT_USER and DEFAULT_USER not in users else dashboard.user
+    wishes = [state.pop("next_user", None), state.get("user"), state.get("last_user"), st.query_params.get("user")]
+    wanted = next((name for name in wishes if name and name.strip()), first)
+    user = _user_named(wanted, users)
+    state["user"] = state["last_user"] = user
+    boxed = st.selectbox(
+        "User",
+        list(dict.fromkeys([*users, user])),
+        index=None,  # a default would be left out of the address, and the first user can change
+        key="user",
+        bind="query-params",
+        accept_new_options=True,
+        help="Type a name to start a new user.",
+    )
+    if boxed != user:  # on a page's first run, the address fills the box with the name as it was typed
+        st.rerun()
+    if users and user not in users:
+        display.muted("Nothing is stored of this user.")
+    return user
+
+
+def _user_named(typed: str, users: list[str]) -> str:
+    """The user that a typed name means. Stray spaces, or another encoding of an accent, make no new one."""
+    if typed in users:
+        return typed
+    return next((user for user in users if _tidy(user) == _tidy(typed)), _tidy(typed))
+
+
+def _tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def _choose_checkpoint(dashboard: Dashboard) -> str:
+    current = st.session_state["checkpoint"] = st.session_state.get("checkpoint") or dashboard.checkpoint
+    choices = list(dict.fromkeys([dashboard.checkpoint, "default", "none", current]))
+    hint = "Or type a folder that training wrote."
+    return st.selectbox("Checkpoint", choices, key="checkpoint", accept_new_options=True, help=hint) or current
 
 
 def _offer_sample(dashboard: Dashboard) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import streamlit as st
 
 from jepa_memory.errors import NotFoundError
-from jepa_memory.interfaces.dashboard import display, inspection
+from jepa_memory.interfaces.dashboard import display, erasing, inspection
 from jepa_memory.interfaces.dashboard.state import Chosen
 from jepa_memory.recall.browse import Filter
 from jepa_memory.records import Record
@@ -26,9 +26,10 @@ def draw(chosen: Chosen) -> None:
         opened = _list(records, query)
         _add(chosen)
         _erase_user(chosen)
-    if opened:
-        with details, st.container(border=True):
-            _details(chosen, opened)
+    with details:
+        if not erasing.confirm(chosen, "memories") and opened:
+            with st.container(border=True):
+                _details(chosen, opened)
 
 
 def _find(chosen: Chosen) -> tuple[str, Sequence[Record]]:
@@ -73,6 +74,7 @@ def _list(records: Sequence[Record], query: str) -> Record | None:
 
 def _open(id: str) -> None:
     st.session_state["opened"] = id
+    erasing.cancel()
 
 
 def _details(chosen: Chosen, record: Record) -> None:
@@ -91,12 +93,7 @@ def _details(chosen: Chosen, record: Record) -> None:
         st.markdown("**History**")
         for version in versions[-_LINKED:]:
             display.record(version, badges=[] if version.until else ["current"])
-    with st.popover("Erase", icon=":material/delete:", key=f"erasing-{record.id}"):
-        st.markdown("This erases it from its sources too, with its history and what was derived from it.")
-        if st.button("Erase for good", key=f"erase-{record.id}", type="primary"):
-            erased = chosen.memory.forget(record.id, user=chosen.user)
-            records, messages = counted(len(erased.ids), "record"), counted(len(erased.redacted), "message")
-            display.announce(f"Erased {records}, and redacted {messages}.", erased.notices)
+    erasing.offer(chosen, "memories", record)
 
 
 def _edit(chosen: Chosen, fact: Record) -> None:
@@ -144,5 +141,4 @@ def _erase_user(chosen: Chosen) -> None:
                 return
             erased = chosen.memory.forget_user(chosen.user)
             st.session_state.pop(f"conversation {chosen.user}", None)
-            st.session_state["next_user"] = None
             display.announce("Erased the user.", erased.notices)

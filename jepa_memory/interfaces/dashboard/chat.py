@@ -8,8 +8,9 @@ import streamlit as st
 from jepa_memory.assistant import Assistant
 from jepa_memory.errors import NotFoundError
 from jepa_memory.interfaces.cli.output import answers, without_sources
-from jepa_memory.interfaces.dashboard import display
+from jepa_memory.interfaces.dashboard import display, erasing
 from jepa_memory.interfaces.dashboard.state import Chosen
+from jepa_memory.records import Record
 from jepa_memory.terminal import counted
 
 
@@ -19,6 +20,7 @@ class _Trace:
 
     recalled: list[str]
     changes: list[tuple[str, str]]  # an id, and what happened to it
+    forgotten: list[str]
     notices: list[str]
     answered: bool
 
@@ -27,6 +29,7 @@ class _Trace:
 class _Conversation:
     assistant: Assistant
     traces: dict[str, _Trace] = field(default_factory=dict)  # by the id of the turn's last message
+    latest: tuple[str, str] | None = None  # that id and the reply, from a turn's end until the page is next drawn
 
 
 def draw(chosen: Chosen) -> None:
@@ -37,6 +40,7 @@ def draw(chosen: Chosen) -> None:
     conversation = st.session_state[key]
     conversation.assistant.memory = chosen.memory  # the checkpoint may have changed
     display.heading("Chat", "Each turn recalls, replies, and stores the facts that you state.")
+    display.muted(f"You are chatting as {chosen.user}.")
     if chosen.memory.llm is None:
         display.notice("No LLM is set up, so answers come from memory. For one, set OPENROUTER_API_KEY and restart.")
     messages = chosen.memory.list(user=chosen.user, kind="message", session=conversation.assistant.session)
@@ -47,6 +51,8 @@ def draw(chosen: Chosen) -> None:
             display.plain(message.text)
         if trace := conversation.traces.get(message.id):
             _show_trace(chosen, trace, query)
+    _show_unstored(chosen, conversation, {message.id for message in messages})
+    erasing.confirm(chosen, "chat")
     if text := (st.chat_input("Tell it something about yourself, or ask") or "").strip():
         _take_turn(conversation, text)
         st.rerun()
@@ -58,6 +64,7 @@ def draw(chosen: Chosen) -> None:
 
 def _take_turn(conversation: _Conversation, text: str) -> None:
     assistant = conversation.assistant
+    erasing.cancel()
     turn = assistant.begin(text)
     try:
         with st.chat_message("user", avatar=_avatar("user")):
@@ -70,12 +77,28 @@ def _take_turn(conversation: _Conversation, text: str) -> None:
         seen = assistant.finish(turn)
         changed = {"stored": seen.facts, "confirmed": seen.reinforced, "replaced": seen.superseded}
         answered = bool(turn.reply) and not turn.failure
+        recalled = without_sources(turn.found) if answered else answers(turn)
+        forgotten = [fact.id for fact in seen.forgotten]
+        conversation.latest = seen.messages[-1].id, turn.reply
         conversation.traces[seen.messages[-1].id] = _Trace(
-            recalled=[hit.id for hit in (without_sources(turn.found) if answered else answers(turn))],
+            recalled=[hit.id for hit in recalled if hit.id not in forgotten],
             changes=[(fact.id, what) for what, facts in changed.items() for fact in facts],
+            forgotten=forgotten,
             notices=[*turn.context.notices, *([str(turn.failure)] if turn.failure else []), *seen.notices],
             answered=answered,
         )
+
+
+def _show_unstored(chosen: Chosen, conversation: _Conversation, stored: set[str]) -> None:
+    """Show once the end of a turn that the transcript lacks, such as one that was off the record."""
+    latest, conversation.latest = conversation.latest, None
+    if latest is None or latest[0] in stored:
+        return
+    id, reply = latest
+    if reply:
+        with st.chat_message("assistant", avatar=_avatar("assistant")):
+            display.plain(reply)
+    _show_trace(chosen, conversation.traces.pop(id), "")
 
 
 def _show_trace(chosen: Chosen, trace: _Trace, query: str) -> None:
@@ -85,11 +108,21 @@ def _show_trace(chosen: Chosen, trace: _Trace, query: str) -> None:
         recalled = counted(len(trace.recalled), "memory", "memories")
         with st.expander(f"Recalled {recalled}, and noted {counted(len(trace.changes), 'change')}"):
             _show_records(chosen, trace, query)
-    else:
+    elif trace.changes or trace.recalled or not trace.forgotten:
         with st.chat_message("assistant", avatar=_avatar("assistant")):
             if not (trace.changes or trace.recalled):
                 display.plain("Nothing recalled.")
             _show_records(chosen, trace, query)
+    for id in trace.forgotten:
+        with suppress(NotFoundError):  # erased since
+            _show_forgotten(chosen, chosen.memory.get(id, user=chosen.user))
+
+
+def _show_forgotten(chosen: Chosen, fact: Record) -> None:
+    with st.container(border=True):
+        display.record(fact, badges=["forgotten"])
+        st.caption("It is retired, and stays in the store until you erase it.")
+        erasing.offer(chosen, "chat", fact)
 
 
 def _show_records(chosen: Chosen, trace: _Trace, query: str) -> None:

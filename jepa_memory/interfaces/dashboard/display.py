@@ -80,17 +80,19 @@ def record(
     st.html(f'{text}<div class="jm-details">{"".join(details)}</div>')
 
 
-def announce(done: str, warnings: Iterable[str] = ()) -> None:
+def announce(done: str, warnings: Iterable[str] = (), results: Iterable[str] = ()) -> None:
     """Draw the page afresh after a change, with word of it. `done` is Markdown: our own words only."""
-    st.session_state["announced"] = done, tuple(warnings)
+    st.session_state["announced"] = done, tuple(warnings), tuple(results)
     st.rerun()
 
 
 def announcements() -> None:
-    done, warnings = st.session_state.pop("announced", ("", ()))
+    done, warnings, results = st.session_state.pop("announced", ("", (), ()))
     if done:
         st.toast(done, icon=":material/check:")  # a toast moves no button from under the pointer
     with st.container():  # always there, so that what follows keeps its place and its state
+        for result in results:
+            notice(result, "success")
         for warning in warnings:
             notice(warning, "warning")
 

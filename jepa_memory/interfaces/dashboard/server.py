@@ -1,23 +1,21 @@
-"""Serving the dashboard, to this machine alone."""
+"""Serving the dashboard, on this machine and behind a token."""
 
 import os
+import secrets
 import socket
 from contextlib import suppress
 
 import streamlit as st
 import uvicorn
-from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
 from streamlit.web.bootstrap import load_config_options
 
 from jepa_memory.errors import InputError
+from jepa_memory.interfaces.dashboard.access import require_token
 from jepa_memory.interfaces.dashboard.app import draw
 from jepa_memory.interfaces.dashboard.state import Dashboard
 from jepa_memory.terminal import say
 
 _ADDRESS = "127.0.0.1"
-_HOSTS = (_ADDRESS, "localhost")
 # These override the user's own Streamlit settings.
 _OPTIONS = {
     "browser.gatherUsageStats": False,
@@ -44,10 +42,11 @@ def serve(dashboard: Dashboard, port: int) -> None:
         def page() -> None:
             draw(dashboard)
 
+        token = secrets.token_hex(24)
         config = uvicorn.Config(
-            _own_pages_only(st.App(page)), log_level="warning", headers=_HEADERS, timeout_graceful_shutdown=5
+            require_token(st.App(page), token), log_level="warning", headers=_HEADERS, timeout_graceful_shutdown=5
         )
-        say(f"The dashboard is at http://{_ADDRESS}:{port} (Ctrl+C stops it).")
+        say(f"The dashboard is at http://{_ADDRESS}:{port}/?token={token} (Ctrl+C stops it).")
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 
@@ -58,25 +57,3 @@ def _listen(port: int) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise InputError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from error
-
-
-def _own_pages_only(app: ASGIApp) -> ASGIApp:
-    """There is no login, so no other site may reach it through the browser.
-
-    Streamlit's own check admits every port of this machine, and asks an outside service for its public address.
-    """
-
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or _is_own(Headers(scope=scope)):
-            await app(scope, receive, send)
-        elif scope["type"] == "websocket":
-            await send({"type": "websocket.close", "code": 1008})
-        else:
-            await PlainTextResponse("Open the dashboard at the address that it printed.", 403)(scope, receive, send)
-
-    return guarded
-
-
-def _is_own(headers: Headers) -> bool:
-    host = headers.get("host", "")
-    return host.partition(":")[0] in _HOSTS and headers.get("origin") in (None, f"http://{host}")

@@ -1,12 +1,14 @@
 """The profile, and the timeline that led to it."""
 
 from itertools import groupby
+from typing import Any
 
 import streamlit as st
 
 from jepa_memory.interfaces.cli.output import day
 from jepa_memory.interfaces.dashboard import display
 from jepa_memory.interfaces.dashboard.state import Chosen
+from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.records import DAY
 
 _SHOWN = 100
@@ -23,8 +25,18 @@ def draw(chosen: Chosen) -> None:
 
 def _profile(chosen: Chosen) -> None:
     if not (profile := chosen.memory.profile(user=chosen.user)):
-        st.caption("Empty so far. It fills as the user tells their name, home, work, likes and habits.")
+        st.caption("Empty so far. It fills as the user tells their name, home, work, health, plans, likes and habits.")
+    _fields(profile)
+    for speaker, fields in profile.get(SPEAKERS, {}).items():
+        with st.container(border=True):
+            display.plain(speaker)
+            _fields(fields)
+
+
+def _fields(profile: dict[str, Any]) -> None:
     for name, value in profile.items():
+        if name == SPEAKERS:
+            continue
         with st.container(gap=None):
             display.muted(name.capitalize())
             display.plain("\n".join(value) if isinstance(value, list) else value)
