@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test lint checkpoint results pin
+.PHONY: run test lint checkpoint reader results pin
 
 run: .venv/.installed
 	$(BIN)/python train.py out=checkpoints/personas
@@ -23,6 +23,9 @@ lint: .venv/.installed-dev
 
 checkpoint: .venv/.installed
 	$(BIN)/python train.py experiment=shipped out=checkpoints/default
+
+reader: .venv/.installed
+	$(BIN)/python train.py experiment=reader out=checkpoints/reader
 
 results: .venv/.installed
 	$(BIN)/python evaluate.py experiment=results out=docs/results

@@ -26,6 +26,7 @@ from jepa_memory.terminal import say
 _UNRELATED = 30  # requests that are observed before the prompts are asked for
 _MATCH = 0.7  # the cosine at which an extracted fact and a labelled one count as the same
 _MSC_VALIDATION = 150  # dialogues of session 1
+_OWN_REQUESTS = bundled("data") / "lives" / "requests.jsonl"
 _RESAMPLES = 1000
 
 
@@ -49,17 +50,16 @@ def run(job: Settings) -> None:
     settings = ExtractionSettings(reader=None if job.checkpoint == "default" else job.checkpoint)
     encoder = job.load_encoder(EncoderSpec())
     extractor, lives = Extractor(encoder, settings), load_lives(job.split)
-    requests = [json.loads(line)["prompt"] for _, path in downloads("koala") for line in path.read_bytes().splitlines()]
+    name, requests = _requests(job.split)
     msc = Path(os.environ.get("JEPA_MEMORY_DATA", "")) / "msc" / f"session_{1 + (job.split == 'test')}_valid.jsonl"
     with progress("Evaluating", quiet=job.sweep) as report:
         marks = []
         for place, life in enumerate(lives):
             report("lives", place / len(lives) / 2)
             marks.append(live(life, settings, requests[:_UNRELATED]))
-        rows = [_mean(f"Lives: {name}", [[s for s, _ in each[name]] for each in marks]) for name in marks[0]]
+        rows = [_mean(f"Lives: {key}", [[s for s, _ in each[key]] for each in marks]) for key in marks[0]]
         report("requests and pairs", 0.5)
-        if job.split == "test":  # nothing is tuned on Koala
-            rows.append(_mean("Koala: requests that give a fact", [[bool(_facts(extractor, r))] for r in requests]))
+        rows.append(_mean(f"{name}: give any fact", [[bool(_facts(extractor, text))] for text in requests]))
         rows += _repeats(job.split, settings)
         if msc.is_file():
             rows += _msc(msc, None if job.split == "test" else _MSC_VALIDATION, extractor, encoder)
@@ -73,6 +73,12 @@ def run(job: Settings) -> None:
     path = job.report or job.out / "report.json"
     write_json({"rows": [row._asdict() for row in rows], "observe_ms": timings, "lives": marks}, path)
     say(f"\nReport: {path}")
+
+
+def _requests(split: str) -> tuple[str, list[str]]:
+    """Requests of which few tell a fact. Nothing is tuned on Koala, so validation has its own."""
+    name, path = ("Koala", next(downloads("koala"))[1]) if split == "test" else ("Requests", _OWN_REQUESTS)
+    return name, [json.loads(line)["prompt"] for line in path.read_bytes().splitlines()]
 
 
 def _figure(value: float) -> str:

@@ -96,7 +96,7 @@ class Forget(Tool):
 
     def run(self, memory: Memory, user: str) -> dict[str, Any]:
         erased = memory.forget(self.id, user=user)
-        return {"ids": list(erased.ids), "redacted": list(erased.redacted), "notices": list(erased.notices)}
+        return {name: list(getattr(erased, name)) for name in ("ids", "redacted", "restored", "notices")}
 
 
 TOOLS: dict[str, type[Tool]] = {"remember": Remember, "recall": Recall, "feedback": Feedback, "forget": Forget}

@@ -6,7 +6,7 @@ from jepa_memory import checks
 from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.errors import InputError
 from jepa_memory.messages import Message, read_history
-from jepa_memory.recall.search import LOGGED_TEXT, read_query
+from jepa_memory.recall.search import as_logged, read_query
 from jepa_memory.records import CONDENSED, Record
 from jepa_memory.remember.keeping import confirmed
 from jepa_memory.store import Pair, Store
@@ -29,12 +29,12 @@ def feedback(
     history: Iterable[Message | str] | None,
     origin: str,
 ) -> None:
-    query = checks.statement(read_query(text), "query")[:LOGGED_TEXT]
+    query = as_logged(checks.statement(read_query(text), "query"))
     good, bad = checks.names(relevant, "relevant"), checks.names(irrelevant, "irrelevant")
     if not set(good).isdisjoint(bad):
         raise InputError("An id is both relevant and irrelevant. Give it once.")
     weight, now = WEIGHTS[checks.choice(origin, "origin", _GIVEN)], workspace.now()
-    turns = None if history is None else tuple(turn[:LOGGED_TEXT] for turn in read_history(history))
+    turns = None if history is None else tuple(as_logged(turn) for turn in read_history(history))
     with workspace.users.read(user) as state:
         for id in good + bad:
             state[id]  # a wrong id is refused without taking the write lock

@@ -11,7 +11,7 @@ from jepa_memory.errors import LLMError
 from jepa_memory.learning.feedback import WEIGHTS
 from jepa_memory.llm import LLM
 from jepa_memory.messages import spoken
-from jepa_memory.recall.search import LOGGED_TEXT
+from jepa_memory.recall.search import as_logged
 from jepa_memory.records import Record
 from jepa_memory.store import Pair
 from jepa_memory.store.digests import query_digest
@@ -75,7 +75,7 @@ def _questions(users: Users, llm: LLM, user: str, limit: int) -> Iterator[list[P
         batch = {str(number): fact for number, fact in enumerate(facts[start : start + _FACTS_A_CALL], 1)}
         answer = _ask(llm, _WRITE, _numbered(list(batch.values())), dict.fromkeys(batch, "string"))
         yield [
-            _pair(users.now(), mask(checks.text(question[:LOGGED_TEXT], "A question")), (), fact, True, "generated")
+            _pair(users.now(), mask(checks.text(as_logged(question), "A question")), (), fact, True, "generated")
             for number, fact in batch.items()
             for question in answer[number][:_QUESTIONS_A_FACT]
             if isinstance(question, str) and question.strip()

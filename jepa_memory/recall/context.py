@@ -13,7 +13,7 @@ from jepa_memory.messages import Message, read_history, spoken
 from jepa_memory.prompt import Context, ContextPolicy, Layers, pack
 from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.recall.outdated import as_of_now, corrected
-from jepa_memory.recall.search import LOGGED_TEXT, log, read_query, with_history
+from jepa_memory.recall.search import as_logged, log, read_query, with_history
 from jepa_memory.recall.selection import recall
 from jepa_memory.records import DAY, SESSION, Hit, Record
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Query, predicted
@@ -47,7 +47,7 @@ def context(
     policy, now = workspace.policy, workspace.now()
 
     query = Query.encode(workspace.encoder, read_query(text), now=now)
-    with workspace.users.read_for(user, query.text[:LOGGED_TEXT]) as reading:
+    with workspace.users.read_for(user, as_logged(query.text)) as reading:
         state, version = reading.state, reading.state.version
         buffer = _buffer(state, session, policy, now)
         if buffer and buffer[-1].role == "assistant":

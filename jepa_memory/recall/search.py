@@ -20,7 +20,7 @@ from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Reading
 from jepa_memory.workspace.workspace import Workspace
 
-LOGGED_TEXT = 2000  # characters of a query or an earlier turn; more than an encoder reads
+_LOGGED_TEXT = 2000  # characters of a query or an earlier turn
 _LOGGED_HITS = 50
 _RECENT = 200  # the last messages, among which a query's earlier turns are looked for
 
@@ -40,7 +40,7 @@ def search(
     min_score = None if min_score is None else checks.number(min_score, "min_score")
     turns = read_history(history)
     query = Query.encode(workspace.encoder, read_query(text), now=workspace.now())
-    with workspace.users.read_for(user, query.text[:LOGGED_TEXT]) as reading:
+    with workspace.users.read_for(user, as_logged(query.text)) as reading:
         query = with_history(query, turns, reading.state, workspace.encoder)
         hits = rank(reading, query, wanted, k, retriever, min_score)
         version = reading.state.version
@@ -51,6 +51,11 @@ def search(
 
 def read_query(text: object) -> str:
     return mask(without_attachments(checks.text(text, "query")))
+
+
+def as_logged(text: str) -> str:
+    """A long text keeps its start and its end, where the question about a paste stands."""
+    return text if len(text) <= _LOGGED_TEXT else text[: _LOGGED_TEXT // 2] + text[-_LOGGED_TEXT // 2 :]
 
 
 def with_history(query: Query, history: Sequence[str], state: UserState, encoder: Encoder) -> Query:
@@ -102,8 +107,8 @@ def log(store: Store, user: str, version: Version, query: Query, hits: Sequence[
     if not (version.revision and query.text.strip() and query.now):
         return
     entry = Retrieval(
-        query=query.text[:LOGGED_TEXT],
-        history=tuple(turn[:LOGGED_TEXT] for turn in query.history),
+        query=as_logged(query.text),
+        history=tuple(as_logged(turn) for turn in query.history),
         candidates=tuple(hit.id for hit in hits[:_LOGGED_HITS]),
         at=query.now,
     )

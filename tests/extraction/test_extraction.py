@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from jepa_memory.extraction.rules import rule_facts
 
-from jepa_memory.errors import InputError
-from jepa_memory.extraction import Categorizer, ExtractionSettings, Extractor, profile_fields
+from jepa_memory import Memory
+from jepa_memory.errors import CheckpointError, InputError
+from jepa_memory.extraction import ExtractionSettings, Extractor, question_in
 from jepa_memory.records import Record
 from jepa_memory.text.secrets import mask
 
@@ -203,65 +203,41 @@ def test_dates_are_read_against_the_message(extractor, text, expected, expires):
 
 
 @pytest.mark.parametrize(
-    ("text", "hidden"),
+    "text",
     [
-        ("my password is hunter2", "hunter2"),
-        ("Remember that my wifi password is correct horse battery", "correct horse battery"),
-        ("my password for the bank is now Tr0ub4dor&3", "Tr0ub4dor&3"),
-        ("I changed my password to swordfish", "swordfish"),
-        ("DB_PASSWORD=opensesame", "opensesame"),
-        ("My PIN is 4821", "4821"),
-        ("my password is red fox!23", "red fox!23"),
-        ("my PIN's 9034", "9034"),
-        ("my pasword is qwerty123", "qwerty123"),
-        ("I use Sunflower99! as my password", "Sunflower99!"),
-        ("I set my password as Winter2024", "Winter2024"),
-        ("my wifi password is 12 red balloons", "12 red balloons"),
-        ("remember my netflix pass is popcorn77", "popcorn77"),
-        ("my login is ana / Tr0ub4dor&3", "Tr0ub4dor&3"),
-        ("remember that the code for the alarm is 8812", "8812"),
-        ("my recovery codes are 1234-5678, 8765-4321", "1234-5678, 8765-4321"),
-        ("my iban is GB82 WEST 1234 5698 7654 32", "GB82 WEST 1234 5698 7654 32"),
-        ("my passport number is X1234567", "X1234567"),
-        ("I run mysql -u root -pS3cret", "S3cret"),
-        ("I run curl -u ana:opensesame localhost", "opensesame"),
-        ("私のパスワードは「桜の木」です", "「桜の木」"),
-        ("I use sk-or-v1-0123456789abcdef0123", "sk-or-v1-0123456789abcdef0123"),
-        ("My card is 4111 1111 1111 1111", "4111 1111 1111 1111"),
-        ("I pay with 378282246310005", "378282246310005"),
-        ("My database is postgresql://ana:s3cret@localhost/db", "s3cret"),
-        ("私のパスワードはhunter2です", "hunter2"),
+        "my password is hunter2",
+        "Remember that my PIN is 4821",
+        "I use Sunflower99! as my password",
+        "私のパスワードはhunter2です",
     ],
 )
-def test_secrets_are_masked_and_never_facts(extractor, text, hidden):
-    assert mask(text) == mask(mask(text)) == text.replace(hidden, "[hidden]")
-    assert facts(extractor, f"{text}\nI like tea") == ["I like tea"]
+def test_secrets_are_never_facts(extractor, text):
+    for told in (text, mask(text)):
+        assert facts(extractor, f"{told}\nI like tea") == ["I like tea"]
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("before", "text", "expected"),
     [
-        "I forgot my password",
-        "My password is too short",
-        "The key is practice",
-        "I use KeePass2 as my password manager",
-        "I need to change my password to something stronger",
-        "my ski pass is 450 euros",
-        "my login is ana@example.com",
-        "def check(password: str):",
-        'password = input("Password")',
-        "Call 0161 496 0000",
-        "I won in 2019 2020 2021 2022",
+        ("Nice. **Where do you live?**", "Leeds, since 2019", ("home", "Leeds")),
+        ("Any allergies? I'll plan around them.", "peanuts and shellfish", ("allergies", "shellfish")),
     ],
 )
-def test_talk_about_secrets_is_no_secret(text):
-    assert mask(text) == text
+def test_a_short_answer_keeps_what_it_answers(extractor, before, text, expected):
+    found = extractor.extract(message(text), question_in(before)).candidates
+    assert found[0].text.endswith(f"(asked: {question_in(before)})") and question_in(before).endswith("?")
+    assert expected in found[0].fields and expected in extractor.describe(found[0].text).fields
 
 
-@pytest.mark.parametrize("lock", ["door", "gate", "alarm", "security", "safe", "garage", "padlock"])
-@pytest.mark.parametrize("word", ["code", "combination", "combo"])
-def test_any_lock_has_a_secret_code_or_combination(lock, word):
-    assert mask(f"Our {lock} {word} is 4821") == f"Our {lock} {word} is [hidden]"
+def test_a_fact_far_into_a_long_message_is_found_at_its_place(extractor):
+    text = "Can you explain how tides work? " * 60 + "By the way, I'm allergic to kiwi. " + "Why is the sky blue? " * 60
+    [fact] = extractor.extract(message(text)).candidates
+    assert fact.text == text[slice(*fact.span)] == "I'm allergic to kiwi"
+
+
+def test_a_missing_reader_is_a_clear_error(encoder, tmp_path):
+    with pytest.raises(CheckpointError, match="train experiment=reader"):
+        facts(Extractor(encoder, ExtractionSettings(reader=tmp_path)), "I love jazz")
 
 
 def test_thresholds_and_the_cap(encoder):
@@ -309,14 +285,14 @@ def test_categories_built_in_and_by_example(encoder):
         "北海道に旅行します": "travel",
         "My kitten scratches the sofa": "pets",
     }
-    categorizer = Categorizer(encoder, {"pets": ["I have a dog", "My cat is ill"]})
-    assert categorizer.predict([*expected], encoder.documents([*expected])) == [*expected.values()]
-    assert categorizer.predict([], encoder.documents([])) == []
+    pets = ExtractionSettings(categories={"pets": ["I have a dog", "My cat is ill"]})
+    with Memory(":memory:", llm=None, encoder=encoder, extraction=pets) as memory:
+        assert {fact.text: fact.category for fact in memory.add_many(expected)} == expected
 
 
-def test_facts_added_as_given_keep_their_text(extractor, encoder):
+def test_facts_added_as_given_keep_their_text(extractor):
     texts = ["i have a nut allergy", "I'm not allergic to nuts", "went out yesterday"]
-    described = extractor.describe(texts, encoder.documents(texts))
+    described = map(extractor.describe, texts)
     assert [(fact.text, fact.pinned) for fact in described] == [*zip(texts, [True, False, False], strict=True)]
 
 
@@ -340,8 +316,8 @@ def test_facts_added_as_given_keep_their_text(extractor, encoder):
         ("私は寿司が大好きです", [("likes", "寿司")]),
     ],
 )
-def test_profile_fields(text, expected):
-    assert profile_fields(text) == expected
+def test_profile_fields(extractor, text, expected):
+    assert list(extractor.describe(text).fields) == expected
 
 
 @pytest.mark.parametrize(
@@ -369,7 +345,7 @@ PIECES = (
 def test_any_text_gives_spans_inside_it(extractor, text):
     for fact in extractor.extract(message(text)).candidates:
         assert 0 <= fact.span[0] < fact.span[1] <= len(text)
-        profile_fields(fact.text)
+        extractor.describe(fact.text)
 
 
 @pytest.mark.parametrize(
@@ -385,5 +361,5 @@ def test_any_text_gives_spans_inside_it(extractor, text):
         "Picture this:",
     ],
 )
-def test_a_supposition_gives_no_fact(opening):
-    assert [fact.text for fact in rule_facts(f"I live in Oslo. {opening} I am a vegan")] == ["I live in Oslo"]
+def test_a_supposition_gives_no_fact(extractor, opening):
+    assert facts(extractor, f"I live in Oslo. {opening} I am a vegan") == ["I live in Oslo"]

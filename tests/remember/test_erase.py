@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from jepa_memory import NotFoundError, StoreError
 from jepa_memory.text.redaction import cut, moved
 from tests.support.llm_server import LLMServer
-from tests.support.memories import Outside, opened, said, texts
+from tests.support.memories import Outside, everything, on_disk, opened, said, texts
 
 KINDS = ["fact", "message", "summary"]
 
@@ -16,14 +16,6 @@ KINDS = ["fact", "message", "summary"]
 def memory(tmp_path):
     with opened(tmp_path) as memory:
         yield memory
-
-
-def on_disk(folder, word):
-    return any(word.encode() in path.read_bytes().lower() for path in folder.iterdir())
-
-
-def everything(memory, user="default"):
-    return "\n".join(texts(memory.list(user=user, kind=KINDS, retired=True)))
 
 
 @pytest.mark.parametrize(

@@ -61,3 +61,11 @@ def said(text, role="user", **more):
 
 def texts(records):
     return [record.text for record in records]
+
+
+def on_disk(folder, word):
+    return any(word.encode() in path.read_bytes().lower() for path in folder.iterdir())
+
+
+def everything(memory, user="default"):
+    return "\n".join(texts(memory.list(user=user, kind=["fact", "message", "summary"], retired=True)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from jepa_memory.encoders import Array
 from jepa_memory.recall.browse import Filter
-from jepa_memory.recall.search import LOGGED_TEXT, rank, read_query, with_history
+from jepa_memory.recall.search import as_logged, rank, read_query, with_history
 from jepa_memory.records import Hit, Record
 from jepa_memory.retrieval import Query, predicted
 from jepa_memory.store.digests import query_digest
@@ -61,7 +61,7 @@ def preview(
 ) -> Preview:
     """What `search` returns. A page asks again at every click, which would crowd real retrievals out of the log."""
     query = Query.encode(users.encoder, read_query(text), now=users.now())
-    with users.read_for(user, query.text[:LOGGED_TEXT]) as reading:
+    with users.read_for(user, as_logged(query.text)) as reading:
         query = with_history(query, [*map(read_query, history)], reading.state, users.encoder)
         hits = {retriever: rank(reading, query, wanted, k, retriever, None) for retriever in retrievers}
         return Preview(hits=hits, corrections=reading.corrections)

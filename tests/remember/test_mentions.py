@@ -1,0 +1,158 @@
+"""What tells an erased fact about this user goes, and what merely shares a word with it stays."""
+
+import threading
+
+import pytest
+
+from jepa_memory import InputError, NotFoundError
+from tests.support.llm_server import LLMServer
+from tests.support.memories import everything, on_disk, opened, said, texts
+
+
+@pytest.fixture
+def memory(tmp_path):
+    with opened(tmp_path) as memory:
+        yield memory
+
+
+def test_a_later_mention_goes_from_messages_summaries_and_bytes(memory, tmp_path):
+    [fact] = memory.observe(said("I have HIV"), session="a").facts
+    memory.observe(said("Does my HIV medication interact with ibuprofen? Also, how long do eggs keep?"), session="b")
+    memory.archive()
+    memory.forget(fact.id)
+    assert "HIV" not in everything(memory) and not on_disk(tmp_path, "hiv ")
+    assert "how long do eggs keep?" in everything(memory)
+
+
+@pytest.mark.parametrize(
+    ("statement", "reply", "words"),
+    [
+        ("I'm allergic to peanuts. What's a good film?", "Noted your peanut allergy. Try Paddington.", ["peanut"]),
+        ("I'm pregnant", "Congratulations! When is the baby due? Take folic acid.", ["baby", "folic", "pregnan"]),
+    ],
+)
+def test_a_reply_that_tells_it_goes(memory, statement, reply, words):
+    [fact] = memory.observe([said(statement), said(reply, "assistant")], session="s").facts
+    memory.forget(fact.id)
+    assert [word for word in words if word in everything(memory)] == []
+    assert ("Paddington" in everything(memory)) == ("Paddington" in reply)
+
+
+def test_a_reply_to_a_prompt_that_held_it_goes(memory):
+    fact = memory.add("I'm pregnant")
+    assert memory.context("Can I eat sushi?", session="s").hits
+    memory.observe([said("Can I eat sushi?"), said("Not until the baby is born.", "assistant")], session="s")
+    memory.forget(fact.id)
+    assert texts(memory.list(kind="message")) == ["Can I eat sushi?", "[erased]."]
+
+
+def test_an_erased_message_takes_its_reply(memory):
+    seen = memory.observe([said("rough night, we had a row"), said("Sorry about the row.", "assistant")], session="s")
+    memory.forget(seen.messages[0].id)
+    assert texts(memory.list(kind="message")) == ["[erased]"]
+
+
+def test_a_fact_that_one_message_states_twice_goes_twice(memory):
+    seen = memory.observe(said("I have epilepsy. I love jazz. As I said, I have epilepsy."))
+    memory.forget(next(fact.id for fact in seen.facts if "epilepsy" in fact.text))
+    assert "epilepsy" not in everything(memory) and "I love jazz" in memory.get(seen.messages[0].id).text
+
+
+@pytest.mark.parametrize(
+    ("fact", "question", "answer"),
+    [
+        ("I love Python", "Why is that loop slow?", "Python is slower than C because it is interpreted."),
+        ("I work at a small company", "How do I start a soup?", "Fry one small onion in butter."),
+    ],
+)
+def test_what_only_shares_a_word_is_untouched(memory, fact, question, answer):
+    [stored] = memory.observe(said(fact), session="a").facts
+    memory.observe([said(question), said(answer, "assistant")], session="b")
+    memory.forget(stored.id)
+    assert texts(memory.list(kind="message", session="b")) == [question, answer]
+
+
+def test_facts_that_only_look_alike_stay(memory):
+    facts = memory.add_many(
+        ["I'm allergic to peanuts", "I'm allergic to shellfish", "Ticket 1 is filed", "Ticket 2 is filed"]
+    )
+    memory.forget(facts[0].id)
+    memory.forget(facts[2].id)
+    assert texts(memory.list()) == ["I'm allergic to shellfish", "Ticket 2 is filed"]
+
+
+@pytest.mark.parametrize("what", ["messages", "facts"])
+def test_what_an_erased_change_had_replaced_is_current_again(memory, what):
+    [true] = memory.observe(said("I'm allergic to peanuts")).facts
+    wrong = memory.observe(said("I'm not allergic to peanuts"))
+    assert texts(wrong.superseded) == [true.text]
+    assert memory.forget(getattr(wrong, what)[0].id).restored == (true.id,)
+    assert memory.list() == [true] and "peanuts" in memory.context("suggest a snack").text
+
+
+def test_a_preview_shows_what_goes_and_changes_nothing(memory):
+    seen = memory.observe(said("I live in Oslo. How do I boil rice?"), session="s")
+    before = everything(memory)
+    preview = memory.preview_forget(seen.facts[0].id)
+    assert (preview.records, preview.passages) == (seen.facts, {seen.messages[0].id: ["I live in Oslo"]})
+    assert everything(memory) == before
+    erased = memory.forget(seen.facts[0].id)
+    assert (erased.ids, erased.redacted) == ((seen.facts[0].id,), (seen.messages[0].id,))
+
+
+def test_a_session_is_erased_whole(memory, tmp_path):
+    memory.observe([said("I love jazz")], session="kept")
+    memory.observe([said("I love jazz. I keep a zyxberry farm"), said("How nice.", "assistant")], session="gone")
+    memory.add("I own a quorvax", session="gone")
+    memory.archive()
+    memory.forget_session("gone")
+    assert texts(memory.list(kind=("fact", "message"))) == ["I love jazz", "I love jazz"]
+    assert not on_disk(tmp_path, "zyxberry") and not on_disk(tmp_path, "quorvax")
+    with pytest.raises(NotFoundError, match="no session"):
+        memory.forget_session("gone")
+    with pytest.raises(InputError, match="one of them"):
+        memory.preview_forget()
+
+
+@pytest.mark.parametrize("together", [True, False])
+@pytest.mark.parametrize("text", ["off the record, I keep a zyxberry farm", "don't remember this: I love zyxberry"])
+def test_what_is_off_the_record_is_never_written(memory, tmp_path, text, together):
+    memory.add("I love jazz")
+    memory.context(text, session="s")
+    turns = [said(text), said("Your zyxberry secret is safe.", "assistant")]
+    notices = [memory.observe(each, session="s").notices for each in ([turns] if together else turns)]
+    memory.search("music", history=[text])
+    memory.observe([said("What is a fugue?"), said("A form of counterpoint.", "assistant")], session="s")
+    memory._workspace.store.log.flush()
+    assert "not stored" in notices[0][0] and not on_disk(tmp_path, "zyxberry")
+    assert texts(memory.list(kind="message")) == ["[erased]", "What is a fugue?", "A form of counterpoint."]
+
+
+@pytest.mark.parametrize("what", ["user", "fact"])
+def test_an_erasure_is_not_overtaken_by_a_slow_extraction(memory, tmp_path, what):
+    asked, erased = threading.Event(), threading.Event()
+
+    def slow(_):
+        asked.set()
+        erased.wait(30)
+        return {"facts": [{"text": "I love zyxberry"}]}
+
+    known = memory.add("I love zyxberry") if what == "fact" else None
+    with LLMServer(slow) as server, opened(tmp_path, llm=server.llm()) as other:
+        observing = threading.Thread(target=lambda: other.observe(said("I love zyxberry"), session="s"))
+        observing.start()
+        assert asked.wait(30)
+        memory.forget(known.id) if known else memory.forget_user("default")
+        erased.set()
+        observing.join()
+    assert "zyxberry" not in everything(memory) and not on_disk(tmp_path, "zyxberry")
+    assert memory.users() == ["default"] * (what == "fact")
+
+
+def test_a_users_checkpoint_that_learned_from_it_is_withdrawn(tmp_path):
+    with opened(tmp_path, checkpoint="default") as memory:
+        shipped, workspace = memory.checkpoint(), memory._workspace
+        early = memory.add("I love jazz")
+        workspace.checkpoints.promote(shipped, "default", workspace.now())
+        assert memory.forget(memory.add("I play the oboe").id).notices == () and memory.checkpoint() is not shipped
+        assert "withdrawn" in memory.forget(early.id).notices[0] and memory.checkpoint() is shipped
