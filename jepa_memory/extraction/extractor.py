@@ -1,5 +1,6 @@
 """From one message to the facts worth keeping."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -30,6 +31,11 @@ if TYPE_CHECKING:
 _GIVEN = 0.1  # the reader's threshold for a text that the caller says is a fact
 _SURE = 0.5  # and for a request, whatever `min_confidence` is
 _PRIVATE = 0.8  # a message that is wrongly taken for private is lost
+# The two documented commands always work. The reader knows other ways to say them.
+_COMMAND = re.compile(
+    r"(?i)(?:^|[.!?,;:(\n]) *(?:(?:please|this is|but|and|just) )?"
+    r"(?:off the record(?! (?:mean|is|was|vs|and|or)\b)|do(?:n['’]?t| not) remember this(?= *(?:[.!,;:)\n–—-]|but\b|$)))"
+)
 _LONGEST_QUESTION = 140  # characters
 
 
@@ -64,8 +70,8 @@ class Extractor:
         found = self._read(text, question, min(self._settings.min_confidence, _SURE))
         requests = [each for each in found if each.kind not in TRAITS and each.confidence >= _SURE]
         forget = tuple(each for each in requests if each.kind == "forget")
-        if _asks_for_privacy(requests):
-            return Extraction(private=True, forget=forget)
+        if _asks_for_privacy(text, requests):
+            return Extraction(private=True, forget=() if _COMMAND.search(text) else forget)
         facts = [each for each in found if each.kind in TRAITS]
         notices: list[str] = []
         if self.llm and self._settings.max_per_message:
@@ -82,7 +88,8 @@ class Extractor:
     def is_private(self, text: str) -> bool:
         """Whether a message asks, at its start or its end, not to be remembered."""
         ends = text if len(text) <= 2 * LONGEST_FACT else f"{text[:LONGEST_FACT]}\n{text[-LONGEST_FACT:]}"
-        return _asks_for_privacy(self._read(own_words(ends), "", _SURE))
+        ends = own_words(ends)
+        return _asks_for_privacy(ends, self._read(ends, "", _SURE))
 
     def describe(self, text: str, at: datetime | None = None) -> Candidate:
         """Say what a fact that was given whole is. Its text stays as it is, and it is never an instruction."""
@@ -147,8 +154,9 @@ def question_in(text: str) -> str:
     )
 
 
-def _asks_for_privacy(found: Sequence[Candidate]) -> bool:
-    return any(each.kind == "private" and each.confidence >= _PRIVATE for each in found)
+def _asks_for_privacy(text: str, found: Sequence[Candidate]) -> bool:
+    commanded = _COMMAND.search(text[:LONGEST_FACT]) or _COMMAND.search(text[-LONGEST_FACT:])
+    return bool(commanded) or any(each.kind == "private" and each.confidence >= _PRIVATE for each in found)
 
 
 def _inside(fact: Candidate, requests: Sequence[Candidate]) -> bool:

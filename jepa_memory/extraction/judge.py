@@ -19,6 +19,7 @@ LONGEST_FACT = 400  # characters; a longer text is a document, which only its ex
 _CODE = re.compile(
     r"(?<![\w-])-?\d+(?:[.,:/-]\d+)*|(?<=\S )(?!I\b)[A-Z]{1,2}(?:[+#]+|-(?!\w))|(?<=\w )[A-HJ-Z]\d*\b(?!['-])"
 )
+_NUMBERED = re.compile(r"(?i)(?:the |my |our )?(?P<thing>[a-z]{2,}) #?(?P<id>\w*\d[\w.-]*)[ :]")
 _STRETCH = 220  # characters
 _DIGITS = {word: str(value) for value, word in enumerate(NUMBERS)}
 
@@ -47,7 +48,7 @@ class Judge:
         """The probability that a sentence gives this fact about the user away."""
         if (fact, sentence) not in self._told:
             # The network reads a long sentence a stretch at a time.
-            stretches = textwrap.wrap(sentence, _STRETCH) if readable(fact) and readable(sentence) else []
+            stretches = textwrap.wrap(sentence, _STRETCH) if _comparable(fact, sentence) else []
             inputs = (network.pair_input(self._model.tokenizer, fact, stretch) for stretch in stretches)
             logit = max((float(self._model.run(given)[1][network.TELLS]) for given in inputs), default=-30.0)
             self._told[fact, sentence] = 1 / (1 + math.exp(-logit))
@@ -57,6 +58,8 @@ class Judge:
         if plain(known) == plain(new):
             return Verdict(repeat=1.0)
         if max(len(known), len(new)) > LONGEST_FACT:
+            return Verdict()
+        if _other_subject(known, new):
             return Verdict()
         if japanese.is_japanese(known) and japanese.is_japanese(new):
             relation = japanese.relation(known, new)
@@ -78,8 +81,18 @@ def readable(text: str) -> bool:
     return EncoderSpec().reads(text) and not japanese.is_japanese(text)
 
 
+def _comparable(fact: str, sentence: str) -> bool:
+    return readable(fact) and readable(sentence) and not _other_subject(fact, sentence)
+
+
+def _other_subject(known: str, new: str) -> bool:
+    """Whether they open with two things that differ by number: ticket 14 and ticket 15."""
+    first, second = _NUMBERED.match(known), _NUMBERED.match(new)
+    return bool(first and second and first["thing"].lower() == second["thing"].lower() and first["id"] != second["id"])
+
+
 def _codes_differ(known: str, new: str) -> bool:
-    """Whether each text has a code that the other lacks."""
+    """Whether both have codes, and the new text has one that the known lacks."""
     first, second = (_codes(text) for text in (known, new))
     return bool(first and second and not set(second) <= set(first))
 

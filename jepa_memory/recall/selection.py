@@ -69,7 +69,7 @@ def _with_questions(state: UserState, hits: list[Hit], barred: frozenset[str]) -
     for hit in hits:
         before = state.message_before(hit) if hit.kind == "message" else None
         if before and (before.role, hit.role) == ("assistant", "user") and len(hit.text) <= _SHORT_ANSWER:
-            question = "" if before.id in found or hit.text.endswith("?") else question_in(before.text)
+            question = "" if hit.text.endswith("?") else question_in(before.text)
             hit = replace(hit, text=with_question(hit.text, question)) if question else hit
         yield hit
         if before and (before.role, hit.role) == ("user", "assistant") and before.id not in found:

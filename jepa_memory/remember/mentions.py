@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
+import regex
 
 from jepa_memory.extraction import Judge
-from jepa_memory.extraction.judge import plain, readable
+from jepa_memory.extraction.judge import plain
 from jepa_memory.records import CONDENSED, Record, Span
 from jepa_memory.retrieval.bm25 import terms
 from jepa_memory.text.redaction import ERASED, Redactor, topic_words
@@ -18,6 +19,7 @@ _WITH_ITS_WORD = 0.5
 _ALIKE_ONLY = 0.85
 _NEAR = 0.3  # the cosine from which a message that shares no word is read
 _MOST_NEAR = 100
+_OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
 
 
 class Mentions:
@@ -29,6 +31,9 @@ class Mentions:
         others = [fact for fact in state.index.records("fact") if fact.id not in facts and fact.role != CONDENSED]
         self._redactor = Redactor(self._statements, (fact.text for fact in others))
         self._others = others
+        # The judge cannot read other scripts, so there words must do.
+        foreign = [text for text in self._statements if _OTHER_SCRIPT.search(text)]
+        self._by_words = Redactor(foreign, (fact.text for fact in others))
 
     def facts(self) -> set[str]:
         """Other facts that tell these: "my HIV medication is Biktarvy" tells "I have HIV"."""
@@ -57,22 +62,20 @@ class Mentions:
                 spans = [
                     span
                     for span in _sentences(message.text)
-                    if self._tells(message, message.text[slice(*span)], close, message.id in near)
+                    if self._tells(message.text[slice(*span)], close, message.id in near)
                 ]
+                spans += (self._by_words.sentences if message.role == "user" else self._by_words.echoes)(message.text)
                 if kept := _without(spans, self._protected(message), message.text):
                     yield message.id, kept
 
-    def _tells(self, message: Record, sentence: str, close: bool, near: bool) -> bool:
+    def _tells(self, sentence: str, close: bool, near: bool) -> bool:
         if close and self._redactor.words(sentence):
             return True
         own = set(terms(sentence))
         for statement, stems in self._statements.items():
             if plain(statement) == plain(sentence):
                 return True
-            if not (readable(statement) and readable(sentence)):  # the judge cannot read it, so words must do
-                if self._redactor.sentences(sentence) or (message.role != "user" and self._redactor.words(sentence)):
-                    return True
-            elif close or near or stems & own:
+            if close or near or stems & own:
                 needed = _IN_ITS_EXCHANGE if close else _WITH_ITS_WORD if stems & own else _ALIKE_ONLY
                 if self._judge.tells(statement, sentence) >= needed:
                     return True

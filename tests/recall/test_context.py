@@ -152,11 +152,11 @@ def test_turns_that_were_observed_together_keep_their_order(tmp_path):
     assert [hits[0].text for hits in context.numbered.values()] == turns
 
 
-def test_rules_extract_when_the_llm_is_rate_limited(tmp_path):
+def test_the_reader_extracts_when_the_llm_is_rate_limited(tmp_path):
     with LLMServer(status(429)) as server, opened(tmp_path, llm=server.llm()) as memory:
         seen = memory.observe([said("I love Thai food")])
         assert texts(memory.list(kind="message")) == texts(seen.facts) == ["I love Thai food"]
-        assert "rules" in seen.notices[0]
+        assert "local reader" in seen.notices[0]
         server.script({"facts": [{"text": "I love Thai food"}]})
         assert not memory.observe([said("I love Thai food")]).facts and len(memory.list()) == 1
 

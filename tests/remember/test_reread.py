@@ -22,11 +22,13 @@ MISREAD = {
 @pytest.fixture
 def memory(tmp_path):
     clock = Clock()
-    with LLMServer(*({"facts": facts} for facts in MISREAD.values())) as server:
-        with opened(tmp_path, llm=server.llm(), clock=clock) as earlier:
-            for text in MISREAD:
-                earlier.observe(said(text))
-                clock.advance(hours=1)
+    with (
+        LLMServer(*({"facts": facts} for facts in MISREAD.values())) as server,
+        opened(tmp_path, llm=server.llm(), clock=clock) as earlier,
+    ):
+        for text in MISREAD:
+            earlier.observe(said(text))
+            clock.advance(hours=1)
     with opened(tmp_path, clock=clock) as memory:
         assert texts(memory.list()) == ["I live in Dublin", "I love jazz"]
         yield memory

@@ -10,7 +10,7 @@ from jepa_memory.encoders import EncoderSpec, load_encoder
 from jepa_memory.errors import LLMError
 from jepa_memory.prompt import build_profile
 from jepa_memory.prompt.citations import Citations
-from jepa_memory.records import Record
+from jepa_memory.records import Attributes, Record
 from jepa_memory.remember.compression import compress, compression_due
 from jepa_memory.remember.summaries import summarize
 from jepa_memory.text.tokens import count_tokens
@@ -45,11 +45,15 @@ def test_the_count_is_above_a_real_tokenizers_and_near_it(text):
 
 
 def test_the_profile_follows_current_facts():
-    facts = records(["My name is Ana", "I love Thai food", "I'm allergic to peanuts", "Call me Nita", "I love jazz"])
-    retired = Record(id="old", text="I love sushi", until=START)
-    profile = build_profile([retired, *reversed(facts)])
-    assert profile == {"name": "Ana", "nickname": "Nita", "likes": ["Thai food", "jazz"], "allergies": ["peanuts"]}
-    assert build_profile(records(["Call me Nita"])) == {"name": "Nita"}
+    def told(*fields):
+        facts = records([value for _, value in fields])
+        return [(fact, Attributes("trait", (field,))) for fact, field in zip(facts, fields, strict=True)]
+
+    fields = [("name", "Ana"), ("likes", "Thai food"), ("home", "Leeds"), ("nickname", "Nita"), ("likes", "jazz")]
+    retired = Record(id="old", text="I love sushi", until=START), Attributes("like", (("likes", "sushi"),))
+    profile = build_profile([retired, *reversed(told(*fields, ("home", "a flat")))])
+    assert profile == {"name": "Ana", "nickname": "Nita", "likes": ["Thai food", "jazz"], "home": "Leeds"}
+    assert build_profile(told(("nickname", "Nita"))) == {"name": "Nita"}
 
 
 def test_an_extractive_summary_keeps_the_substance_and_stays_short():
