@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from tests.support import ROOT
 
-PATTERNS = ("*.md", "docs/**/*.md", "data/**/*.md", "checkpoints/default/*.md")
+PATTERNS = ("*.md", "docs/**/*.md", "data/**/*.md", "checkpoints/*/README.md")
 PAGES = sorted(page for pattern in PATTERNS for page in ROOT.glob(pattern))
 
 

@@ -14,6 +14,7 @@ Train a checkpoint. `python train.py` is the same.
   jepa-memory train out=mine                         on the bundled personas
   jepa-memory train data=file data.path=pairs.csv    on your own pairs
   jepa-memory train -m model=linear,mlp seed=0,1,2   a sweep, ranked in a table
+  jepa-memory train experiment=reader out=mine       the fact reader and judge
 
 Settings:
   data.path=FILE   CSV or JSON Lines with query, memory and, optionally, user
@@ -29,6 +30,7 @@ Compare the retrievers on held-out users. `python evaluate.py` is the same.
   jepa-memory evaluate checkpoint=mine data=file data.path=pairs.csv
   jepa-memory evaluate data=locomo folds=5           train and test each fold
   jepa-memory evaluate -m checkpoint=default,mine    several, in one table
+  jepa-memory evaluate experiment=reader             the fact reader and judge
 
 Settings:
   checkpoint=DIR   a folder that training wrote; by default the shipped one

@@ -34,7 +34,8 @@ _PRIVATE = 0.8  # a message that is wrongly taken for private is lost
 # The two documented commands always work. The reader knows other ways to say them.
 _COMMAND = re.compile(
     r"(?i)(?:^|[.!?,;:(\n]) *(?:(?:please|this is|but|and|just) )?"
-    r"(?:off the record(?! (?:mean|is|was|vs|and|or)\b)|do(?:n['’]?t| not) remember this(?= *(?:[.!,;:)\n–—-]|but\b|$)))"
+    r"(?:off the record(?! (?:mean|is|was|vs|and|or)\b)"
+    r"|do(?:n['’]?t| not) remember this(?= *(?:[.!,;:)\n–—-]|but\b|$)))"
 )
 _LONGEST_QUESTION = 140  # characters
 

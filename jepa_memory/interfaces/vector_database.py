@@ -15,6 +15,7 @@ from jepa_memory.errors import InputError, StoreError
 from jepa_memory.memory import Memory
 from jepa_memory.records import CONDENSED, Hit, Record
 from jepa_memory.store.digests import digest
+from jepa_memory.workspace.external import MIRRORED
 
 # Mirrored facts have a key of their own, so that they neither crowd out the other documents nor take them along
 # when a user is erased.
@@ -58,10 +59,10 @@ class VectorDatabase(ABC):
             # Checked again here, as a database may ignore a filter that it does not understand.
             own = [each for each in found if each.metadata.get(OWNER, user) == user and each.text]
             own = [each for each in own if key is None or each.metadata.get(key) == user]
-            hits += [
-                Hit(id=str(each.metadata.get(RECORD) or each.id or digest(each.text)), text=each.text, score=1 / rank)
-                for rank, each in enumerate(own, 1)
-            ]
+            for rank, each in enumerate(own, 1):
+                id = str(each.metadata.get(RECORD) or each.id or digest(each.text))
+                signals = {MIRRORED: 1.0} if RECORD in each.metadata else {}
+                hits.append(Hit(id=id, text=each.text, score=1 / rank, signals=signals))
         return sorted(hits, key=lambda hit: -hit.score)
 
     def add(self, records: Sequence[Record], vectors: Array | None, *, user: str) -> None:

@@ -19,7 +19,7 @@ from jepa_memory.records import DAY, SESSION, Hit, Record
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Query, predicted
 from jepa_memory.store.digests import id_digest
 from jepa_memory.text.secrets import mask_answer
-from jepa_memory.workspace.external import attempt, comparable
+from jepa_memory.workspace.external import MIRRORED, attempt, comparable
 from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Users
 from jepa_memory.workspace.workspace import Workspace
@@ -131,7 +131,8 @@ def _external(
     )
     with users.store.reading(user) as tables:
         erased = [hit.id for hit in found if tables.tombstone(id_digest(hit.id))]
-        foreign = [hit for hit in found if hit.id not in erased and tables.record(hit.id) is None]
+        others = (hit for hit in found if MIRRORED not in hit.signals)  # even if their user was erased in an outage
+        foreign = [hit for hit in others if hit.id not in erased and tables.record(hit.id) is None]
     if erased:  # it was down when they were erased
         notices += attempt(users.external, "it still holds erased facts", lambda tier: tier.delete(erased, user=user))
     return foreign[:_EXTERNAL_HITS], notices

@@ -19,6 +19,10 @@ from jepa_memory.workspace.users import Reading
 _TOKENS_A_HIT = 16  # few enough that the hits can always fill the budget
 _FEWEST_HITS, _MOST_HITS = 20, 200
 _SHARE_OF_BEST = 0.4  # of the best calibrated score: a hundredth as likely to be the one
+_DOUBTFUL = 0.35  # a best score under which the request hardly needs a memory
+_KEYWORDS, _ALIKE = 0.2, 0.3  # the signals from which a memory matches the query outright
+_TOKENS_A_FACT = 50  # of the budget, for each fact that does not
+_UNMATCHED = 2  # and how many such messages are kept
 _SHORT_ANSWER = 80  # characters
 _FORMULA = 120  # characters; no longer message is only a greeting
 _COURTESIES = frozenset(
@@ -38,10 +42,12 @@ def recall(reading: Reading, query: Query, buffer: Sequence[Record], max_tokens:
     repeated = frozenset(id for id in state.exchanges(query.text) if not corrections.get(id))
     k = min(max(max_tokens // _TOKENS_A_HIT, _FEWEST_HITS), _MOST_HITS)
     lowest = floor(reading.checkpoint, retriever)
-    hits = rank(reading, query, Filter(kinds=("fact", "message"), without=repeated), k, retriever, lowest)
+    # Twice as many, or a long history's messages would crowd out the facts.
+    hits = rank(reading, query, Filter(kinds=("fact", "message"), without=repeated), 2 * k, retriever, lowest)
     hits = [hit for hit in hits if state.kind_of(hit.id) != INSTRUCTION and _says_something(state, hit)]
     if lowest is not None:
-        hits = _near_the_best(state, hits)
+        hits = _worth_their_room(state, hits, max_tokens)
+    hits = hits[:k]
     hits = list(still_true(state, list(_with_questions(state, hits, repeated | rejected)), rejected))
     hits = [replace(hit, text=hit.text.replace(ERASED, "…")) if ERASED in hit.text else hit for hit in hits]
     return with_corrections(state, buffer, hits, rejected)
@@ -55,12 +61,29 @@ def _says_something(state: UserState, hit: Hit) -> bool:
     return len(rest) > _FORMULA or not _COURTESIES.issuperset(terms(rest))
 
 
-def _near_the_best(state: UserState, hits: list[Hit]) -> list[Hit]:
-    """Or a short history would fit the budget whole."""
-    best = max((hit.score for hit in hits if hit.kind == "message"), default=0.0)
-    near = [hit for hit in hits if hit.kind == "message" and hit.score >= _SHARE_OF_BEST * best]
-    kept = set(state.with_replies(near))  # a question matches a query far better than its answer does
-    return [hit for hit in hits if hit.kind == "fact" or hit.id in kept]
+def _worth_their_room(state: UserState, hits: list[Hit], max_tokens: int) -> list[Hit]:
+    """Scores fall off slowly, so the floor alone would fill any budget."""
+    if max((hit.score for hit in hits), default=0.0) < _DOUBTFUL:
+        return hits[:_UNMATCHED]
+    facts = _near_the_best([hit for hit in hits if hit.kind == "fact"])
+    hunches = max(max_tokens // _TOKENS_A_FACT, _UNMATCHED)
+    kept = {hit.id for place, hit in enumerate(facts) if place < hunches or _matches(hit)}
+    messages = _near_the_best([hit for hit in hits if hit.kind == "message"])
+    unmatched = [hit for hit in messages if not _matches(hit) and kept.isdisjoint(state.stated.get(hit.id, ()))]
+    near = [hit for hit in messages if _matches(hit)] + unmatched[:_UNMATCHED]
+    kept.update(state.with_replies(near))  # a question matches a query far better than its answer does
+    return [hit for hit in hits if hit.id in kept]
+
+
+def _near_the_best(hits: list[Hit]) -> list[Hit]:
+    return [hit for hit in hits if hit.score >= _SHARE_OF_BEST * hits[0].score]
+
+
+def _matches(hit: Hit) -> bool:
+    """Whether more speaks for it than the predictor's hunch: the query's words, its meaning, its date, or feedback."""
+    signals = hit.signals
+    worded = max(signals.get("keywords", 0), signals.get("answers", 0)) >= _KEYWORDS
+    return worded or signals.get("raw", 0) >= _ALIKE or signals.get("date", 0) >= _KEYWORDS or "feedback" in signals
 
 
 def _with_questions(state: UserState, hits: list[Hit], barred: frozenset[str]) -> Iterator[Hit]:

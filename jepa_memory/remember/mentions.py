@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 import regex
 
-from jepa_memory.extraction import Judge
+from jepa_memory.extraction import Extractor, Judge
 from jepa_memory.extraction.judge import plain
 from jepa_memory.records import CONDENSED, Record, Span
 from jepa_memory.retrieval.bm25 import terms
 from jepa_memory.text.redaction import ERASED, Redactor, topic_words
-from jepa_memory.text.sentences import sentence_spans
+from jepa_memory.text.sentences import sentence_spans, sentences
 from jepa_memory.workspace.state import UserState
 
 # How sure the judge must be that a sentence tells the fact, by what else speaks for it.
@@ -94,6 +94,14 @@ class Mentions:
             cosines = records.by_record(records.vectors @ index.vector(id))
             near.update(records.records[row].id for row in np.argsort(-cosines)[:_MOST_NEAR] if cosines[row] >= _NEAR)
         return near
+
+
+def repeats_erased(extractor: Extractor, reply: str, erased: Sequence[str]) -> bool:
+    """Whether a reply tells what erased messages said. A client that keeps its own history still sends them."""
+    facts = [fact.text for text in erased for fact in extractor.parts(text)] or list(erased)
+    judge = extractor.judge()
+    told = (judge.tells(fact, sentence) >= _WITH_ITS_WORD for fact in facts for sentence in sentences(reply))
+    return bool(Redactor(facts, ()).sentences(reply)) or any(told)
 
 
 def _stems(text: str) -> set[str]:

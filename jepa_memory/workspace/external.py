@@ -10,6 +10,8 @@ from jepa_memory.encoders import Array, EncoderSpec
 from jepa_memory.errors import JepaMemoryError
 from jepa_memory.records import Hit, Record
 
+MIRRORED = "mirrored"  # the signal of a hit that is the mirror image of a fact
+
 logger = logging.getLogger("jepa_memory")
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from jepa_memory import InputError
+from jepa_memory import InputError, StoreError
 from jepa_memory.interfaces.transfer import import_file, importer
 from jepa_memory.workspace.users import Users
 from tests.support.exports import BRANCHED, CLAUDE, MAY, chatgpt, saved
@@ -213,4 +213,15 @@ def test_json_in_windows_1252_is_refused_with_the_remedy(memory, tmp_path, name)
 def test_a_bad_file_is_refused_before_anything_is_stored(memory, tmp_path, name, content, cause):
     with pytest.raises(InputError, match=cause):
         import_file(memory, tmp_path / name if content is None else saved(tmp_path / name, content))
+    assert memory.users() == []
+
+
+def test_an_import_stops_when_its_user_is_erased(memory, tmp_path, monkeypatch):
+    def erase(done, total):
+        if done == 1:
+            memory.forget_user("default")
+
+    monkeypatch.setattr(importer, "_BATCH", 1)
+    with pytest.raises(StoreError, match="erased during the import"):
+        import_file(memory, saved(tmp_path / "turns.csv", FILES["turns.csv"]), progress=erase)
     assert memory.users() == []

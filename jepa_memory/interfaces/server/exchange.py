@@ -16,6 +16,7 @@ from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.messages import read_messages
 from jepa_memory.prompt.citations import Citations
 from jepa_memory.records import Record
+from jepa_memory.remember.mentions import repeats_erased
 from jepa_memory.remember.turn import PendingTurn
 from jepa_memory.store.digests import digest
 from jepa_memory.text.markup import attachments, without_attachments
@@ -38,6 +39,7 @@ class Exchange:
         self._transcript = Transcript.of(request["messages"])
         self._pending = PendingTurn(workspace_of(memory), user)
         self._known_replies: Counter[Key] | None = None  # None while no reply is to be stored
+        self._erased: list[str] = []  # the erased messages that the client still sends
         self._recall: Recall | None = None
         self._citations = Citations()
         self._reply: list[str] = []
@@ -91,7 +93,9 @@ class Exchange:
         session = self._session or _session(turns, everything, self._user)
         new, spare = _new_turns(self._transcript, session, everything)
         # A client that trims its history starts another session, in which an erased turn would look new.
-        new = [turn for turn in new if turn is turns[-1] or not self._pending.was_erased(turn.text)]
+        erased = [turn for turn in new if turn is not turns[-1] and self._pending.was_erased(turn.text)]
+        self._erased = [turn.text for turn in erased if turn.role == "user"]
+        new = [turn for turn in new if turn not in erased and not self._repeats_erased(turn)]
         stored = self._pending.begin([_message(turn) for turn in new], session)
         if new and new[-1] is turns[-1]:
             if stored.messages[-1].text != turns[-1].text:
@@ -103,10 +107,15 @@ class Exchange:
         """Stores the facts and the reply. An unfinished reply is left out: if the client keeps it, it comes again."""
         known = self._known_replies
         replies = _spoken([{"role": "assistant", "content": "".join(self._reply) if self._finished else ""}])
-        new = [_message(reply) for reply in replies if known is not None and not _take(known, reply)]
-        log_notices(self._pending.finish(new[0] if new else None).notices)
+        new = [reply for reply in replies if known is not None and not _take(known, reply)]
+        new = [reply for reply in new if not self._repeats_erased(reply)]
+        log_notices(self._pending.finish(_message(new[0]) if new else None).notices)
         if self._recall and self._finished:
             self._recall.log_used(self._citations)
+
+    def _repeats_erased(self, turn: Record) -> bool:
+        extractor = workspace_of(self._memory).extractor
+        return bool(self._erased) and turn.role == "assistant" and repeats_erased(extractor, turn.text, self._erased)
 
     def _read(self, choice: dict[str, Any]) -> None:
         whole = "message" in choice and "delta" not in choice

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jepa_memory import checks
-from jepa_memory.errors import InputError
+from jepa_memory.errors import InputError, StoreError
 from jepa_memory.interfaces.transfer import native
 from jepa_memory.interfaces.transfer.bulk import Entry, Tally, store_entries
 from jepa_memory.interfaces.transfer.reader import Reader
@@ -18,6 +18,7 @@ from jepa_memory.records import Record
 from jepa_memory.settings import DEFAULT_USER
 from jepa_memory.store import Stored
 from jepa_memory.tabular import lookalikes
+from jepa_memory.workspace.users import Users
 
 _OTHERS = "other users'"
 _BATCH = 200  # items in a transaction, which other writers wait for
@@ -68,13 +69,17 @@ def import_file(
         reader.tally.notice(f"{alike[0]!r} and {alike[1]!r} were imported as two users.")
     advance(0)
     restorers: dict[str, Restorer] = {}
+    begun: set[str] = set()
     for (name, section), run in groupby(chosen(), _group):
         for batch in _batches(section, (item for _, item in run)):
+            if name in begun and not _is_stored(users, name):
+                raise StoreError(f"The user {name!r} was erased during the import, so it has stopped.")
             if section:
                 restorers[name] = restorers.get(name) or Restorer(users, extractor, name, reader.tally)
                 _restore(restorers[name], section, batch)
             else:
                 store_entries(users, extractor, batch, name, extract, reader.tally)
+            begun |= {name} if _is_stored(users, name) else set()
             advance(len(batch))
     return Imported(
         format=reader.format or "table",
@@ -84,6 +89,11 @@ def import_file(
         problems=tuple(reader.problems),
         notices=tuple(reader.tally.notices),
     )
+
+
+def _is_stored(users: Users, user: str) -> bool:
+    with users.store.reading(user) as tables:
+        return tables.epoch() is not None
 
 
 def _survey(file: Path, user: str | None) -> tuple[dict[str | None, str], int]:
