@@ -56,6 +56,7 @@ class Attributes(NamedTuple):
 
     kind: str  # home, job, allergy, instruction and so on
     fields: tuple[tuple[str, str], ...] = ()  # what it gives the profile: ("home", "Porto")
+    by_hand: bool = False  # whether the caller added or edited it, so that it does not rest on any message
 
 
 def new_id() -> str:

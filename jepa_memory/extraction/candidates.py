@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from jepa_memory.errors import InputError
-from jepa_memory.records import Attributes, Span
+from jepa_memory.records import Span
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -27,10 +27,6 @@ class Candidate:
     pinned: bool = False
     expires: datetime | None = None
     fields: tuple[tuple[str, str], ...] = ()  # of the profile
-
-    @property
-    def attributes(self) -> Attributes:
-        return Attributes(self.kind, self.fields)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -31,11 +31,11 @@ if TYPE_CHECKING:
 _GIVEN = 0.1  # the reader's threshold for a text that the caller says is a fact
 _SURE = 0.5  # and for a request, whatever `min_confidence` is
 _PRIVATE = 0.8  # a message that is wrongly taken for private is lost
-# The two documented commands always work. The reader knows other ways to say them.
+# The two documented commands always work, where they open a sentence. The reader knows other ways to say them.
 _COMMAND = re.compile(
-    r"(?i)(?:^|[.!?,;:(\n]) *(?:(?:please|this is|but|and|just) )?"
-    r"(?:off the record(?! (?:mean|is|was|vs|and|or)\b)"
-    r"|do(?:n['’]?t| not) remember this(?= *(?:[.!,;:)\n–—-]|but\b|$)))"
+    r"(?i)(?:^|[.!?;(\n]|,(?= this is| please| keep)) *(?:(?:please|this is|keep this|keep it|but|and|just|ok|so),? )*"
+    r"(?:off the record(?! (?:means?|is|was|vs|versus|or)\b)"
+    r"|do(?:n['’]?t| not) remember this(?= *(?:[.!,;:)\n–—-]|but\b|please\b|$)))"
 )
 _LONGEST_QUESTION = 140  # characters
 
@@ -72,7 +72,7 @@ class Extractor:
         requests = [each for each in found if each.kind not in TRAITS and each.confidence >= _SURE]
         forget = tuple(each for each in requests if each.kind == "forget")
         if _asks_for_privacy(text, requests):
-            return Extraction(private=True, forget=() if _COMMAND.search(text) else forget)
+            return Extraction(private=True, forget=() if commands_privacy(text) else forget)
         facts = [each for each in found if each.kind in TRAITS]
         notices: list[str] = []
         if self.llm and self._settings.max_per_message:
@@ -106,7 +106,8 @@ class Extractor:
 
     def attributes(self, fact: Record) -> Attributes:
         """For a fact that was stored without them."""
-        return self.describe(fact.text).attributes
+        found = self.describe(fact.text)
+        return Attributes(found.kind, found.fields, by_hand=not fact.sources)
 
     def parts(self, text: str) -> list[Candidate]:
         """Split a stored fact into the facts that it holds."""
@@ -155,9 +156,13 @@ def question_in(text: str) -> str:
     )
 
 
+def commands_privacy(text: str) -> bool:
+    """Whether a text says "off the record" or "don't remember this", near its start or its end."""
+    return bool(_COMMAND.search(text[:LONGEST_FACT]) or _COMMAND.search(text, max(len(text) - LONGEST_FACT, 0)))
+
+
 def _asks_for_privacy(text: str, found: Sequence[Candidate]) -> bool:
-    commanded = _COMMAND.search(text[:LONGEST_FACT]) or _COMMAND.search(text[-LONGEST_FACT:])
-    return bool(commanded) or any(each.kind == "private" and each.confidence >= _PRIVATE for each in found)
+    return commands_privacy(text) or any(each.kind == "private" and each.confidence >= _PRIVATE for each in found)
 
 
 def _inside(fact: Candidate, requests: Sequence[Candidate]) -> bool:

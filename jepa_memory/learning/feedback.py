@@ -6,11 +6,11 @@ from jepa_memory import checks
 from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.errors import InputError
 from jepa_memory.messages import Message, read_history
-from jepa_memory.recall.search import as_logged, read_query
+from jepa_memory.recall.search import read_query
 from jepa_memory.records import CONDENSED, Record
 from jepa_memory.remember.keeping import confirmed
 from jepa_memory.store import Pair, Store
-from jepa_memory.store.digests import query_digest
+from jepa_memory.store.digests import as_logged, query_digest
 from jepa_memory.workspace.workspace import Workspace
 
 # How far each origin is trusted, the user's own word most.

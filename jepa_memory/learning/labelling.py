@@ -11,10 +11,9 @@ from jepa_memory.errors import LLMError
 from jepa_memory.learning.feedback import WEIGHTS
 from jepa_memory.llm import LLM
 from jepa_memory.messages import spoken
-from jepa_memory.recall.search import as_logged
 from jepa_memory.records import Record
 from jepa_memory.store import Pair
-from jepa_memory.store.digests import query_digest
+from jepa_memory.store.digests import as_logged, query_digest
 from jepa_memory.text.secrets import mask
 from jepa_memory.workspace.users import Users
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 from jepa_memory.prompt.layers import CORRECTS, Layers
 from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.records import Hit, Record, in_utc
+from jepa_memory.text.redaction import OUTDATED
 from jepa_memory.text.secrets import mask
 from jepa_memory.text.sentences import quote, sentences
 from jepa_memory.text.words import words
@@ -94,7 +95,8 @@ class Entry:
         if mine.id and mine.id == theirs.id:
             return True
         if mine.kind == "fact" and theirs.id in mine.sources:
-            return not other.clipped or set(words(mine.text)) - _FILLER <= set(words(theirs.text))
+            whole = not other.clipped and OUTDATED not in theirs.text
+            return whole or set(words(mine.text)) - _FILLER <= set(words(theirs.text))
         if mine.kind == theirs.kind == "message" and other.layer != "buffer" and self.group != other.group:
             return False  # the same words on another day are another event
         return self._voice == other._voice and self._sentences <= other._sentences

@@ -13,11 +13,11 @@ from jepa_memory.messages import Message, read_history, spoken
 from jepa_memory.prompt import Context, ContextPolicy, Layers, pack
 from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.recall.outdated import as_of_now, corrected
-from jepa_memory.recall.search import as_logged, log, read_query, with_history
+from jepa_memory.recall.search import log, read_query, with_history
 from jepa_memory.recall.selection import recall
 from jepa_memory.records import DAY, SESSION, Hit, Record
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Query, predicted
-from jepa_memory.store.digests import id_digest
+from jepa_memory.store.digests import as_logged, id_digest
 from jepa_memory.text.secrets import mask_answer
 from jepa_memory.workspace.external import MIRRORED, attempt, comparable
 from jepa_memory.workspace.state import UserState

@@ -6,10 +6,9 @@ from dataclasses import asdict, replace
 from jepa_memory.messages import spoken
 from jepa_memory.prompt.layers import CORRECTS
 from jepa_memory.records import CONDENSED, Hit, Record, Span
-from jepa_memory.text.redaction import ERASED, Redactor, cut, topic_words
+from jepa_memory.text.redaction import ERASED, OUTDATED, Redactor, cut, topic_words
 from jepa_memory.workspace.state import UserState
 
-_OUTDATED = "[outdated]"
 _REMAINDER = 3  # telling words that make a message worth recalling without its outdated part
 
 
@@ -24,7 +23,7 @@ def corrected(state: UserState, message: Record) -> Record:
     spans += [state.spans[id][message.id] for id in state.stated.get(message.id, ()) if id in state.forgotten]
     if state.forgotten and message.role == "assistant":
         spans += Redactor([state[id].text for id in state.forgotten], ()).sentences(message.text)
-    return replace(message, text=cut(message.text, spans, _OUTDATED)) if spans else message
+    return replace(message, text=cut(message.text, spans, OUTDATED)) if spans else message
 
 
 def with_corrections(state: UserState, buffer: Sequence[Record], hits: list[Hit], rejected: set[str]) -> list[Hit]:
@@ -46,10 +45,13 @@ def still_true(state: UserState, hits: Sequence[Hit], rejected: set[str]) -> Ite
         stated = state.stated.get(hit.id, ())
         if not spoken(hit) or hit.text == ERASED or (stated and rejected.issuperset(stated)):
             continue
-        if not (spans := _outdated(state, hit.id) if hit.role == "user" else _echoed(state, hit)):
+        spans = _outdated(state, hit.id) if hit.role == "user" else _echoed(state, hit)
+        if not spans:
             yield hit
-        elif any(state[id].until is None for id in stated) or len(topic_words(cut(hit.text, spans, " "))) >= _REMAINDER:
-            yield replace(hit, text=cut(hit.text, spans, _OUTDATED))
+            continue
+        enough = 1 if any(state[id].until is None for id in stated) else _REMAINDER
+        if len(topic_words(cut(hit.text, spans, " "))) >= enough:
+            yield replace(hit, text=cut(hit.text, spans, OUTDATED))
 
 
 def _outdated(state: UserState, message: str) -> list[Span]:

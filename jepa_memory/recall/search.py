@@ -7,6 +7,7 @@ import numpy as np
 
 from jepa_memory import checks, retrieval
 from jepa_memory.encoders import Encoder
+from jepa_memory.extraction.extractor import commands_privacy
 from jepa_memory.messages import Message, read_history
 from jepa_memory.recall.browse import Filter
 from jepa_memory.records import Hit
@@ -14,13 +15,13 @@ from jepa_memory.retrieval import RETRIEVERS, Query
 from jepa_memory.retrieval.predictor import TURNS
 from jepa_memory.settings import MAX_K
 from jepa_memory.store import Retrieval, Store, Version
+from jepa_memory.store.digests import as_logged
 from jepa_memory.text.markup import without_attachments
 from jepa_memory.text.secrets import mask
 from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Reading
 from jepa_memory.workspace.workspace import Workspace
 
-_LOGGED_TEXT = 2000  # characters of a query or an earlier turn
 _LOGGED_HITS = 50
 _RECENT = 200  # the last messages, among which a query's earlier turns are looked for
 
@@ -51,11 +52,6 @@ def search(
 
 def read_query(text: object) -> str:
     return mask(without_attachments(checks.text(text, "query")))
-
-
-def as_logged(text: str) -> str:
-    """A long text keeps its start and its end, where the question about a paste stands."""
-    return text if len(text) <= _LOGGED_TEXT else text[: _LOGGED_TEXT // 2] + text[-_LOGGED_TEXT // 2 :]
 
 
 def with_history(query: Query, history: Sequence[str], state: UserState, encoder: Encoder) -> Query:
@@ -104,11 +100,11 @@ def rank(reading: Reading, query: Query, wanted: Filter, k: int, retriever: str,
 
 
 def log(store: Store, user: str, version: Version, query: Query, hits: Sequence[Hit]) -> None:
-    if not (version.revision and query.text.strip() and query.now):
+    if not (version.revision and query.text.strip() and query.now) or commands_privacy(query.text):
         return
     entry = Retrieval(
         query=as_logged(query.text),
-        history=tuple(as_logged(turn) for turn in query.history),
+        history=tuple(as_logged(turn) for turn in query.history if not commands_privacy(turn)),
         candidates=tuple(hit.id for hit in hits[:_LOGGED_HITS]),
         at=query.now,
     )

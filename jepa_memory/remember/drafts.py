@@ -7,7 +7,7 @@ from datetime import datetime
 from jepa_memory import checks
 from jepa_memory.encoders import Array, Encoder
 from jepa_memory.extraction import Candidate, Extractor
-from jepa_memory.records import CONDENSED, Record, in_utc, new_id
+from jepa_memory.records import CONDENSED, Attributes, Record, in_utc, new_id
 from jepa_memory.remember.reconcile import Draft
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Stored
@@ -66,7 +66,13 @@ def drafted(
         fact = replace(
             stored.record, category=category, importance=found.importance, pinned=found.pinned, expires=found.expires
         )
-        yield Draft(stored._replace(record=fact, attributes=found.attributes), own, found, fact.at or now, now)
+        yield Draft(
+            stored._replace(record=fact, attributes=Attributes(found.kind, found.fields, not fact.sources)),
+            own,
+            found,
+            fact.at or now,
+            now,
+        )
 
 
 def _nearest_facts(users: Users, user: str, message: Record, vectors: Vectors) -> list[Record]:

@@ -72,7 +72,7 @@ class Target:
         if self.id:
             return [state[self.id]]
         facts = state.index.records("fact")
-        added = [fact for fact in facts if fact.session == self.session and fact.id not in state.spans]
+        added = [fact for fact in facts if fact.session == self.session and not fact.sources]
         found = [state[id] for id in state.sessions.get(self.session, ())] + added
         if not found:
             raise NotFoundError(f"This user has no session {self.session!r}. List their messages to see the names.")
@@ -143,7 +143,7 @@ def _plan(state: UserState, tables: Tables, judge: Judge | None, targets: Sequen
     said = [state[id].text[start:end] for id, spans in cuts.items() for start, end in spans]
     if judge:
         related = _related(state, tables, facts, [state[id] for id in (*cuts, *messages)])
-        for id, spans in Mentions(state, judge, facts).passages(related):
+        for id, spans in Mentions(state, judge, facts).passages(related, messages):
             cuts.setdefault(id, []).extend(spans)
     emptied = {id for id, spans in cuts.items() if not terms(cut(state[id].text, spans, " ").replace(ERASED, ""))}
     for id in state.with_replies([state[id] for id in messages | emptied if state[id].role == "user"]):
@@ -178,7 +178,15 @@ def _facts_that_go(state: UserState, targets: Sequence[Record], messages: set[st
         # "I moved back to Oslo" takes "I live in Oslo", and leaves the years in Rome. A denial leaves an allergy.
         alike = [id for id, words in versions.items() if words and subject and (subject <= words or words <= subject)]
         waiting += [id for id in alike if target.pinned or not state[id].pinned]
-    facts = {id for source in messages for id in state.stated.get(source, ()) if state.spans[id].keys() <= messages}
+        # So does an earlier reading of the same words, which `reread` has replaced.
+        waiting += [
+            id for id in versions if id not in state.spans and not set(state[id].sources).isdisjoint(target.sources)
+        ]
+    facts = set()
+    for fact in state.index.records("fact") if messages else ():
+        stated = {id for id in fact.sources if state[id].kind == "message"}
+        if stated and stated <= messages and not state.by_hand(fact.id):
+            facts.add(fact.id)
     while waiting:
         id = waiting.pop()
         if id not in facts and state[id].kind == "fact":

@@ -113,7 +113,7 @@ def update(users: Users, extractor: Extractor, id: str, user: str, text: str | N
         edit.tables.move_pairs(old.id, new.id)
         instruction = edit.state.kind_of(old.id) == INSTRUCTION
         attributes = Attributes(INSTRUCTION) if instruction else extractor.attributes(new)
-        edit.add_fact(Stored(new, attributes=attributes), vectors, timed_digest(user, new))
+        edit.add_fact(Stored(new, attributes=attributes._replace(by_hand=True)), vectors, timed_digest(user, new))
         return new
 
 

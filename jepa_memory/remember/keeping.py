@@ -93,7 +93,7 @@ class Keeper:
 
     def _keep_survivors(self, edit: Edit, old: Record, change: Draft) -> None:
         """Store anew the parts of a retired fact that are still true."""
-        spans = edit.state.spans.get(old.id)
+        spans = {id: span for id, span in edit.state.spans.get(old.id, {}).items() if id in old.sources}
         stated = [
             (
                 Stored(

@@ -1,5 +1,6 @@
 """Finds what tells an erased fact about this user. What merely shares a word with it stays."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -18,7 +19,7 @@ _IN_ITS_EXCHANGE = 0.25  # it stands beside the fact, or answers a message or a 
 _WITH_ITS_WORD = 0.5
 _ALIKE_ONLY = 0.85
 _NEAR = 0.3  # the cosine from which a message that shares no word is read
-_MOST_NEAR = 100
+_MOST_NEAR = 40
 _OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
 
 
@@ -44,7 +45,7 @@ class Mentions:
             for statement, stems in self._statements.items():
                 if stems and stems <= own:
                     needed = _WITH_ITS_WORD
-                elif fact.id in near and fact.id in self._state.spans:  # never one that the caller added
+                elif statement in near.get(fact.id, ()) and fact.sources and not self._state.by_hand(fact.id):
                     needed = _ALIKE_ONLY
                 else:
                     continue
@@ -52,30 +53,32 @@ class Mentions:
                     found.add(fact.id)
         return found
 
-    def passages(self, related: Collection[str]) -> Iterator[tuple[str, list[Span]]]:
+    def passages(self, related: Collection[str], going: Collection[str]) -> Iterator[tuple[str, list[Span]]]:
         """The sentences of each message that tell them. `related` messages are known to have had them in view."""
         near = self._near("message")
         stems = set[str]().union(*self._statements.values())
         for message in self._state.index.records("message") if self._statements else ():
+            if message.id in going:
+                continue
             close = message.id in related
             if close or message.id in near or self._redactor.words(message.text) or stems & set(terms(message.text)):
                 spans = [
                     span
                     for span in _sentences(message.text)
-                    if self._tells(message.text[slice(*span)], close, message.id in near)
+                    if self._tells(message.text[slice(*span)], close, near.get(message.id, ()))
                 ]
                 spans += (self._by_words.sentences if message.role == "user" else self._by_words.echoes)(message.text)
                 if kept := _without(spans, self._protected(message), message.text):
                     yield message.id, kept
 
-    def _tells(self, sentence: str, close: bool, near: bool) -> bool:
+    def _tells(self, sentence: str, close: bool, near: Collection[str]) -> bool:
         if close and self._redactor.words(sentence):
             return True
         own = set(terms(sentence))
         for statement, stems in self._statements.items():
             if plain(statement) == plain(sentence):
                 return True
-            if close or near or stems & own:
+            if close or statement in near or stems & own:
                 needed = _IN_ITS_EXCHANGE if close else _WITH_ITS_WORD if stems & own else _ALIKE_ONLY
                 if self._judge.tells(statement, sentence) >= needed:
                     return True
@@ -87,13 +90,16 @@ class Mentions:
         spans = (self._state.spans[id][message.id] for id in staying)
         return [span for span in spans if not self._redactor.words(message.text[slice(*span)])]
 
-    def _near(self, kind: str) -> set[str]:
-        index, near = self._state.index, set[str]()
+    def _near(self, kind: str) -> dict[str, set[str]]:
+        """For each record, the statements that it is close to in meaning."""
+        index, near = self._state.index, defaultdict[str, set[str]](set)
         records = index.kinds[kind]
         for id in self._facts if records else ():
             cosines = records.by_record(records.vectors @ index.vector(id))
-            near.update(records.records[row].id for row in np.argsort(-cosines)[:_MOST_NEAR] if cosines[row] >= _NEAR)
-        return near
+            for row in np.argsort(-cosines)[:_MOST_NEAR]:
+                if cosines[row] >= _NEAR:
+                    near[records.records[row].id].add(self._state[id].text)
+        return dict(near)
 
 
 def repeats_erased(extractor: Extractor, reply: str, erased: Sequence[str]) -> bool:

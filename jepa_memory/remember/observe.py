@@ -76,7 +76,8 @@ def keep_messages(
     deferred = facts_later or bool(extractor and extractor.llm)
     facts = [draft for draft in drafts.facts if not deferred or _source(draft) in drafts.private]
     keeper = Keeper(users, extractor, user, facts) if extractor else None
-    replies = screening.replies_to_hidden(given, before, drafts.private)
+    erased = {id for id, each in known.items() if (each.role, each.text) == ("user", ERASED)}
+    replies = screening.replies_to_hidden(given, before, drafts.private | erased)
     kept = [
         replace(each, text=ERASED) if each.id in drafts.private else each for each in fresh if each.id not in replies
     ]

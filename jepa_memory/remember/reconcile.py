@@ -105,14 +105,16 @@ class Reconciler:
     def _conflict(self, state: UserState, draft: Draft, other: Record) -> bool:
         """Whether the later of the two makes the earlier untrue."""
         new = draft.found
-        if draft.stored.spans and other.sources == draft.stored.record.sources:
+        if not set(other.sources).isdisjoint(draft.stored.spans or ()):
             return False  # what one message says is all true together
         if draft.precedes(other.at):
             return self._judge(new.text, other.text).change >= _CHANGE
         if other.id in new.replaces and not other.pinned:
             return new.replaces[other.id]
         change = self._judge(other.text, new.text).change
-        if not new.replaces.get(other.id, True) or change < (_CHANGE if new.replaces else _threshold(other)):
+        if not new.replaces.get(other.id, True) or change < (
+            _CHANGE if other.id in new.replaces else _threshold(other)
+        ):
             return False
         if _is_history(draft, other):
             return False

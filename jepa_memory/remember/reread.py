@@ -61,12 +61,14 @@ def plan(users: Users, extractor: Extractor, user: str) -> Reread:
     held = {_key(fact) for fact in facts if not fact.record.until}
     added = [fact for key, fact in wanted.items() if key not in held]
     stale = [fact for fact in extracted if _key(fact) not in wanted]
+    # An allergy that is merely not found again stays. The user can erase it if it is wrong.
+    stale = [fact for fact in stale if not fact.record.pinned or _is_reworded(fact, replayed)]
     outdated = [fact for fact in replayed if fact.record.until]
     kept = [fact._replace(attributes=wanted[_key(fact)].attributes) for fact in extracted if _key(fact) in wanted]
     return Reread(
         added=[fact.record for fact in added],
         retired=[fact.record for fact in stale],
-        unchanged=len(kept),
+        unchanged=len(extracted) - len(stale),
         _version=version,
         _writes=[
             *added,
@@ -90,6 +92,7 @@ def apply(users: Users, user: str, changes: Reread) -> None:
                 edit.tables.update(fact._replace(record=edit.retire(fact.record, now)))
             else:
                 edit.tables.update(fact)
+        edit.tables.renew()  # links were dropped, so every copy must start again
 
 
 def _key(fact: Stored) -> tuple[str | None, str]:
@@ -113,8 +116,12 @@ def _settled_by_hand(state: UserState, fact: Stored) -> bool:
     record = fact.record
     edited = fact.successor is not None and record.id in state[fact.successor].sources
     pinned = record.pinned and "allergy" not in record.tags
-    stated = any(state[id].at == record.at for id in fact.spans or ())
-    return edited or pinned or FORGOTTEN in record.tags or not stated
+    later = fact.attributes is None and all(state[id].at != record.at for id in fact.spans or ())  # in format 1
+    return edited or pinned or FORGOTTEN in record.tags or later or state.by_hand(record.id)
+
+
+def _is_reworded(allergy: Stored, replayed: Sequence[Stored]) -> bool:
+    return any(other.record.pinned for other in _overlapping(allergy, replayed))
 
 
 def _overlapping(fact: Stored, others: Sequence[Stored]) -> list[Stored]:

@@ -24,20 +24,24 @@ class PendingTurn:
     def begin(self, messages: Iterable[Message], session: str | None) -> Observed:
         workspace, self._session = self._workspace, session
         given = read_messages(messages, session)
-        if given:
+        erased = self._epoch and not self._current_epoch()  # the whole user, since the turn began
+        if given and not erased:
             self._stored = keep_messages(workspace.users, workspace.extractor, given, self._user, facts_later=True)
         self._epoch = self._epoch or self._current_epoch()
         return self._stored
 
-    def finish(self, reply: Message | None) -> Observed:
-        """Extract the facts, and store the reply, unless something was erased that its prompt may have held."""
+    def finish(self, reply: Message | None, *, hidden: bool = False) -> Observed:
+        """Extract the facts, and store the reply, unless something was erased that its prompt may have held.
+
+        A `hidden` reply leaves only a hash, by which it is kept out when it is sent again.
+        """
         workspace, user = self._workspace, self._user
         # The reply goes in last, so that a session that ends with the user's message shows a turn that may be cut.
         seen = extract_later(workspace.users, workspace.extractor, self._stored.messages, user)
         steps = [self._stored, seen]
         if reply:
             given = read_messages(reply, self._session)
-            steps.append(keep_messages(workspace.users, None, given, user, epoch=self._epoch or ""))
+            steps.append(keep_messages(workspace.users, None, given, user, epoch="" if hidden else self._epoch or ""))
         schedule(workspace, user, self._session, seen)
         notices = [*(notice for step in steps for notice in step.notices), *workspace.background.notices(user)]
         return replace(seen, messages=[each for step in steps for each in step.messages], notices=tuple(notices))

@@ -1,14 +1,22 @@
 """The hashes by which a record or a query is known when it comes again, even after it was erased."""
 
 import hashlib
+from dataclasses import replace
 from datetime import datetime
 
 from jepa_memory.records import Record, in_utc
+
+_LOGGED_TEXT = 2000  # characters of a query or an earlier turn
 
 
 def digest(*parts: object) -> str:
     written = (str(in_utc(part) if isinstance(part, datetime) else part) for part in parts)
     return hashlib.sha256("\0".join(written).encode()).hexdigest()[:32]
+
+
+def as_logged(text: str) -> str:
+    """A long text keeps its start and its end, where the question about a paste stands."""
+    return text if len(text) <= _LOGGED_TEXT else text[: _LOGGED_TEXT // 2] + text[-_LOGGED_TEXT // 2 :]
 
 
 def query_digest(query: str) -> str:
@@ -41,10 +49,7 @@ def stored_digest(user: str, record: Record) -> str:
 
 def erased_digests(user: str, record: Record) -> list[str]:
     """All by which an erased record is known. Its text alone keeps it out of files and resent histories."""
-    if record.kind == "summary":
-        return []
-    return [
-        timed_digest(user, record),
-        text_digest(user, record),
-        *[session_digest(user, record)] * (record.kind == "message"),
-    ]
+    digests = [] if record.kind == "summary" else [timed_digest(user, record), text_digest(user, record)]
+    if record.kind == "message":
+        digests += [session_digest(user, record), text_digest(user, replace(record, text=as_logged(record.text)))]
+    return list(dict.fromkeys(digests))

@@ -108,5 +108,5 @@ def from_columns(row: Sequence[Any]) -> Stored:
 
 
 def _attributes(column: str) -> Attributes:
-    kind, fields = json.loads(column)
-    return Attributes(kind, tuple((name, value) for name, value in fields))
+    kind, fields, by_hand = json.loads(column)
+    return Attributes(kind, tuple((name, value) for name, value in fields), by_hand)

@@ -8,7 +8,7 @@ from jepa_memory.records import Span
 from jepa_memory.text.sentences import sentence_spans
 from jepa_memory.text.words import JAPANESE, word_pattern
 
-ERASED = "[erased]"
+ERASED, OUTDATED = "[erased]", "[outdated]"
 
 # Japanese words are runs of kanji or of katakana; the hiragana between them is mostly grammar.
 _WORD = regex.compile(r"[\u30a1-\u30ff]{2,}|[\u3400-\u9fff]+|" + word_pattern(JAPANESE), regex.V1)

@@ -128,6 +128,9 @@ class UserState:
             else:
                 group.pop(fact.id, None)
 
+    def by_hand(self, id: str) -> bool:
+        return id in self.attributes and self.attributes[id].by_hand
+
     def kind_of(self, id: str) -> str:
         return self.attributes[id].kind if id in self.attributes else ""
 

@@ -11,7 +11,7 @@ from jepa_memory.interfaces.server.access import Access
 from jepa_memory.learning.feedback import logged_users
 from jepa_memory.store import open_store
 from tests.support.llm_server import LLMServer, Raw, completion, delta, event, status, stream
-from tests.support.memories import opened, said, texts
+from tests.support.memories import everything, opened, said, texts
 from tests.support.served import commanded, served
 
 OLLAMA = os.environ.get("JEPA_MEMORY_TEST_OLLAMA", "")
@@ -22,7 +22,7 @@ either_way = pytest.mark.parametrize("streamed", [False, True])
 
 
 class RelayOnly(LLM):
-    """Leaves extraction and summaries to the rules, so that the script holds only replies."""
+    """Leaves extraction and summaries to their local fallbacks, so that the script holds only replies."""
 
     def json(self, *_):
         raise LLMError("Not scripted.")
@@ -235,6 +235,40 @@ def test_resent_history_does_not_undo_an_erasure(api, memory, upstream):
         ask(api, "I'm allergic to quinces", first, "U2")
     assert stored(api)[2:] == ["U2", "R2"]
     assert "quince" not in str(texts(memory.list(kind=["fact", "message"], retired=True))).lower()
+
+
+def test_a_trimmed_history_does_not_undo_an_erasure(api, memory, upstream):
+    upstream.script("Hello.", "Noted.", "Since you are allergic to quinces, have a pear.", "R4")
+    turns = ["What is a fugue?", ask(api, "What is a fugue?"), "I'm allergic to quinces"]
+    turns += [ask(api, *turns), "Suggest a fruit"]
+    api.delete(f"/v1/users/default/memories/{stored(api, 'memories', field='id')[0]}")
+    turns += [ask(api, *turns[2:]), "U4"]
+    ask(api, *turns[2:])
+    assert stored(api)[-3:] == ["Suggest a fruit", "U4", "R4"] and "quince" not in everything(memory)
+
+
+@pytest.mark.parametrize("what", ["user", "fact"])
+def test_a_request_in_flight_does_not_undo_an_erasure(api, memory, upstream, tmp_path, what):
+    fact = memory.add("I'm allergic to quinces")
+
+    def erase_meanwhile(_):
+        with opened(tmp_path) as other:  # as another process would
+            while not other.list(kind="message"):
+                time.sleep(0.01)
+            other.forget(fact.id) if what == "fact" else other.forget_user("default")
+        return "No quinces for you."
+
+    upstream.script(erase_meanwhile)
+    assert ask(api, "I'm allergic to quinces. What is a fugue?") == "No quinces for you."
+    assert stored(api) == ["[erased]. What is a fugue?"] * (what == "fact")
+    assert "quince" not in everything(memory) and memory.users() == ["default"] * (what == "fact")
+
+
+def test_an_exchange_that_is_off_the_record_stays_out(api, memory, upstream):
+    upstream.script("Your zyxberry farm is safe.", "R2")
+    turns = ["Off the record, I keep a zyxberry farm"]
+    ask(api, *turns, ask(api, *turns), "U2")
+    assert stored(api) == ["[erased]", "U2", "R2"] and "zyxberry" not in everything(memory)
 
 
 @either_way

@@ -27,6 +27,8 @@ def test_a_move_does_not_take_the_family_with_it(memory, how):
     current = " | ".join(texts(memory.list()))
     assert "York" in current and "husband and two children" in current and "Leeds" not in current
     assert memory.profile()["home"] == "York"
+    prompt = memory.context("who do I live with?").text
+    assert "husband" in prompt and "Leeds" not in prompt
 
 
 def test_an_allergy_retires_only_on_the_users_own_clear_word(memory):

@@ -156,3 +156,35 @@ def test_a_users_checkpoint_that_learned_from_it_is_withdrawn(tmp_path):
         workspace.checkpoints.promote(shipped, "default", workspace.now())
         assert memory.forget(memory.add("I play the oboe").id).notices == () and memory.checkpoint() is not shipped
         assert "withdrawn" in memory.forget(early.id).notices[0] and memory.checkpoint() is shipped
+
+
+def test_a_fact_that_was_added_outlives_a_message_that_repeated_it(memory):
+    fact = memory.add("I love jazz")
+    assert memory.observe(said("I love jazz"), session="s").reinforced
+    memory.forget_session("s")
+    assert [each.id for each in memory.list(kind=("fact", "message"))] == [fact.id]
+
+
+def test_a_reply_stays_out_when_its_private_message_is_sent_again(memory):
+    private = said("Keep this off the record: I keep a zyxberry farm. " + "It is large. " * 200)
+    memory.add("I love jazz")
+    memory.observe(private, session="s")
+    memory.observe([private, said("A zyxberry farm!", "assistant")], session="s")
+    memory.search("Off the record: zyxberry prices?")
+    memory.search("music", history=[private])
+    assert "zyxberry" not in everything(memory)
+    memory._workspace.store.log.flush()
+    with memory._workspace.store.reading("default") as tables:
+        assert [(entry.query, entry.history) for entry in tables.retrievals()] == [("music", ())]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "What does off the record mean?",
+        "The senator said, off the record, that it would pass. Why?",
+        "I don't remember this song",
+    ],
+)
+def test_talk_about_the_commands_is_stored(memory, text):
+    assert texts(memory.observe(said(text)).messages) == texts(memory.list(kind="message")) == [text]

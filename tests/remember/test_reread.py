@@ -82,3 +82,9 @@ def test_facts_of_format_1_stay_as_they_are_and_give_a_profile(tmp_path):
         assert (profile["allergies"], profile["work"]) == (["peanuts"], "Birch")
         assert memory.reread(user="ana", confirm=lambda changes: True).retired == []
         assert memory.list(user="ana") == facts and memory.profile(user="ana") == profile
+
+
+def test_a_misread_fact_still_goes_with_its_message(memory):
+    memory.reread(confirm=lambda changes: True)
+    memory.forget(memory.list(kind="message")[1].id)
+    assert "Dublin" not in everything(memory)

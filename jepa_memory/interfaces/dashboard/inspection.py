@@ -8,10 +8,10 @@ import numpy as np
 
 from jepa_memory.encoders import Array
 from jepa_memory.recall.browse import Filter
-from jepa_memory.recall.search import as_logged, rank, read_query, with_history
+from jepa_memory.recall.search import rank, read_query, with_history
 from jepa_memory.records import Hit, Record
 from jepa_memory.retrieval import Query, predicted
-from jepa_memory.store.digests import query_digest
+from jepa_memory.store.digests import as_logged, query_digest
 from jepa_memory.workspace.users import Users
 
 MAPPED = 2000  # facts; a browser draws no more with ease

@@ -98,7 +98,7 @@ class Exchange:
         new = [turn for turn in new if turn not in erased and not self._repeats_erased(turn)]
         stored = self._pending.begin([_message(turn) for turn in new], session)
         if new and new[-1] is turns[-1]:
-            if stored.messages[-1].text != turns[-1].text:
+            if not stored.messages or stored.messages[-1].text != turns[-1].text:
                 return  # the reply to an erased turn would tell it again
             spare.clear()
         self._known_replies = spare
@@ -107,9 +107,9 @@ class Exchange:
         """Stores the facts and the reply. An unfinished reply is left out: if the client keeps it, it comes again."""
         known = self._known_replies
         replies = _spoken([{"role": "assistant", "content": "".join(self._reply) if self._finished else ""}])
-        new = [reply for reply in replies if known is not None and not _take(known, reply)]
-        new = [reply for reply in new if not self._repeats_erased(reply)]
-        log_notices(self._pending.finish(_message(new[0]) if new else None).notices)
+        reply = next((reply for reply in replies if known is None or not _take(known, reply)), None)
+        hidden = known is None or (reply is not None and self._repeats_erased(reply))
+        log_notices(self._pending.finish(reply and _message(reply), hidden=hidden).notices)
         if self._recall and self._finished:
             self._recall.log_used(self._citations)
 
