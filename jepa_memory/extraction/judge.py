@@ -20,7 +20,8 @@ _CODE = re.compile(
     r"(?<![\w-])-?\d+(?:[.,:/-]\d+)*|(?<=\S )(?!I\b)[A-Z]{1,2}(?:[+#]+|-(?!\w))|(?<=\w )[A-HJ-Z]\d*\b(?!['-])"
 )
 _NUMBERED = re.compile(  # a noun and its number, as a sentence's subject
-    r"(?i)(?:the |my |our )?(?!(?:the|my|our) )(?P<thing>[a-z]+[a-rt-z]|bus) #?(?P<id>[a-z-]{0,6}\d+)(?::| \w+(?:s|ed)\b| are\b)"
+    r"(?i)(?:the |my |our )?(?!(?:the|my|our) )(?P<thing>[a-z]+[a-rt-z]|bus)"
+    r" #?(?P<id>[a-z-]{0,6}\d+)(?::| \w+(?:s|ed)\b| are\b)"
 )
 _STRETCH = 220  # characters
 _DIGITS = {word: str(value) for value, word in enumerate(NUMBERS)}

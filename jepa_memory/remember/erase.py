@@ -7,18 +7,17 @@ from datetime import datetime
 from jepa_memory import checks
 from jepa_memory.encoders import Array
 from jepa_memory.errors import InputError, NotFoundError, StoreError
-from jepa_memory.extraction import Extractor, Judge
-from jepa_memory.records import CONDENSED, FORGOTTEN, Record, Span
+from jepa_memory.extraction import Extractor
+from jepa_memory.records import CONDENSED, Record
 from jepa_memory.remember import summaries
-from jepa_memory.remember.mentions import Mentions
+from jepa_memory.remember.reach import Plan, heir, plan_erasure
 from jepa_memory.retrieval import embed
-from jepa_memory.retrieval.bm25 import terms
-from jepa_memory.store import Pair, Store, Stored, Tables, Version
+from jepa_memory.store import Pair, Store, Stored, Tables
 from jepa_memory.store.digests import digest, erased_digests, id_digest, query_digest, stored_digest
-from jepa_memory.text.redaction import ERASED, Redactor, cut, merged, moved, topic_words
+from jepa_memory.text.redaction import ERASED, merged, moved
 from jepa_memory.workspace.background import Background
 from jepa_memory.workspace.external import attempt
-from jepa_memory.workspace.state import Scope, UserState, scope_of
+from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Edit, Users
 
 
@@ -37,17 +36,6 @@ class Erasure:
     records: list[Record]  # to be destroyed; summaries among them are written again
     passages: Mapping[str, list[str]]  # by the id of a message that stays, what is cut from it
     restored: list[Record]
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Plan:
-    version: Version
-    gone: dict[str, Record]
-    cuts: dict[str, list[Span]]
-    redacted: list[Record]
-    restored: list[Record]
-    summaries: dict[Scope, list[Record]]  # the chains to write again
-    redactor: Redactor
 
 
 @dataclass(frozen=True)
@@ -82,7 +70,7 @@ class Target:
 def preview(users: Users, extractor: Extractor, target: Target, user: str) -> Erasure:
     users.store.log.flush()
     with users.read(user) as state, users.store.reading(user) as tables:
-        plan = _plan(state, tables, extractor.judge(), target.records(state))
+        plan = plan_erasure(state, tables, extractor.judge(), target.records(state))
         passages = {id: [state[id].text[start:end] for start, end in merged(spans)] for id, spans in plan.cuts.items()}
     return Erasure(records=list(plan.gone.values()), passages=passages, restored=plan.restored)
 
@@ -93,7 +81,7 @@ def forget(users: Users, extractor: Extractor | None, target: Target, user: str)
     users.store.log.flush()
     try:
         with users.read(user) as state, users.store.reading(user) as tables:
-            plan = _plan(state, tables, judge, target.records(state))
+            plan = plan_erasure(state, tables, judge, target.records(state))
     except NotFoundError:
         with users.store.reading(user) as tables:
             retried = tables.tombstone(target.digest)
@@ -103,7 +91,7 @@ def forget(users: Users, extractor: Extractor | None, target: Target, user: str)
     vectors = embed(users.encoder, plan.redacted)
     with users.edit(user) as edit:
         if edit.state.version != plan.version:  # the judge remembers its verdicts, so this is quick
-            plan = _plan(edit.state, edit.tables, judge, target.records(edit.state))
+            plan = plan_erasure(edit.state, edit.tables, judge, target.records(edit.state))
             vectors = embed(users.encoder, plan.redacted)
         _apply(edit, plan, vectors)
         edit.tables.add_tombstones([(target.digest, target.id or next(iter(plan.gone)))])
@@ -130,107 +118,7 @@ def forget_user(users: Users, background: Background, user: str) -> Erased:
     return Erased(notices=tuple(notices))
 
 
-def _plan(state: UserState, tables: Tables, judge: Judge | None, targets: Sequence[Record]) -> _Plan:
-    messages = {target.id for target in targets if target.kind == "message"}
-    facts = _facts_that_go(state, targets, messages)
-    if judge:
-        facts |= Mentions(state, judge, facts).facts()
-    cuts: dict[str, list[Span]] = {}
-    for id in facts:
-        for source, span in state.spans.get(id, {}).items():
-            cuts.setdefault(source, []).append(span)
-    statements = [state[id].text for id in facts]
-    said = [state[id].text[start:end] for id, spans in cuts.items() for start, end in spans]
-    if judge:
-        related = _related(state, tables, facts, [state[id] for id in (*cuts, *messages)])
-        for id, spans in Mentions(state, judge, facts).passages(related, messages):
-            cuts.setdefault(id, []).extend(spans)
-    emptied = {id for id, spans in cuts.items() if not terms(cut(state[id].text, spans, " ").replace(ERASED, ""))}
-    for id in state.with_replies([state[id] for id in messages | emptied if state[id].role == "user"]):
-        if state[id].role == "assistant":  # it answers nothing but what goes
-            cuts[id] = [(0, len(state[id].text))]
-    cuts = {id: spans for id, spans in cuts.items() if id not in messages and state[id].text != ERASED}
-
-    condensed = {fact.id for fact in state.index.records("fact") if fact.role == CONDENSED and facts & {*fact.sources}}
-    gone = {*(target.id for target in targets), *facts, *condensed}
-    own = [*state.index.records("fact"), *(each for each in state.index.records("message") if each.role == "user")]
-    surviving = [each.text for each in own if each.id not in gone and each.id not in cuts]
-    redactor = Redactor([*statements, *said, *(state[id].text for id in messages)], surviving)
-    stale = _stale_summaries(state, gone | cuts.keys(), redactor)
-    gone |= {summary.id for chain in stale.values() for summary in chain}
-    return _Plan(
-        version=state.version,
-        gone={id: state[id] for id in sorted(gone, key=lambda id: (state[id].kind, state.index.row(id)))},
-        cuts=cuts,
-        redacted=[replace(state[id], text=cut(state[id].text, spans, ERASED)) for id, spans in cuts.items()],
-        restored=[state[id] for id in state.successors if id not in gone and _is_restored(state, id, gone)],
-        summaries={} if targets[0].kind == "summary" else stale,
-        redactor=redactor,
-    )
-
-
-def _facts_that_go(state: UserState, targets: Sequence[Record], messages: set[str]) -> set[str]:
-    """Messages take the facts that only they stated. A fact takes those it was made from, and its earlier versions."""
-    waiting = [target.id for target in targets if target.kind == "fact"]
-    for target in [state[id] for id in waiting]:
-        subject, last = topic_words(target.text), state.latest(target.id)
-        versions = {id: topic_words(state[id].text) for id in state.successors if state.latest(id) == last}
-        # "I moved back to Oslo" takes "I live in Oslo", and leaves the years in Rome. A denial leaves an allergy.
-        alike = [id for id, words in versions.items() if words and subject and (subject <= words or words <= subject)]
-        waiting += [id for id in alike if target.pinned or not state[id].pinned]
-        # So does an earlier reading of the same words, which `reread` has replaced.
-        waiting += [
-            id for id in versions if id not in state.spans and not set(state[id].sources).isdisjoint(target.sources)
-        ]
-    facts = set()
-    for fact in state.index.records("fact") if messages else ():
-        stated = {id for id in fact.sources if state[id].kind == "message"}
-        if stated and stated <= messages and not state.by_hand(fact.id):
-            facts.add(fact.id)
-    while waiting:
-        id = waiting.pop()
-        if id not in facts and state[id].kind == "fact":
-            facts.add(id)
-            waiting += state[id].sources
-    return facts
-
-
-def _related(state: UserState, tables: Tables, facts: set[str], sources: list[Record]) -> set[str]:
-    """The messages that stated the facts, their replies, and the replies to the prompts that held the facts."""
-    held = facts | {source.id for source in sources}
-    queries = {entry.query for entry in tables.retrievals() if not held.isdisjoint(entry.candidates)}
-    queries |= {pair.query for pair in tables.pairs() if pair.origin == "used" and pair.id in held}
-    asked = set(map(query_digest, queries))
-    prompts = [each for each in state.index.records("message") if asked and query_digest(each.text) in asked]
-    return set(state.with_replies(sources)) | {id for id in state.with_replies(prompts) if state[id].role != "user"}
-
-
-def _heir(state: UserState, id: str, gone: Mapping[str, Record] | set[str]) -> str | None:
-    """The first of a fact's successors that stays."""
-    successor = state.successors.get(id)
-    while successor is not None and successor in gone:
-        successor = state.successors.get(successor)
-    return successor
-
-
-def _is_restored(state: UserState, id: str, gone: set[str]) -> bool:
-    ended = state[state.latest(id)]
-    return _heir(state, id, gone) is None and FORGOTTEN not in state[id].tags + ended.tags
-
-
-def _stale_summaries(state: UserState, touched: set[str], redactor: Redactor) -> dict[Scope, list[Record]]:
-    """Each summary was written from the one before, so a chain goes whole."""
-    chains: dict[Scope, list[Record]] = {}
-    for summary in state.index.records("summary"):
-        chains.setdefault(scope_of(summary), []).append(summary)
-    return {
-        scope: chain
-        for scope, chain in chains.items()
-        if any(each.id in touched or not touched.isdisjoint(each.sources) or each.text in redactor for each in chain)
-    }
-
-
-def _apply(edit: Edit, plan: _Plan, vectors: Sequence[Array]) -> None:
+def _apply(edit: Edit, plan: Plan, vectors: Sequence[Array]) -> None:
     state, tables = edit.state, edit.tables
     erased = [*plan.gone.values(), *(state[id] for id in plan.cuts)]
     tables.add_tombstones((digest, each.id) for each in erased for digest in erased_digests(tables.owner, each))
@@ -248,7 +136,7 @@ def _apply(edit: Edit, plan: _Plan, vectors: Sequence[Array]) -> None:
     edit.cached = None
 
 
-def _draws_on(pair: Pair, plan: _Plan, erased: set[str]) -> bool:
+def _draws_on(pair: Pair, plan: Plan, erased: set[str]) -> bool:
     """Whether a pair names what goes, or its query or earlier turns give it away."""
     texts = (pair.query, *pair.history)
     return pair.id in plan.gone or any(text in plan.redactor or query_digest(text) in erased for text in texts)
@@ -265,7 +153,7 @@ def _withdraw_checkpoints(tables: Tables, since: datetime) -> list[str]:
     return notices
 
 
-def _unlink(edit: Edit, state: UserState, plan: _Plan) -> None:
+def _unlink(edit: Edit, state: UserState, plan: Plan) -> None:
     """Facts that stay lose their links to what goes, and their spans move with the text."""
     gone, cuts, restored = plan.gone, plan.cuts, {fact.id for fact in plan.restored}
     for fact in state.index.records("fact"):
@@ -278,7 +166,7 @@ def _unlink(edit: Edit, state: UserState, plan: _Plan) -> None:
         if fact.id in restored:
             fact = replace(fact, until=None)
             edit.added[fact.id] = fact, state.index.vector(fact.id)
-        edit.tables.update(state.stored(fact)._replace(spans=spans, successor=_heir(state, fact.id, gone)))
+        edit.tables.update(state.stored(fact)._replace(spans=spans, successor=heir(state, fact.id, gone)))
 
 
 def _scrub(store: Store) -> None:

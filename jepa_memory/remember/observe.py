@@ -1,6 +1,6 @@
 """Storing a conversation's messages, and the facts that they state."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from types import MappingProxyType
@@ -13,10 +13,7 @@ from jepa_memory.remember import compression, screening, summaries
 from jepa_memory.remember.drafts import Drafts, Vectors, draft_facts
 from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
-from jepa_memory.store import Stored
-from jepa_memory.store.digests import erased_digests, stored_digest
 from jepa_memory.text.redaction import ERASED
-from jepa_memory.text.secrets import mask_answer
 from jepa_memory.workspace.users import Edit, Users
 from jepa_memory.workspace.workspace import Workspace
 
@@ -58,51 +55,25 @@ def keep_messages(
 ) -> Observed:
     """The steps that a message goes through. The slow ones come first, so that they keep no other writer waiting.
 
-    An LLM is asked only once the messages are stored, so that an erasure in the meantime finds them.
-    `digests` holds, by provisional id, a further digest by which a message is known from now on.
-    With `facts_later`, the caller will call `extract_later`. With `epoch`, an erasure since then keeps all of them out.
+    With `facts_later`, the caller will call `extract_later`. `Batch` explains `digests` and `epoch`.
     """
     now, vectors = users.now(), Vectors()
     with users.store.reading(checks.name(user, "user")) as tables:
-        before = screening.messages_before(tables, given)
-        asked = screening.questions(given, before)
-        given = [
-            replace(each, text=mask_answer(each.text, asked[each.id])) if asked.get(each.id) else each for each in given
-        ]
-        known = screening.known_messages(tables, given, now, digests)
-    fresh = [replace(each, at=each.at or now) for each in given if each.id not in known]
-
-    drafts = draft_facts(users, extractor.without_llm(), user, fresh, asked, vectors) if extractor else Drafts()
-    deferred = facts_later or bool(extractor and extractor.llm)
-    facts = [draft for draft in drafts.facts if not deferred or _source(draft) in drafts.private]
-    keeper = Keeper(users, extractor, user, facts) if extractor else None
-    erased = {id for id, each in known.items() if (each.role, each.text) == ("user", ERASED)}
-    replies = screening.replies_to_hidden(given, before, drafts.private | erased)
-    kept = [
-        replace(each, text=ERASED) if each.id in drafts.private else each for each in fresh if each.id not in replies
-    ]
-    vectors.add(users.encoder, kept)
-
+        batch = screening.Batch(tables, given, now, digests)
+    local = extractor and extractor.without_llm()
+    drafts = draft_facts(users, local, user, batch.fresh, batch.questions, vectors) if local else Drafts()
+    batch.hide(drafts.private)
+    vectors.add(users.encoder, batch.kept)
+    if facts_later or local is not extractor:
+        drafts = Drafts([draft for draft in drafts.facts if _source(draft) in drafts.private])
+    keeper = Keeper(users, local, user, drafts.facts) if local else None
     with users.edit(user) as edit:
-        known |= screening.known_messages(edit.tables, given, now, digests)  # another writer may have had them too
-        overtaken = epoch is not None and epoch != edit.tables.epoch()
-        kept = [each for each in kept if each.id not in known and not overtaken]
-        hidden = [each for each in fresh if each.id not in known and (overtaken or each.id in drafts.private | replies)]
-        edit.tables.insert([(Stored(each), vectors[each.document], stored_digest(user, each)) for each in kept])
-        edit.tables.add_tombstones((digest, known[id].id if id in known else id) for id, digest in digests.items())
-        edit.tables.add_tombstones((digest, each.id) for each in hidden for digest in erased_digests(user, each))
-        seen = _keep(edit, keeper, [draft for draft in facts if _source(draft) not in known], now)
-
-    notices = [*([] if deferred else drafts.notices), *edit.notices, *_left_out(given, known, drafts.private)]
-    if extractor and deferred and not facts_later:
-        seen = extract_later(users, extractor, kept, user)
-    known |= {each.id: replace(screening.dated(each, now), text=ERASED) for each in hidden}
-    return replace(
-        seen,
-        messages=[known.get(each.id) or screening.dated(each, now) for each in given],
-        notices=tuple(dict.fromkeys([*notices, *seen.notices])),
-        added=len(kept),
-    )
+        batch.store(edit.tables, vectors, epoch)
+        seen = _keep(edit, keeper, [draft for draft in drafts.facts if _source(draft) not in batch.known], now)
+    if extractor and extractor.llm and not facts_later:  # only now, so that an erasure meanwhile finds the messages
+        seen = extract_later(users, extractor, batch.kept, user)
+    notices = dict.fromkeys([*drafts.notices, *edit.notices, *batch.notices(), *seen.notices])
+    return replace(seen, messages=batch.records(), notices=tuple(notices), added=len(batch.kept))
 
 
 def extract_later(users: Users, extractor: Extractor, messages: Sequence[Record], user: str) -> Observed:
@@ -133,13 +104,6 @@ def left_waiting(users: Users, user: str) -> list[Record]:
 
 def _source(draft: Draft) -> str:
     return draft.stored.record.sources[0]
-
-
-def _left_out(given: Sequence[Record], known: Mapping[str, Record], private: set[str]) -> Iterator[str]:
-    if any(ERASED in known[each.id].text and known[each.id].text != each.text for each in given if each.id in known):
-        yield "A message that was erased came again, and was not stored."
-    if private:
-        yield "A message asked not to be remembered, so it and its reply are not stored."
 
 
 def _keep(edit: Edit, keeper: Keeper | None, drafts: Sequence[Draft], now: datetime) -> Observed:

@@ -109,7 +109,7 @@ class Exchange:
         replies = _spoken([{"role": "assistant", "content": "".join(self._reply) if self._finished else ""}])
         reply = next((reply for reply in replies if known is None or not _take(known, reply)), None)
         hidden = known is None or (reply is not None and self._repeats_erased(reply))
-        log_notices(self._pending.finish(reply and _message(reply), hidden=hidden).notices)
+        log_notices(self._pending.finish(_message(reply) if reply else None, hidden=hidden).notices)
         if self._recall and self._finished:
             self._recall.log_used(self._citations)
 
