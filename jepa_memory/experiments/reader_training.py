@@ -4,11 +4,11 @@ import json
 import random
 import shlex
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from jepa_memory.datasets.reader import laps_turns, read_people, read_turns
+from jepa_memory.datasets.reader import Person, Turn, laps_turns, read_people, read_turns
 from jepa_memory.errors import InputError
 from jepa_memory.experiments.printing import progress
 from jepa_memory.experiments.settings import Job
@@ -28,6 +28,9 @@ class ReaderSettings(Section):
     epochs: PositiveInt
     batch_size: PositiveInt
     lr: PositiveFloat
+    hard_epochs: NonNegativeInt
+    hard_lr: PositiveFloat
+    replay: Annotated[float, Field(ge=0, le=1)]
 
 
 class ReaderJob(Job):
@@ -40,16 +43,31 @@ class Settings(ReaderJob):
     select: str
 
 
+class Data(NamedTuple):
+    turns: list[Turn]
+    pairs: list[Person]
+    tells: list[Person]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Data":
+        return cls(read_turns(folder / "turns"), read_people(folder / "pairs"), read_people(folder / "tells"))
+
+    def sample(self, share: float, rng: random.Random) -> "Data":
+        def some(items: list[Item]) -> list[Item]:
+            return rng.sample(items, round(share * len(items)))
+
+        return Data(some(self.turns), some(self.pairs), some(self.tells))
+
+    def joined(self, other: "Data") -> "Data":
+        return Data(self.turns + other.turns, self.pairs + other.pairs, self.tells + other.tells)
+
+
 def run(job: Settings) -> None:
     recipe, rng = job.reader, random.Random(job.seed)
     folder = recipe.data or bundled("data") / "reader"
-
-    def sample(items: list[Item]) -> list[Item]:
-        return rng.sample(items, round(recipe.share * len(items)))
-
-    turns = sample(read_turns(folder / "turns") + (laps_turns() if recipe.laps else []))
-    pairs, tells = sample(read_people(folder / "pairs")), sample(read_people(folder / "tells"))
-    if not (turns and pairs):
+    data = Data.read(folder).joined(Data(laps_turns() if recipe.laps else [], [], [])).sample(recipe.share, rng)
+    hard = Data.read(folder / "hard").sample(recipe.share, random.Random(job.seed))
+    if not (data.turns and data.pairs):
         raise InputError(f"{folder} needs turns/*.txt and pairs/*.txt. Lay it out as {bundled('data') / 'reader'} is.")
     import torch  # it takes seconds to load, so bad data is refused first
 
@@ -59,17 +77,23 @@ def run(job: Settings) -> None:
     torch.manual_seed(job.seed)
     model = reader.ReaderModel(recipe.base).to(choose_device(job.device))
     tokenizer, encoder = reader.load_tokenizer(recipe.base), job.load_encoder()
-    epochs = [reader_examples.epoch(tokenizer, encoder, turns, pairs, tells, rng) for _ in range(recipe.epochs)]
+    epochs = [reader_examples.epoch(tokenizer, encoder, *data, rng) for _ in range(recipe.epochs)]
     with progress("Training", quiet=job.sweep) as report:
         reader.fit(model, epochs, recipe.batch_size, recipe.lr, report)
 
-    statements = {"pairs": pairs, "tells": tells}
-    counts = {name: sum(len(f.statements) for person in people for f in person) for name, people in statements.items()}
-    counts["turns"] = len(turns)
-    description = {"recipe": recipe.model_dump(exclude={"data"}), "seed": job.seed, "data": counts}
+    torch.manual_seed(job.seed)
+    rng.seed(job.seed)
+    mixes = [hard.joined(data.sample(recipe.replay, rng)) for _ in range(recipe.hard_epochs if any(hard) else 0)]
+    epochs = [reader_examples.epoch(tokenizer, encoder, *mix, rng) for mix in mixes]
+    with progress("Training on the hard cases", quiet=job.sweep) as report:
+        reader.fit(model, epochs, recipe.batch_size, recipe.hard_lr, report)
+
+    everything = data.joined(hard)
+    pairs = sum(len(fact.statements) for person in everything.pairs + everything.tells for fact in person)
+    description = {"recipe": recipe.model_dump(exclude={"data"}), "seed": job.seed}
     write_atomically(job.out / network.WEIGHTS, reader.export(model))
     write_atomically(job.out / network.TOKENIZER, tokenizer.to_str().encode())
-    write_atomically(job.out / "reader.json", json.dumps(description, indent=2).encode())
-    say(f"Trained on {len(turns):,} turns and {counts['pairs'] + counts['tells']:,} pairs.")
+    write_atomically(job.out / "reader.json", json.dumps(description, indent=2).encode() + b"\n")
+    say(f"Trained on {len(everything.turns):,} turns and {pairs:,} pairs.")
     say(f"Saved. Test it: jepa-memory evaluate experiment=reader {shlex.quote(f'checkpoint={job.out}')}")
     say(f"       Use it:  Memory(extraction=ExtractionSettings(reader={str(job.out)!r}))")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ from jepa_memory.extraction.plans import plan_expiry
 from jepa_memory.extraction.reader import ASKED, Reader
 from jepa_memory.files import bundled
 from jepa_memory.records import Attributes, Record
-from jepa_memory.text.dates import write_out
+from jepa_memory.text.dates import find_periods, write_out
 from jepa_memory.text.markup import own_words
 from jepa_memory.text.secrets import secret_spans
 from jepa_memory.text.sentences import sentences
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _GIVEN = 0.1  # the reader's threshold for a text that the caller says is a fact
 _SURE = 0.5  # and for a request, whatever `min_confidence` is
-_PRIVATE = 0.8  # a message that is wrongly taken for private is lost
+_GRAVE = 0.9  # for what is costly to get wrong: a false instruction is in every prompt, and a private message is lost
 # The two documented commands always work, where they open a sentence. The reader knows other ways to say them.
 _COMMAND = re.compile(
     r"(?i)(?:^|[.!?;(\n]|,(?= this is| please| keep)) *(?:(?:please|this is|keep this|keep it|but|and|just|ok|so),? )*"
@@ -73,7 +73,9 @@ class Extractor:
         forget = tuple(each for each in requests if each.kind == "forget")
         if _asks_for_privacy(text, requests):
             return Extraction(private=True, forget=() if commands_privacy(text) else forget)
-        facts = [each for each in found if each.kind in TRAITS]
+        facts = [
+            each for each in found if each.kind in TRAITS and (each.kind != INSTRUCTION or each.confidence >= _GRAVE)
+        ]
         notices: list[str] = []
         if self.llm and self._settings.max_per_message:
             from jepa_memory.extraction.llm_extractor import llm_facts  # pydantic, a seventh of a cold search
@@ -118,8 +120,11 @@ class Extractor:
 
     def _read(self, text: str, question: str, threshold: float) -> list[Candidate]:
         """In the message's order, and without anything that touches a secret."""
-        found = [fact for fact in self._reader.read(text, question, threshold) if readable(text[slice(*fact.span)])]
-        found += japanese.facts(text)
+        found = japanese.facts(text)
+        rest = text
+        for start, end in (fact.span for fact in found):
+            rest = rest[:start] + " " * (end - start) + rest[end:]
+        found += [fact for fact in self._reader.read(rest, question, threshold) if readable(text[slice(*fact.span)])]
         secrets = secret_spans(text) if found else []
         safe = [f for f in found if not any(start <= f.span[1] and f.span[0] < end for start, end in secrets)]
         return sorted((fact for fact in safe if len(fact.text) <= LONGEST_FACT), key=lambda fact: fact.span)
@@ -162,11 +167,21 @@ def commands_privacy(text: str) -> bool:
 
 
 def _asks_for_privacy(text: str, found: Sequence[Candidate]) -> bool:
-    return commands_privacy(text) or any(each.kind == "private" and each.confidence >= _PRIVATE for each in found)
+    return commands_privacy(text) or any(each.kind == "private" and each.confidence >= _GRAVE for each in found)
 
 
 def _inside(fact: Candidate, requests: Sequence[Candidate]) -> bool:
     return any(request.span[0] <= fact.span[0] and fact.span[1] <= request.span[1] for request in requests)
+
+
+def _date_last(text: str, today: date, future: bool | None) -> str:
+    """Move an opening "Yesterday" to the end, where a written date reads better."""
+    periods = find_periods(text, today, future=future)
+    if not periods or periods[0].span[0] or periods[0].form not in ("relative", "counted"):
+        return text
+    when, rest = text[: periods[0].span[1]], text[periods[0].span[1] :].lstrip(", ")
+    simple = re.fullmatch(r"(?i)(?:I|we|my)\b[^.,;(]*", rest)
+    return f"{rest[0].upper()}{rest[1:]} {when[0].lower()}{when[1:]}" if simple else text
 
 
 def _completed(fact: Candidate, at: datetime | None) -> Candidate:
@@ -174,7 +189,7 @@ def _completed(fact: Candidate, at: datetime | None) -> Candidate:
     traits = TRAITS[fact.kind]
     dated = at is not None and 1000 < at.year < 8000 and fact.kind != INSTRUCTION  # offsets stay on the calendar
     future = {"plan": True, "event": False}.get(fact.kind)
-    text = write_out(fact.text, at.date(), future=future) if at and dated else fact.text
+    text = write_out(_date_last(fact.text, at.date(), future), at.date(), future=future) if at and dated else fact.text
     values = japanese.describe(text).values if text != fact.text and japanese.is_japanese(text) else fact.values
     allergic = fact.kind == "allergy" and bool(values)  # a denial has no value
     importance = TRAITS["trait"].importance if fact.kind == "allergy" and not allergic else traits.importance

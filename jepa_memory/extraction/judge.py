@@ -6,12 +6,15 @@ For erasure, it also says whether a sentence gives a fact away.
 import math
 import re
 import textwrap
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from jepa_memory.encoders import EncoderSpec
 from jepa_memory.extraction import japanese, network
-from jepa_memory.extraction.network import Network, softmax
+from jepa_memory.extraction.network import CHANGE, REPEAT, TELLS, Network, softmax
+from jepa_memory.retrieval.bm25 import terms
 from jepa_memory.text.dates import NUMBERS
+from jepa_memory.text.words import words
 
 LONGEST_FACT = 400  # characters; a longer text is a document, which only its exact twin repeats
 
@@ -23,7 +26,9 @@ _NUMBERED = re.compile(  # a noun and its number, as a sentence's subject
     r"(?i)(?:the |my |our )?(?!(?:the|my|our) )(?P<thing>[a-z]+[a-rt-z]|bus)"
     r" #?(?P<id>[a-z-]{0,6}\d+)(?::| \w+(?:s|ed)\b| are\b)"
 )
+_WORTH_CHECKING = 0.3
 _STRETCH = 220  # characters
+_RESPELT = 0.8  # the likeness from which two words are spellings of one
 _DIGITS = {word: str(value) for value, word in enumerate(NUMBERS)}
 
 
@@ -52,9 +57,8 @@ class Judge:
         if (fact, sentence) not in self._told:
             # The network reads a long sentence a stretch at a time.
             stretches = textwrap.wrap(sentence, _STRETCH) if _comparable(fact, sentence) else []
-            inputs = (network.pair_input(self._model.tokenizer, fact, stretch) for stretch in stretches)
-            logit = max((float(self._model.run(given)[1][network.TELLS]) for given in inputs), default=-30.0)
-            self._told[fact, sentence] = 1 / (1 + math.exp(-logit))
+            chances = [self._run(fact, stretch) for stretch in stretches]
+            self._told[fact, sentence] = max((max(each[TELLS], each[REPEAT]) for each in chances), default=0.0)
         return self._told[fact, sentence]
 
     def _judge(self, known: str, new: str) -> Verdict:
@@ -69,9 +73,16 @@ class Judge:
             return Verdict(repeat=float(relation == "repeat"), change=float(relation == "change"))
         if not (readable(known) and readable(new)):
             return Verdict()
+        chances = self._run(known, new)
+        repeat = 0.0 if _codes_differ(known, new) or _one_word_differs(known, new) else chances[REPEAT]
+        if repeat >= _WORTH_CHECKING:  # a merge loses the new wording, so it must hold both ways
+            repeat = min(repeat, self._run(new, known)[REPEAT])
+        return Verdict(repeat, chances[CHANGE])
+
+    def _run(self, known: str, new: str) -> list[float]:
+        """The probability of each of a pair's outputs."""
         _, logits = self._model.run(network.pair_input(self._model.tokenizer, known, new))
-        _, repeat, change = softmax(logits[: network.TELLS]).tolist()
-        return Verdict(0.0 if _codes_differ(known, new) else repeat, change)
+        return [*softmax(logits[:TELLS]).tolist(), 1 / (1 + math.exp(-logits[TELLS]))]
 
 
 def plain(text: str) -> str:
@@ -98,6 +109,16 @@ def _codes_differ(known: str, new: str) -> bool:
     """Whether both have codes, and the new text has one that the known lacks."""
     first, second = (_codes(text) for text in (known, new))
     return bool(first and second and not set(second) <= set(first))
+
+
+def _one_word_differs(known: str, new: str) -> bool:
+    """Whether one telling word stands in another's place. The network takes "older" and "younger" for synonyms."""
+    first, second = ([_DIGITS.get(word, word) for word in words(text)] for text in (known, new))
+    swaps = [(old, word) for old, word in zip(first, second, strict=False) if old != word]
+    if len(first) != len(second) or len(swaps) != 1 or not all(map(terms, swaps[0])):
+        return False
+    old, word = swaps[0]
+    return old[0] != word[0] or SequenceMatcher(None, old, word).ratio() < _RESPELT
 
 
 def _codes(text: str) -> list[str]:

@@ -22,6 +22,7 @@ ASKED = " (asked: "  # between a short answer and its question
 _WINDOW = 160  # tokens of a long message that are read at once
 _EDGE = 24  # tokens of its opening and of its close, which say whose words the middle is, and are read with each window
 _GENEROSITY = 1.0  # log odds in favour of taking a word in: in doubt, the user is quoted more fully
+_LENGTHS, _BOLDNESS = (30, 150), (0.7, -1.5)  # for a message of so many words, log odds in favour of a fact
 _SURE_LEAD = 0.7  # below this, no words are put in front: a fragment is better than a garbled sentence
 _WORD = re.compile(r"\w+(?:['’.:/@+#-]\w+)*[+#]*|\S")  # no span starts or ends inside one
 _LOOSE = " \t\r\n,;:.!?-–—…"  # at the ends of a span
@@ -64,9 +65,11 @@ class Reader:
         words = self._words(text, question)
         if not words.spans:
             return []
+        # A long text has more places to be wrong in, and is more often pasted.
+        words.logits[:, OUTSIDE] -= np.interp(len(words.spans), _LENGTHS, _BOLDNESS)
         inside = 1 - softmax(words.logits[:, network.TAG])[:, OUTSIDE]  # [W]
-        runs = [run for run in _runs(words.logits, threshold) if _sureness(inside[run]) >= threshold]
-        found = [_candidate(words, run, _sureness(inside[run]), question) for run in runs]
+        found = [_candidate(words, run, _sureness(inside[run]), question) for run in _runs(words.logits, threshold)]
+        found = [fact for fact in found if fact.confidence >= threshold]
         return [fact for fact in found if any(map(str.isalnum, text[slice(*fact.span)]))]
 
     def _words(self, text: str, question: str) -> _Words:

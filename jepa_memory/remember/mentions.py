@@ -45,7 +45,7 @@ class Mentions:
             for statement, stems in self._statements.items():
                 if stems and stems <= own:
                     needed = _WITH_ITS_WORD
-                elif statement in near.get(fact.id, ()) and fact.sources and not self._state.by_hand(fact.id):
+                elif statement in near.get(fact.id, ()) and self._may_go_unnamed(fact):
                     needed = _ALIKE_ONLY
                 else:
                     continue
@@ -70,6 +70,12 @@ class Mentions:
                 spans += (self._by_words.sentences if message.role == "user" else self._by_words.echoes)(message.text)
                 if kept := _without(spans, self._protected(message), message.text):
                     yield message.id, kept
+
+    def _may_go_unnamed(self, fact: Record) -> bool:
+        """Not a fact that the caller added, nor another version of an erased one: that tells something else."""
+        state = self._state
+        version = state.latest(fact.id) in {state.latest(id) for id in self._facts}
+        return bool(fact.sources) and not state.by_hand(fact.id) and not version
 
     def _tells(self, sentence: str, close: bool, near: Collection[str]) -> bool:
         if close and self._redactor.words(sentence):

@@ -42,7 +42,7 @@ def plan_erasure(state: UserState, tables: Tables, judge: Judge | None, targets:
         gone={id: state[id] for id in sorted(gone, key=lambda id: (state[id].kind, state.index.row(id)))},
         cuts=cuts,
         redacted=[replace(state[id], text=cut(state[id].text, spans, ERASED)) for id, spans in cuts.items()],
-        restored=[state[id] for id in state.successors if id not in gone and _is_restored(state, id, gone)],
+        restored=[state[id] for id in state.successors if id not in gone and _is_restored(state, id, gone, messages)],
         summaries={} if targets[0].kind == "summary" else stale,
         redactor=redactor,
     )
@@ -121,9 +121,11 @@ def heir(state: UserState, id: str, gone: Mapping[str, Record] | set[str]) -> st
     return successor
 
 
-def _is_restored(state: UserState, id: str, gone: set[str]) -> bool:
+def _is_restored(state: UserState, id: str, gone: set[str], messages: set[str]) -> bool:
+    """An erased message was never said. Erasing a fact alone does not undo the change, but for a pinned fact."""
     ended = state[state.latest(id)]
-    return heir(state, id, gone) is None and FORGOTTEN not in state[id].tags + ended.tags
+    undone = bool(messages) or state[id].pinned
+    return undone and heir(state, id, gone) is None and FORGOTTEN not in state[id].tags + ended.tags
 
 
 def _stale_summaries(state: UserState, touched: set[str], redactor: Redactor) -> dict[Scope, list[Record]]:

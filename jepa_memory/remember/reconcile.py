@@ -1,6 +1,6 @@
 """Decides what a new fact does to the stored ones. Nothing here writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -16,11 +16,17 @@ from jepa_memory.store import Stored, Tables
 from jepa_memory.text.dates import find_periods
 from jepa_memory.workspace.state import UserState
 
-# The judge's probabilities that count. Retiring a true fact is worse than keeping a stale one.
-_REPEAT, _CHANGE, _PINNED_CHANGE = 0.5, 0.6, 0.85
+# The judge's probabilities that count. Retiring a true fact is worse than keeping a stale one, so the less else
+# ties a statement to a fact, the surer the judge must be.
+_REPEAT = 0.5
+_NAMED, _SAME_KIND, _UNTIED = 0.7, 0.75, 0.95  # it shares a word with the fact; only its kind; neither
+_NEW_HOME = 0.6  # a person has one home, and a move seldom names the old one
+_PINNED = 0.85
+_ALIKE = 0.3  # the cosine from which a shared word counts, and a repeat is believed
 _NEIGHBOURS = 50  # by cosine. The judge reads the nearest few, and a few more of the new fact's kind
-_NEAREST, _SAME_KIND = 4, 3
+_NEAREST, _MORE_OF_ITS_KIND = 4, 3
 _UNRELATED = 0.15  # the cosine under which only a fact of the same kind is read
+_KIN = {"study": "job", "dislike": "like", "nickname": "name"}  # kinds that replace each other
 _LONG_AGO = timedelta(days=365)
 
 
@@ -72,7 +78,8 @@ class Reconciler:
         current = {other.id: other for other in (*shortlist, *shown) if other and other.until is None}
         # An old conversation, imported late, adds to the history and leaves the present alone.
         candidates = [*current.values(), *_adjacent_versions(state, [other for other, _ in neighbours], draft)]
-        rivals = [other for other in candidates if other != known and self._conflict(state, draft, other)]
+        changes = {other: self._change(state, draft, other) for other in candidates if other != known}
+        rivals = _rivals(state, draft, changes)
         later = [
             (said, other.id) for other in rivals for said in _times_stated(state, tables, other) if draft.precedes(said)
         ]
@@ -82,9 +89,12 @@ class Reconciler:
 
     def named(self, state: UserState, request: Draft) -> list[Record]:
         """The facts that a request to forget names."""
-        near = [other for other, _ in _neighbours(state, request)[: _NEAREST + _SAME_KIND]]
+        near = [other for other, _ in _neighbours(state, request)[: _NEAREST + _MORE_OF_ITS_KIND]]
         earlier = [other for other in near if not request.precedes(other.at)]
-        return [old for old in earlier if self._judge(old.text, request.found.text).change >= _threshold(old)]
+        changes = {old: self._judge(old.text, request.found.text).change for old in earlier}
+        likeliest = max([*changes.values(), _SAME_KIND])
+        needed = {old: _NAMED if _names(state, request, old) else likeliest for old in earlier}
+        return [old for old in earlier if changes[old] >= max(needed[old], _PINNED * old.pinned)]
 
     def survivors(self, old: Record, new: str) -> list[Candidate]:
         """The parts of a retired fact that the change leaves true: a move does not take the family with it."""
@@ -92,37 +102,64 @@ class Reconciler:
         if len(parts) < 2:
             return []
         changes = [self._judge(part.text, new).change for part in parts]
-        return [part for part, change in zip(parts, changes, strict=True) if change < min(_CHANGE, max(changes))]
+        return [part for part, change in zip(parts, changes, strict=True) if change < min(_NAMED, max(changes))]
 
     def _repeated(self, state: UserState, draft: Draft, near: list[Record], shortlist: list[Record]) -> Record | None:
         text = draft.found.text
         twins = [other for other in near if plain(other.text) == plain(text)]
-        alike = twins or [other for other in shortlist if self._judge(other.text, text).repeat >= _REPEAT]
+        close = (other for other in shortlist if _cosine(state, draft, other) >= _ALIKE)
+        alike = twins or [other for other in close if self._judge(other.text, text).repeat >= _REPEAT]
         if draft.found.kind == INSTRUCTION:  # or the user's order would vanish into a plain fact
             alike = [other for other in alike if state.kind_of(other.id) == INSTRUCTION]
         return next((other for other in alike if not draft.found.replaces.get(other.id)), None)
 
-    def _conflict(self, state: UserState, draft: Draft, other: Record) -> bool:
-        """Whether the later of the two makes the earlier untrue."""
+    def _change(self, state: UserState, draft: Draft, other: Record) -> float:
+        """The probability that the later of the two makes the earlier untrue."""
         new = draft.found
         if not set(other.sources).isdisjoint(draft.stored.spans or ()):
-            return False  # what one message says is all true together
+            return 0.0  # what one message says is all true together
         if draft.precedes(other.at):
-            return self._judge(new.text, other.text).change >= _CHANGE
-        if other.id in new.replaces and not other.pinned:
-            return new.replaces[other.id]
+            return self._judge(new.text, other.text).change
+        if other.id in new.replaces and not (other.pinned and new.replaces[other.id]):
+            return float(new.replaces[other.id])
         change = self._judge(other.text, new.text).change
-        if not new.replaces.get(other.id, True) or change < (
-            _CHANGE if other.id in new.replaces else _threshold(other)
-        ):
-            return False
-        if _is_history(draft, other):
-            return False
-        return not other.pinned or _denies_all(state.attributes.get(other.id) or self._extractor.attributes(other), new)
+        if change < _NEW_HOME or _is_history(draft, other):
+            return 0.0
+        if other.pinned:
+            attributes = state.attributes.get(other.id) or self._extractor.attributes(other)
+            return change if change >= _PINNED and _denies_all(attributes, new) else 0.0
+        return change
 
 
-def _threshold(fact: Record) -> float:
-    return _PINNED_CHANGE if fact.pinned else _CHANGE
+def _rivals(state: UserState, draft: Draft, changes: Mapping[Record, float]) -> list[Record]:
+    """The facts that conflict with the draft. One that it does not name counts only if none is likelier."""
+    likeliest = max(changes.values(), default=0.0)
+    rivals = []
+    for other, change in changes.items():
+        kind = state.kind_of(other.id)
+        if change == 1 or _names(state, draft, other):
+            needed = _NAMED
+        elif kind == draft.found.kind == "home":
+            needed = _NEW_HOME
+        else:
+            # A condition does not end because another is mentioned. A fact of format 1 has no kind.
+            akin = not kind or (_kin(kind) == _kin(draft.found.kind) and kind != "health")
+            needed = max(_SAME_KIND if akin else _UNTIED, 0.0 if other.until or draft.precedes(other.at) else likeliest)
+        if change >= needed:
+            rivals.append(other)
+    return rivals
+
+
+def _names(state: UserState, draft: Draft, other: Record) -> bool:
+    return _cosine(state, draft, other) >= _ALIKE and not set(terms(other.text)).isdisjoint(terms(draft.found.text))
+
+
+def _cosine(state: UserState, draft: Draft, other: Record) -> float:
+    return float(state.index.vector(other.id) @ draft.vectors[0])
+
+
+def _kin(kind: str) -> str:
+    return _KIN.get(kind, kind)
 
 
 def _denies_all(old: Attributes, new: Candidate) -> bool:
@@ -154,7 +191,8 @@ def _shortlist(
 ) -> list[Record]:
     nearest = [other for other, cosine in neighbours[:_NEAREST] if cosine >= _UNRELATED]
     rest = [other for other, _ in neighbours[len(nearest) :]]
-    return nearest + [o for o in rest if kinds.get(o.id, state.kind_of(o.id)) == draft.found.kind][:_SAME_KIND]
+    akin = [other for other in rest if _kin(kinds.get(other.id, state.kind_of(other.id))) == _kin(draft.found.kind)]
+    return nearest + akin[:_MORE_OF_ITS_KIND]
 
 
 def _adjacent_versions(state: UserState, facts: Sequence[Record], draft: Draft) -> Iterator[Record]:

@@ -11,6 +11,7 @@ _OPENING = re.compile(
     r"|file[-_]contents?|environment[-_]details|additional[-_]data|ide[-_]\w{1,30})(?:\s[^<>]{0,500})?>",
     re.IGNORECASE,
 )
+_PLACEHOLDER = re.compile(r"\[(?:image|audio|file)\]\n?")  # what stands for a part that is not text
 _FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 
 
@@ -37,7 +38,9 @@ def without_attachments(text: str) -> str:
 def own_words(text: str) -> str:
     """The text with attachments and fenced code turned into spaces, so that offsets still hold."""
     text = _replaced(text, attachments(text), keep_length=True)
-    return _replaced(text, (found.span() for found in _FENCED.finditer(text)), keep_length=True)
+    text = _replaced(text, (found.span() for found in _FENCED.finditer(text)), keep_length=True)
+    text = _PLACEHOLDER.sub(lambda found: " " * len(found[0]), text)
+    return text.lstrip().rjust(len(text))
 
 
 def _replaced(text: str, spans: Iterator[Span], *, keep_length: bool) -> str:

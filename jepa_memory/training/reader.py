@@ -79,6 +79,8 @@ def fit(
 ) -> None:
     """One pass over each epoch's examples, with a learning rate that rises and then falls to zero."""
     batches = [batch for examples in epochs for batch in _batches(examples, batch_size)]
+    if not batches:
+        return
     heads = [model.token_head, model.pair_head, model.embeddings.token_type_embeddings]
     fast = {parameter: None for head in heads for parameter in head.parameters()}
     slow = [parameter for parameter in model.parameters() if parameter.requires_grad and parameter not in fast]

@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import sys
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -288,7 +289,8 @@ def test_two_hundred_turns_with_an_llm_that_fails_at_random(db):
         if request.startswith("Group"):
             return condenser(body)
         if "response_format" in body:
-            return {"facts": [{"text": request.strip('"')}] if request.startswith('"I') else []}
+            message = json.loads(request)["message"]
+            return {"facts": [{"text": message, "replaces": []}] if message.startswith("I") else []}
         return "They talked about many things."
 
     with LLMServer(reply) as server:

@@ -252,7 +252,6 @@ def test_chat_reports_a_forgotten_fact_and_offers_to_erase_it(visit, memory, mon
 
 
 def test_chat_shows_a_reply_that_is_off_the_record_once(visit, memory, monkeypatch):
-    monkeypatch.setattr("jepa_memory.extraction.extractor._asks_for_privacy", lambda _: True)
     with LLMServer(lambda body: "Try an apple." if body.get("stream") else {"facts": []}) as server:
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)

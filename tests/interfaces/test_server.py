@@ -150,6 +150,7 @@ def test_a_route_has_the_name_and_the_arguments_of_its_method(api):
     schema = ok(api.get("/openapi.json"))
     operations = {each["operationId"]: each for methods in schema["paths"].values() for each in methods.values()}
     others = {"list_messages", "list_summaries", "learn_for_all", "rollback_for_all"}
+    others |= {"preview_forget", "preview_forget_session"}  # one method, with a route for each of its targets
     for name, operation in operations.items():
         if name in others or operation["tags"] in (["proxy"], ["operations"]):
             continue

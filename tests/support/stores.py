@@ -70,6 +70,6 @@ def contents(location):
             name: list(map(list, connection.execute(f"SELECT * FROM {name}"))) for name in (*TABLES, "jepa_memory")
         }
         for row in tables["records"]:
-            for at in (-3, -1):
+            for at in (22, 24):  # the vectors, and the next encoder's
                 row[at] = row[at] and store.database.unpack(row[at], row[at - 1]).tobytes().hex()
         return {name: sorted(rows, key=repr) for name, rows in tables.items()}

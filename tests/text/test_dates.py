@@ -2,7 +2,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from jepa_memory.extraction.plans import plan_expiry, resolve_dates
+from jepa_memory.extraction.plans import plan_expiry
 from jepa_memory.text.dates import find_periods, query_days, write_out
 
 NOW = datetime(2027, 3, 10, tzinfo=UTC)  # a Wednesday
@@ -116,5 +116,5 @@ def test_a_query_is_read_by_the_same_grammar(text, days):
     ],
 )
 def test_a_plan_expires_alike_as_said_and_as_written_out(text, expires):
-    written, guessed = resolve_dates(text, NOW)
-    assert {str(at.date()) for at in (guessed, plan_expiry(text, NOW), plan_expiry(written, NOW))} == {expires}
+    written = write_out(text, TODAY, future=True)
+    assert {str(at.date()) for at in (plan_expiry(text, NOW), plan_expiry(written, NOW))} == {expires}
