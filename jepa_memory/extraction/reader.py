@@ -23,8 +23,10 @@ _WINDOW = 160  # tokens of a long message that are read at once
 _EDGE = 24  # tokens of its opening and of its close, which say whose words the middle is, and are read with each window
 _GENEROSITY = 1.0  # log odds in favour of taking a word in: in doubt, the user is quoted more fully
 _LENGTHS, _BOLDNESS = (30, 150), (0.7, -1.5)  # for a message of so many words, log odds in favour of a fact
-_SURE_LEAD = 0.7  # below this, no words are put in front: a fragment is better than a garbled sentence
+_SURE_LEAD = 0.6  # below this, no words are put in front: a fragment is better than a garbled sentence
 _WORD = re.compile(r"\w+(?:['’.:/@+#-]\w+)*[+#]*|\S")  # no span starts or ends inside one
+_PRONOUN = re.compile(r"(?i)(?:he|she|they|his|her|their)\b")
+_SUBJECT = re.compile(r"(?i)(?:I|we|my|our|it|he|she|they|his|her|their)\b")
 _LOOSE = " \t\r\n,;:.!?-–—…"  # at the ends of a span
 _MISSPELT = re.compile(
     r"(?<![\w'./@-])(?:i(?:m|ve)?|(?:do|does|did|ca|wo|is|are|was|have|has)nt)(?![\w/@-]|\.\w)", re.ASCII
@@ -68,8 +70,8 @@ class Reader:
         # A long text has more places to be wrong in, and is more often pasted.
         words.logits[:, OUTSIDE] -= np.interp(len(words.spans), _LENGTHS, _BOLDNESS)
         inside = 1 - softmax(words.logits[:, network.TAG])[:, OUTSIDE]  # [W]
-        found = [_candidate(words, run, _sureness(inside[run]), question) for run in _runs(words.logits, threshold)]
-        found = [fact for fact in found if fact.confidence >= threshold]
+        runs = [run for run in _runs(words.logits, threshold) if _sureness(inside[run]) >= threshold]
+        found = [_candidate(words, run, _sureness(inside[run]), question) for run in _with_antecedents(words, runs)]
         return [fact for fact in found if any(map(str.isalnum, text[slice(*fact.span)]))]
 
     def _words(self, text: str, question: str) -> _Words:
@@ -132,9 +134,15 @@ def _candidate(words: _Words, run: range, confidence: float, question: str) -> C
     logits = words.logits[run].mean(axis=0)  # [H]
     flags = {flag for flag, logit in zip(FLAGS, logits[network.FLAG], strict=True) if logit > 0}
     kind = KINDS[int(logits[network.KIND].argmax())]
+    if (KINDS[int(words.logits[run[-1], network.KIND].argmax())], kind in ("family", "pet")) == ("allergy", True):
+        kind, flags = "allergy", flags | {"other"}  # "My son is six. He's allergic to eggs" must be pinned
     span = words.cut(run[0], run[-1])
     said = _tidy(words.text[slice(*span)])
-    text = with_question(said, question) if question and "?" in flags else f"{_lead(words, run, logits)} {said}".strip()
+    text = (
+        with_question(said, question)
+        if question and "?" in flags
+        else f"{_lead(words, run, logits, said)} {said}".strip()
+    )
     topics = [topic for topic in ("food", "travel") if topic in flags]
     return Candidate(
         text=_capitalised(text),
@@ -148,14 +156,31 @@ def _candidate(words: _Words, run: range, confidence: float, question: str) -> C
     )
 
 
-def _lead(words: _Words, run: range, logits: Array) -> str:
+def _lead(words: _Words, run: range, logits: Array, said: str) -> str:
     """The words that a fragment needs in front: a subject, or some from earlier in the message."""
-    chances = softmax(logits[network.LEAD])
-    lead = LEADS[int(chances.argmax())] if chances.max() >= _SURE_LEAD else ""
+    if _SUBJECT.match(said):
+        return ""
+    chances = dict(zip(LEADS, softmax(logits[network.LEAD]).tolist(), strict=True))
+    if re.match(r"(?!bring)\w{2,}ing\b", said):
+        chances["I'm"] += chances.pop("I")
+    lead = max(chances, key=chances.__getitem__)
+    if chances[lead] < _SURE_LEAD:
+        return ""
     if lead != BORROWED:
         return lead
     stems = words.runs(network.STEM, range(max(run.start - 40, 0), run.start))
-    return _tidy(stems[-1]) if stems else ""
+    stem = _tidy(stems[-1]) if stems else ""
+    return re.sub(r" (?:in|at|as|for)$", "", stem) if said.startswith("with ") else stem
+
+
+def _with_antecedents(words: _Words, runs: list[range]) -> list[range]:
+    """Join a span that opens with "he" or "her" to the one just before it, without which it says nothing."""
+    joined: list[range] = []
+    for run in runs:
+        if joined and run.start - joined[-1].stop <= 2 and _PRONOUN.match(words.text, words.spans[run.start][0]):
+            run = range(joined.pop().start, run.stop)
+        joined.append(run)
+    return joined
 
 
 def with_question(answer: str, question: str) -> str:

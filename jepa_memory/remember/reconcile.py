@@ -141,6 +141,8 @@ def _rivals(state: UserState, draft: Draft, changes: Mapping[Record, float]) -> 
             needed = _NAMED
         elif kind == draft.found.kind == "home":
             needed = _NEW_HOME
+        elif {kind, draft.found.kind} == {"home", "own"}:
+            continue  # a move to other software is no move
         else:
             # A condition does not end because another is mentioned. A fact of format 1 has no kind.
             akin = not kind or (_kin(kind) == _kin(draft.found.kind) and kind != "health")
