@@ -43,7 +43,9 @@ def test_nothing_public_was_removed_or_changed(recorded, current):
 
 
 def test_every_addition_is_recorded(recorded, current):
-    assert sorted(current.keys() - recorded.keys()) == [], "If these are to work for good, run: python tests/surface.py"
+    assert sorted(current.keys() - recorded.keys()) == [], (
+        "If these are to work for good, run: python -m tests.support.surface"
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ reader:
   epochs: 4
   batch_size: 32
   lr: 1.5e-4
-  hard_epochs: 2  # then these passes over the folder hard/,
+  hard_epochs: 3  # then these passes over the folder hard/,
   hard_lr: 5.0e-5
-  replay: 0.2     # each with this share of the rest, so that it is not forgotten
+  replay: 0.15    # each with this share of the rest, so that it is not forgotten
 split: test    # or validation, to choose settings on

@@ -12,6 +12,7 @@ from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.messages import Message, read_history, spoken
 from jepa_memory.prompt import Context, ContextPolicy, Layers, pack
 from jepa_memory.prompt.profile import SPEAKERS
+from jepa_memory.recall.need import is_impersonal
 from jepa_memory.recall.outdated import as_of_now, corrected
 from jepa_memory.recall.search import log, read_query, with_history
 from jepa_memory.recall.selection import recall
@@ -54,8 +55,9 @@ def context(
             query = replace(query, text=mask_answer(query.text, question_in(buffer[-1].text)))
         turns = _earlier_turns(buffer, query.text) if given is None else given
         query = with_history(query, turns, state, workspace.encoder)
-        recalled = recall(reading, query, buffer, max_tokens, retriever)
-        profile = _for_prompt(state.profile(workspace.extractor.attributes), needed=bool(recalled))
+        impersonal = is_impersonal(workspace, query)
+        recalled = recall(reading, query, buffer, max_tokens, retriever, impersonal=impersonal)
+        profile = _for_prompt(state.profile(workspace.extractor.attributes), needed=bool(recalled) and not impersonal)
         layers = replace(_layers(state, session, buffer, policy, now), recalled=recalled, profile=profile)
         told = {each.id: _fields(state, each) for each in (*buffer, *recalled, *layers.pinned)}
         order = sorted((hit.id for hit in recalled if hit.kind == "message"), key=state.index.row)

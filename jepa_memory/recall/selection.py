@@ -18,11 +18,13 @@ from jepa_memory.workspace.users import Reading
 
 _TOKENS_A_HIT = 16  # few enough that the hits can always fill the budget
 _FEWEST_HITS, _MOST_HITS = 20, 200
-_SHARE_OF_BEST = 0.4  # of the best calibrated score: a hundredth as likely to be the one
+_SHARE_OF_BEST = 0.25  # of the best calibrated score
 _DOUBTFUL = 0.35  # a best score under which the request hardly needs a memory
 _KEYWORDS, _ALIKE = 0.2, 0.3  # the signals from which a memory matches the query outright
-_TOKENS_A_FACT = 50  # of the budget, for each fact that does not
+_SAME_SUBJECT = 0.4  # and from which it counts for a request that seems to need none
+_TOKENS_A_FACT = 30  # of the budget, for each fact that does not
 _UNMATCHED = 2  # and how many such messages are kept
+_LONG = 350  # characters
 _SHORT_ANSWER = 80  # characters
 _FORMULA = 120  # characters; no longer message is only a greeting
 _COURTESIES = frozenset(
@@ -34,7 +36,9 @@ _COURTESIES = frozenset(
 )
 
 
-def recall(reading: Reading, query: Query, buffer: Sequence[Record], max_tokens: int, retriever: str) -> list[Hit]:
+def recall(
+    reading: Reading, query: Query, buffer: Sequence[Record], max_tokens: int, retriever: str, *, impersonal: bool
+) -> list[Hit]:
     state = reading.state
     corrections = {} if retriever == "raw" else reading.corrections
     rejected = {id for id, relevant in corrections.items() if not relevant}
@@ -46,7 +50,7 @@ def recall(reading: Reading, query: Query, buffer: Sequence[Record], max_tokens:
     hits = rank(reading, query, Filter(kinds=("fact", "message"), without=repeated), 2 * k, retriever, lowest)
     hits = [hit for hit in hits if state.kind_of(hit.id) != INSTRUCTION and _says_something(state, hit)]
     if lowest is not None:
-        hits = _worth_their_room(state, hits, max_tokens)
+        hits = _outright(state, hits) if impersonal else _worth_their_room(state, hits, max_tokens)
     hits = hits[:k]
     hits = list(still_true(state, list(_with_questions(state, hits, repeated | rejected)), rejected))
     hits = [replace(hit, text=hit.text.replace(ERASED, "…")) if ERASED in hit.text else hit for hit in hits]
@@ -61,8 +65,22 @@ def _says_something(state: UserState, hit: Hit) -> bool:
     return len(rest) > _FORMULA or not _COURTESIES.issuperset(terms(rest))
 
 
+def _outright(state: UserState, hits: list[Hit]) -> list[Hit]:
+    """A request that seems to need no memory gets only those on its very subject, and no hunches."""
+    matched = [hit for hit in hits if _matches(hit, _SAME_SUBJECT, _SAME_SUBJECT)]
+    kept = {hit.id for hit in matched} | set(state.with_replies([hit for hit in matched if hit.kind == "message"]))
+    return [hit for hit in hits if hit.id in kept]
+
+
+def _is_bulk(hit: Hit) -> bool:
+    """The ranker learned on short texts, and overrates a user's long one whatever the query is."""
+    long = hit.kind == "message" and hit.role == "user" and len(hit.text) > _LONG
+    return long and not _matches(hit, _SAME_SUBJECT, _SAME_SUBJECT)
+
+
 def _worth_their_room(state: UserState, hits: list[Hit], max_tokens: int) -> list[Hit]:
     """Scores fall off slowly, so the floor alone would fill any budget."""
+    hits = [hit for hit in hits if hit.id in state.stated or not _is_bulk(hit)]
     if max((hit.score for hit in hits), default=0.0) < _DOUBTFUL:
         return hits[:_UNMATCHED]
     facts = _near_the_best([hit for hit in hits if hit.kind == "fact"])
@@ -79,11 +97,11 @@ def _near_the_best(hits: list[Hit]) -> list[Hit]:
     return [hit for hit in hits if hit.score >= _SHARE_OF_BEST * hits[0].score]
 
 
-def _matches(hit: Hit) -> bool:
+def _matches(hit: Hit, keywords: float = _KEYWORDS, alike: float = _ALIKE) -> bool:
     """Whether more speaks for it than the predictor's hunch: the query's words, its meaning, its date, or feedback."""
     signals = hit.signals
-    worded = max(signals.get("keywords", 0), signals.get("answers", 0)) >= _KEYWORDS
-    return worded or signals.get("raw", 0) >= _ALIKE or signals.get("date", 0) >= _KEYWORDS or "feedback" in signals
+    worded = max(signals.get("keywords", 0), signals.get("answers", 0)) >= keywords
+    return worded or signals.get("raw", 0) >= alike or signals.get("date", 0) >= _KEYWORDS or "feedback" in signals
 
 
 def _with_questions(state: UserState, hits: list[Hit], barred: frozenset[str]) -> Iterator[Hit]:

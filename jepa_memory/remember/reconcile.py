@@ -19,7 +19,7 @@ from jepa_memory.workspace.state import UserState
 # The judge's probabilities that count. Retiring a true fact is worse than keeping a stale one, so the less else
 # ties a statement to a fact, the surer the judge must be.
 _REPEAT = 0.5
-_NAMED, _SAME_KIND, _UNTIED = 0.7, 0.75, 0.95  # it shares a word with the fact; only its kind; neither
+_NAMED, _SAME_KIND = 0.7, 0.75  # it shares a word with the fact, or only its kind. With neither, it retires nothing
 _NEW_HOME = 0.6  # a person has one home, and a move seldom names the old one
 _PINNED = 0.85
 _ALIKE = 0.3  # the cosine from which a shared word counts, and a repeat is believed
@@ -141,12 +141,11 @@ def _rivals(state: UserState, draft: Draft, changes: Mapping[Record, float]) -> 
             needed = _NAMED
         elif kind == draft.found.kind == "home":
             needed = _NEW_HOME
-        elif {kind, draft.found.kind} == {"home", "own"}:
-            continue  # a move to other software is no move
+        # A condition does not end because another is mentioned. A fact of format 1 has no kind.
+        elif not kind or (_kin(kind) == _kin(draft.found.kind) and kind != "health"):
+            needed = max(_SAME_KIND, 0.0 if other.until or draft.precedes(other.at) else likeliest)
         else:
-            # A condition does not end because another is mentioned. A fact of format 1 has no kind.
-            akin = not kind or (_kin(kind) == _kin(draft.found.kind) and kind != "health")
-            needed = max(_SAME_KIND if akin else _UNTIED, 0.0 if other.until or draft.precedes(other.at) else likeliest)
+            continue
         if change >= needed:
             rivals.append(other)
     return rivals

@@ -94,10 +94,11 @@ def questions(messages: Sequence[Record], before: Mapping[str, Record]) -> dict[
 def _replies_to(hidden: Collection[str], messages: Sequence[Record], before: Mapping[str, Record]) -> set[str]:
     """What answers a message that is off the record, or was erased, would tell it again."""
     replies: set[str] = set()
+    given = {message.id for message in messages}  # an export's placeholder comes with a reply that its erasure left
     for message in messages:
         previous = before.get(message.id)
         if previous and message.role in ("assistant", "tool"):
-            erased = previous.role == "user" and previous.text == ERASED
+            erased = previous.role == "user" and previous.text == ERASED and previous.id not in given
             if erased or previous.id in hidden or previous.id in replies:
                 replies.add(message.id)
     return replies

@@ -205,10 +205,10 @@ def test_a_stored_name_with_a_space_is_reached_and_a_cleared_box_switches_nobody
 
 
 def test_the_confirmation_names_its_record_and_the_result_what_is_current_again(visit, memory):
-    for text in ("I live in Leeds", "I live in Porto"):
-        memory.add(text, user="ana")
-    app = click(visit("Memories"), "Erase")
-    assert [each.value for each in app.subheader] == ["Erase this fact?"]
+    memory.add("I live in Leeds", user="ana")
+    memory.observe({"role": "user", "content": "I live in Porto"}, user="ana")
+    app = click(run(labelled(visit("Memories").selectbox, "Kind").select("Messages")), "Erase")
+    assert [each.value for each in app.subheader] == ["Erase this message?"]
     assert "I live in Porto" in shown(app.main.columns[1]) and "I live in Leeds" in shown(app.main.columns[1])
     assert not click(app, "Cancel").subheader
     assert [fact.text for fact in memory.list(user="ana")] == ["I live in Porto"]

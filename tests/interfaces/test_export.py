@@ -173,6 +173,12 @@ def test_the_first_releases_table_is_read(target):
     assert len(target.list(user="ana", kind="message")) == 5
 
 
+def test_a_reply_to_a_placeholder_is_imported_wherever_a_batch_ends(target, monkeypatch):
+    monkeypatch.setattr("jepa_memory.interfaces.transfer.importer._BATCH", 1)
+    import_file(target, FORMAT_1 / "export.csv", extract=False)
+    assert "Noted" in texts(target.list(user="ana", kind="message"))
+
+
 def test_postgresql_imports_and_exports_as_sqlite_does(source, clock, tmp_path, postgres_url):
     chats = saved(tmp_path / "chats.json", [BRANCHED, CLAUDE])
     import_file(source, chats, user="ana")

@@ -153,7 +153,8 @@ def test_history_retry_regeneration_edit_and_restart_store_each_turn_once(memory
         ask(api, "I love tea", "R1", "U2", "R2 again", "U3", streamed=streamed)
         assert stored(api) == ["I love tea", "R1", "U2", "R2", "R2 again", "U2 edited", "R2", "U3", "R3"]
         assert len(set(stored(api, field="session"))) == 1
-        assert [len(sources) for sources in stored(api, "memories", field="sources")] == [1]
+        sources = dict(zip(stored(api, "memories"), stored(api, "memories", field="sources"), strict=True))
+        assert len(sources["I love tea"]) == 1
 
 
 @pytest.mark.parametrize("window", [2, 3, 99])

@@ -109,3 +109,23 @@ def test_a_password_given_as_an_answer_is_hidden_everywhere(memory, tmp_path):
     assert "bluetiger" not in memory.observe(said("bluetiger99!"), session="s").messages[0].text
     memory.close()
     assert not any(b"bluetiger" in path.read_bytes() for path in tmp_path.iterdir())
+
+
+PASTE = (
+    "Rewrite this notice. " + "The quarterly meeting covered budgets, parking, the new lift and the fire drill. " * 8
+)
+
+
+@pytest.mark.parametrize("request_", ["How far is the moon", "why do cats purr", "How fast is light?"])
+def test_a_question_of_general_knowledge_gets_no_hunches(memory, request_):
+    memory.add_many(["I love jazz", "I live in Oslo", "I work night shifts", "I don't drive", "I'm vegan"])
+    memory.observe(said(PASTE), session="a")
+    assert memory.context(request_).text == ""
+
+
+def test_a_long_paste_is_recalled_only_for_its_subject(memory):
+    memory.add("I'm vegan")
+    memory.observe(said(PASTE), session="a")
+    dinner = memory.context("what should I cook tonight?").text
+    assert "vegan" in dinner and "quarterly" not in dinner
+    assert "quarterly" in memory.context("what did the quarterly meeting say about parking?").text

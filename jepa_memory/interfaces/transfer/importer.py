@@ -18,6 +18,7 @@ from jepa_memory.records import Record
 from jepa_memory.settings import DEFAULT_USER
 from jepa_memory.store import Stored
 from jepa_memory.tabular import lookalikes
+from jepa_memory.text.redaction import ERASED
 from jepa_memory.workspace.users import Users
 
 _OTHERS = "other users'"
@@ -134,7 +135,9 @@ def _batches(section: str | None, items: Iterable[Any]) -> Iterator[list[Any]]:
         batch.append(item)
         record = item.item if isinstance(item, Entry) else item.record if isinstance(item, Stored) else None
         size += len(record.text) if isinstance(record, Record) else 0
-        if section not in ("fact", "pair") and (len(batch) >= _BATCH or size >= _BATCH_TEXT):
+        full = len(batch) >= _BATCH or size >= _BATCH_TEXT
+        awaits_reply = isinstance(record, Record) and record.text == ERASED  # alone, the reply would be screened out
+        if full and not awaits_reply and section not in ("fact", "pair"):
             yield batch
             batch, size = [], 0
     if batch:
