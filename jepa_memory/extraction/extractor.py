@@ -22,7 +22,7 @@ from jepa_memory.files import bundled
 from jepa_memory.records import Attributes, Record
 from jepa_memory.text.dates import find_periods, write_out
 from jepa_memory.text.markup import own_words
-from jepa_memory.text.secrets import secret_spans
+from jepa_memory.text.secrets import HIDDEN, secret_spans
 from jepa_memory.text.sentences import sentences
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ _COMMAND = re.compile(
     r"(?:off the record(?! (?:means?|is|was|vs|versus|or)\b)"
     r"|do(?:n['’]?t| not) remember this(?= *(?:[.!,;:)\n–—-]|but\b|please\b|$)))"
 )
+_REMEMBER = re.compile(r"(?i)\s*(?:please )?remember that (?P<fact>[^\n?]{8,200}?)[.!]?\s*")  # a whole message
 _LONGEST_QUESTION = 140  # characters
 
 
@@ -76,6 +77,7 @@ class Extractor:
         facts = [
             each for each in found if each.kind in TRAITS and (each.kind != INSTRUCTION or each.confidence >= _GRAVE)
         ]
+        facts = facts or _dictated(text)
         notices: list[str] = []
         if self.llm and self._settings.max_per_message:
             from jepa_memory.extraction.llm_extractor import llm_facts  # pydantic, a seventh of a cold search
@@ -164,6 +166,14 @@ def question_in(text: str) -> str:
 def commands_privacy(text: str) -> bool:
     """Whether a text says "off the record" or "don't remember this", near its start or its end."""
     return bool(_COMMAND.search(text[:LONGEST_FACT]) or _COMMAND.search(text, max(len(text) - LONGEST_FACT, 0)))
+
+
+def _dictated(text: str) -> list[Candidate]:
+    """What the user asks outright to have remembered is a fact, whatever the reader makes of it."""
+    asked = _REMEMBER.fullmatch(text)
+    if not asked or HIDDEN in text or secret_spans(text):
+        return []
+    return [Candidate(text=asked["fact"][0].upper() + asked["fact"][1:], span=asked.span("fact"))]
 
 
 def _asks_for_privacy(text: str, found: Sequence[Candidate]) -> bool:

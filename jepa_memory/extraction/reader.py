@@ -158,7 +158,7 @@ def _candidate(words: _Words, run: range, confidence: float, question: str) -> C
 
 def _lead(words: _Words, run: range, logits: Array, said: str) -> str:
     """The words that a fragment needs in front: a subject, or some from earlier in the message."""
-    if _SUBJECT.match(said) or said.lower().startswith("being "):
+    if _SUBJECT.match(said) or said.lower().startswith(("being ", "as ")):
         return ""
     chances = dict(zip(LEADS, softmax(logits[network.LEAD]).tolist(), strict=True))
     if re.match(r"(?!bring)\w{2,}ing\b", said):

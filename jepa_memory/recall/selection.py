@@ -18,7 +18,7 @@ from jepa_memory.workspace.users import Reading
 
 _TOKENS_A_HIT = 16  # few enough that the hits can always fill the budget
 _FEWEST_HITS, _MOST_HITS = 20, 200
-_SHARE_OF_BEST = 0.25  # of the best calibrated score
+_SHARE_OF_BEST = {"fact": 0.25, "message": 0.4}  # of the best calibrated score of its kind
 _DOUBTFUL = 0.35  # a best score under which the request hardly needs a memory
 _KEYWORDS, _ALIKE = 0.2, 0.3  # the signals from which a memory matches the query outright
 _SAME_SUBJECT = 0.4  # and from which it counts for a request that seems to need none
@@ -75,7 +75,8 @@ def _outright(state: UserState, hits: list[Hit]) -> list[Hit]:
 def _is_bulk(hit: Hit) -> bool:
     """The ranker learned on short texts, and overrates a user's long one whatever the query is."""
     long = hit.kind == "message" and hit.role == "user" and len(hit.text) > _LONG
-    return long and not _matches(hit, _SAME_SUBJECT, _SAME_SUBJECT)
+    undated = replace(hit, signals={**hit.signals, "date": 0.0})  # "tonight" matches all that was pasted today
+    return long and not _matches(undated, _SAME_SUBJECT, _SAME_SUBJECT)
 
 
 def _worth_their_room(state: UserState, hits: list[Hit], max_tokens: int) -> list[Hit]:
@@ -94,7 +95,7 @@ def _worth_their_room(state: UserState, hits: list[Hit], max_tokens: int) -> lis
 
 
 def _near_the_best(hits: list[Hit]) -> list[Hit]:
-    return [hit for hit in hits if hit.score >= _SHARE_OF_BEST * hits[0].score]
+    return [hit for hit in hits if hit.score >= _SHARE_OF_BEST[hit.kind] * hits[0].score]
 
 
 def _matches(hit: Hit, keywords: float = _KEYWORDS, alike: float = _ALIKE) -> bool:

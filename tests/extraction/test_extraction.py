@@ -67,7 +67,7 @@ def test_a_list_of_clauses_gives_facts_that_stand_alone(extractor):
             ("I wish I could come, but I'm scared of flying", ["I'm scared of flying"]),
             ("That's why I live in Oslo", ["I live in Oslo"]),
             ("When I was a kid, I lived in Rome", ["When I was a kid, I lived in Rome"]),
-            ("Being a nurse, I don't drive :)", ["Being a nurse", "I don't drive"]),
+            ("Being a nurse, I don't drive :)", ["I'm a nurse", "I don't drive"]),
             ("I use `uv` and I love `ruff`", ["I use `uv`", "I love `ruff`"]),
             ("If it helps, I use Fedora", ["I use Fedora"]),
             ("I'm only 19", ["I'm only 19"]),
