@@ -21,8 +21,8 @@ ASKED = " (asked: "  # between a short answer and its question
 
 _WINDOW = 160  # tokens of a long message that are read at once
 _EDGE = 24  # tokens of its opening and of its close, which say whose words the middle is, and are read with each window
-_GENEROSITY = 1.0  # log odds in favour of taking a word in: in doubt, the user is quoted more fully
-_LENGTHS, _BOLDNESS = (30, 150), (0.0, -1.5)  # for a message of so many words, log odds in favour of a fact
+_GENEROSITY = 2.5  # log odds in favour of taking a word in: in doubt, the user is quoted more fully
+_LENGTHS, _BOLDNESS = (30, 150), (0.4, -1.5)  # for a message of so many words, log odds in favour of a fact
 _SURE_LEAD = 0.6  # below this, no words are put in front: a fragment is better than a garbled sentence
 _WORD = re.compile(r"\w+(?:['’.:/@+#-]\w+)*[+#]*|\S")  # no span starts or ends inside one
 _PRONOUN = re.compile(r"(?i)(?:he|she|they|his|her|their)\b")

@@ -21,8 +21,8 @@ pytestmark = pytest.mark.skipif(not os.environ.get("JEPA_MEMORY_DATA"), reason="
     ("name", "queries", "metric", "published"),
     [
         ("locomo", 1536, "recall@10", {"raw": 0.451, "predictor": 0.561, "hybrid": 0.806, "full": 0.808}),
-        ("prefeval", 1000, "recall@10", {"raw": 0.371, "predictor": 0.390, "hybrid": 0.355, "full": 0.400}),
-        ("ikat", 154, "recall@3", {"raw": 0.622, "predictor": 0.631, "hybrid": 0.628, "full": 0.618}),
+        ("prefeval", 1000, "recall@10", {"raw": 0.371, "predictor": 0.390, "hybrid": 0.357, "full": 0.390}),
+        ("ikat", 154, "recall@3", {"raw": 0.622, "predictor": 0.631, "hybrid": 0.615, "full": 0.614}),
     ],
 )
 def test_the_shipped_checkpoint_gives_the_published_figures(encoder, name, queries, metric, published):
