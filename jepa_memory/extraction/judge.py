@@ -24,7 +24,7 @@ _CODE = re.compile(
 )
 _NUMBERED = re.compile(  # a noun and its number, as a sentence's subject
     r"(?i)(?:the |my |our )?(?!(?:the|my|our) )(?P<thing>[a-z]+[a-rt-z]|bus)"
-    r" #?(?P<id>[a-z-]{0,6}\d+)(?::| \w+(?:s|ed)\b| are\b)"
+    r"(?: number)? #?(?P<id>[a-z-]{0,6}\d+)(?::| \w+(?:s|ed)\b| are\b)"
 )
 _WORTH_CHECKING = 0.3
 _STRETCH = 220  # characters

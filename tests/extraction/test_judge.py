@@ -147,6 +147,7 @@ def test_changes(memory, pair):
             "I owe Ana 50 | Ana owes me 50",
             "I was a nurse | I'm a nurse",
             "I own item 17 | I own item 18",
+            "Room number 0 is free | Room number 10 is free",
             "I own stamp number 17 | I own stamp number 19",
             "I live in Oslo | I'm off to Oslo",
             "I wear glasses | I lost my glasses",
