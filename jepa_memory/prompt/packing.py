@@ -9,7 +9,7 @@ from itertools import groupby
 from jepa_memory.errors import InputError
 from jepa_memory.prompt.entries import STANDING, Entry, entries, masked
 from jepa_memory.prompt.excerpt import excerpt
-from jepa_memory.prompt.layers import ContextPolicy, Layers
+from jepa_memory.prompt.layers import CORRECTS, ContextPolicy, Layers
 from jepa_memory.records import Hit, Record, in_utc
 from jepa_memory.text.tokens import clip, count_tokens
 
@@ -106,6 +106,7 @@ class _Prompt:
         if "recalled" in waiting:
             self._offer(waiting["recalled"].popleft(), longest, whole)  # under a tiny budget, the best hit is it
             spent["recalled"] = sum(self.costs.values())
+            waiting["recalled"] = deque(sorted(waiting["recalled"], key=_corrects, reverse=True))
         for layer in STANDING:
             while waiting.get(layer) and self._total < _STANDING_SHARE * self.max_tokens:
                 entry = waiting[layer].popleft()
@@ -205,6 +206,11 @@ class _Prompt:
         """An upper bound on the rendered count. Lines were priced with one-digit numbers."""
         numbers = self._layers["recalled"]
         return self._spent + sum(numbers + 1 - 10**power for power in range(1, len(str(numbers))))
+
+
+def _corrects(entry: Entry) -> bool:
+    """Without such an entry the last messages would mislead, so it goes before better hits."""
+    return any(CORRECTS in hit.signals for hit in entry.hits)
 
 
 def _as_said(entry: Entry, order: Sequence[str]) -> tuple[str, float, int]:
