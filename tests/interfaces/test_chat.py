@@ -277,7 +277,7 @@ def test_two_hundred_turns_with_an_llm_that_fails_at_random(db):
     faults = [status(429), status(500), status(402, retry_after=None), completion(""), stream(delta("Well")), "{"]
     topics = ["tides", "sonnets", "compilers", "volcanoes", "inflation", "origami", "glaciers"]
     lines = [f"Tell me thing number {n} about {topics[n % 7]}" for n in range(200)]
-    lines[1::2] = [f"I own item {n}" for n in range(1, 200, 2)]
+    lines[1::2] = [f"Item {n} is mine" for n in range(1, 200, 2)]
     lines[2], lines[-1] = "I'm allergic to cashews", QUESTION
 
     def reply(body):
