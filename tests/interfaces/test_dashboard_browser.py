@@ -5,8 +5,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -24,8 +26,8 @@ def served(tmp_path_factory):
     command = [sys.executable, "-m", "jepa_memory", "dashboard", "--db", db, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            link = re.search(r"http://(127\.0\.0\.1:\d+)/\?token=(\w+)", server.stdout.readline())
-            yield link[1], link[2], db
+            link = re.search(r"http://(127\.0\.0\.1:\d+)(/\w+)/\?token=(\w+)", server.stdout.readline())
+            yield link[1], link[2], link[3], db
             server.send_signal(signal.SIGINT)
             assert server.wait(60) == 0
         finally:
@@ -44,17 +46,17 @@ def page():
 
 
 def test_only_its_own_pages_with_the_token_are_answered(served):
-    address, token, _ = served
+    address, base, token, _ = served
     upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
     upgrade["Sec-WebSocket-Key"] = "A" * 22 + "=="
 
     def answer(path, method="GET", **headers):
         with closing(HTTPConnection(address, timeout=60)) as connection:
-            connection.request(method, path, headers=headers)
+            connection.request(method, base + path, headers=headers)
             return connection.getresponse()
 
     welcome = answer(f"/chat?token={token}&user=ana")
-    assert (welcome.status, welcome.getheader("Location")) == (303, f"http://{address}/chat?user=ana")
+    assert (welcome.status, welcome.getheader("Location")) == (303, f"http://{address}{base}/chat?user=ana")
     assert "HttpOnly" in welcome.getheader("Set-Cookie")
     cookie = welcome.getheader("Set-Cookie").partition(";")[0]
     assert answer("/", Cookie=cookie).status == 200
@@ -68,8 +70,30 @@ def test_only_its_own_pages_with_the_token_are_answered(served):
         assert answer("/_stcore/stream", Cookie=stale, Origin=f"http://{address}", **upgrade).status == 403
 
 
+def test_another_server_on_the_machine_gets_neither_the_token_nor_the_path(served, page):
+    address, base, token, _ = served
+    heard = []
+
+    class Neighbour(BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard.append(str(self.headers))
+            self.send_error(404)
+
+    page.goto(f"http://{address}")
+    assert base not in page.url + page.content()
+    page.goto(f"http://{address}{base}/?token={token}")
+    expect(page.get_by_role("link", name="Chat")).to_be_visible()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Neighbour) as neighbour:
+        threading.Thread(target=neighbour.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{neighbour.server_port}/"
+        page.evaluate("url => { location.href = url }", url)  # as a link would, with a Referer
+        page.wait_for_url(url)
+        neighbour.shutdown()
+    assert heard and token not in str(heard) and base[1:] not in str(heard)
+
+
 def test_a_visit_to_every_page(served, page):
-    address, token, db = served
+    address, base, token, db = served
     strays = []
 
     def is_stray(url):
@@ -95,7 +119,7 @@ def test_a_visit_to_every_page(served, page):
 
     page.goto(f"http://{address}")
     expect(page.get_by_role("heading", name="The dashboard is locked")).to_be_visible()
-    page.goto(f"http://{address}/?token={token}")
+    page.goto(f"http://{address}{base}/?token={token}")
     page.get_by_role("button", name="Load sample data").click()
     settle("With the predictor")
     page.locator("[class*=st-key-good-full] button:visible").last.click()

@@ -23,7 +23,6 @@ _OPTIONS = {
     "client.showErrorLinks": False,
     "client.toolbarMode": "minimal",
     "server.address": _ADDRESS,
-    "server.baseUrlPath": "",
     "server.fileWatcherType": "none",
     "server.headless": True,
     "theme.light.primaryColor": "#4f46e5",
@@ -37,16 +36,16 @@ def serve(dashboard: Dashboard, port: int) -> None:
         # A wrong option is refused here, in the terminal.
         dashboard.memory(dashboard.checkpoint).list(user=dashboard.user, limit=0)
         port = listener.getsockname()[1]
-        load_config_options(_OPTIONS | {"server.port": port})
+        base = f"/{secrets.token_hex(16)}"
+        load_config_options(_OPTIONS | {"server.port": port, "server.baseUrlPath": base})
 
         def page() -> None:
             draw(dashboard)
 
         token = secrets.token_hex(24)
-        config = uvicorn.Config(
-            require_token(st.App(page), token), log_level="warning", headers=_HEADERS, timeout_graceful_shutdown=5
-        )
-        say(f"The dashboard is at http://{_ADDRESS}:{port}/?token={token} (Ctrl+C stops it).")
+        app = require_token(st.App(page), token, base)
+        config = uvicorn.Config(app, log_level="warning", headers=_HEADERS, timeout_graceful_shutdown=5)
+        say(f"The dashboard is at http://{_ADDRESS}:{port}{base}/?token={token} (Ctrl+C stops it).")
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 
