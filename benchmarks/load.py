@@ -33,6 +33,8 @@ from jepa_memory.datasets.registry import bundled_users
 
 TARGET = 150  # searches a second
 WRITE_EVERY = 10
+KEY = secrets.token_hex(24)
+HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {KEY}"}
 
 
 class Connection(HTTPConnection):
@@ -42,7 +44,7 @@ class Connection(HTTPConnection):
         super().__init__("127.0.0.1", port, timeout=600)
 
     def text(self, method: str, path: str, body: Any = None) -> str:
-        self.request(method, path, body and json.dumps(body).encode(), {"Content-Type": "application/json"})
+        self.request(method, path, body and json.dumps(body).encode(), HEADERS)
         response = self.getresponse()
         text = response.read().decode()
         if response.status != 200:
@@ -62,13 +64,12 @@ class Tally:
 
 @contextmanager
 def server(db: str, folder: str) -> Iterator[int]:
-    unset = ("OPENROUTER_", "JEPA_MEMORY_LLM_", "JEPA_MEMORY_API_KEY", "JEPA_MEMORY_USER_KEYS")
+    unset = ("OPENROUTER_", "JEPA_MEMORY_LLM_", "JEPA_MEMORY_USER_KEYS")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(unset)}
+    environment |= {"JEPA_MEMORY_DB": db, "JEPA_MEMORY_API_KEY": KEY}
     command = [sys.executable, "-m", "jepa_memory", "serve", "--port", "0"]
     with (
-        subprocess.Popen(
-            command, env=environment | {"JEPA_MEMORY_DB": db}, cwd=folder, stderr=subprocess.PIPE, text=True
-        ) as process,
+        subprocess.Popen(command, env=environment, cwd=folder, stderr=subprocess.PIPE, text=True) as process,
         ThreadPoolExecutor(1) as reader,
     ):
         try:

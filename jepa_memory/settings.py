@@ -1,6 +1,7 @@
 """Defaults that the environment can change, and the limits on what one call may bring."""
 
 import os
+from pathlib import Path
 
 from platformdirs import user_data_path
 
@@ -17,8 +18,12 @@ MAX_NESTING = 32  # levels in a value
 MAX_K = 10_000
 
 
+def data_folder() -> Path:
+    return user_data_path("jepa-memory")
+
+
 def default_db() -> str:
-    return os.environ.get("JEPA_MEMORY_DB") or str(user_data_path("jepa-memory") / "memories.db")
+    return os.environ.get("JEPA_MEMORY_DB") or str(data_folder() / "memories.db")
 
 
 def cache_bytes() -> int:

@@ -22,8 +22,9 @@ def _own_settings(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
-    """Nor their store or .env file."""
+    """Nor their store, server key or .env file."""
     monkeypatch.setenv("JEPA_MEMORY_DB", str(tmp_path / "default.db"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data-home"))
     monkeypatch.chdir(tmp_path)
 
 

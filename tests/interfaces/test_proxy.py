@@ -12,7 +12,7 @@ from jepa_memory.learning.feedback import logged_users
 from jepa_memory.store import open_store
 from tests.support.llm_server import LLMServer, Raw, completion, delta, event, status, stream
 from tests.support.memories import everything, opened, said, texts
-from tests.support.served import commanded, served
+from tests.support.served import KEY, commanded, served
 
 OLLAMA = os.environ.get("JEPA_MEMORY_TEST_OLLAMA", "")
 CALL = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "[[used: 1]]"}'}}
@@ -49,7 +49,7 @@ def api(memory):
         yield client
 
 
-def sdk(api, path="/v1", key="the-clients-key", **options):
+def sdk(api, path="/v1", key=KEY, **options):
     return openai.OpenAI(base_url=f"{api.base_url}{path}", api_key=key, **{"max_retries": 0} | options)
 
 

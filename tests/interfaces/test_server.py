@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from jepa_memory import InputError, Memory
 from jepa_memory.interfaces.server.access import Access
-from jepa_memory.interfaces.server.app import listen
+from jepa_memory.interfaces.server.app import listen, run
 from tests.support import commands
 from tests.support.memories import opened, said
 from tests.support.served import commanded, served
@@ -163,12 +163,49 @@ def test_a_route_has_the_name_and_the_arguments_of_its_method(api):
         assert taken - {"limit", "offset"} == own - {"limit", "offset"}, name
 
 
-def test_without_a_key_only_this_machine_is_served(api):
+def test_other_host_names_are_refused(api):
     assert ok(api.get("/health", headers={"Host": "localhost:8000"})) == {"status": "ok"}
-    for host in ("memory.test", "localhost.memory.test", "192.0.2.1", "["):
+    for host in ("memory.test", "localhost.memory.test", "["):
         assert refusal(api.get("/health", headers={"Host": host})) == 400
-    assert refusal(api.post(f"{ANA}/archive", headers={"Origin": "https://memory.test"})) == 403
-    ok(api.post(f"{ANA}/archive", headers={"Origin": str(api.base_url)}))
+
+
+def test_the_command_makes_a_private_key_that_outlasts_it(tmp_path):
+    with commanded(key=None) as api:
+        (file,) = (tmp_path / "data-home/jepa-memory").iterdir()
+        key = file.read_text().strip()
+        assert file.stat().st_mode & 0o777 == 0o600 and len(key) == 48
+        for headers in ({}, bearer("wrong"), {"Origin": "https://memory.test"}, {"Origin": str(api.base_url)}):
+            assert refusal(api.delete(ANA, headers=headers)) == 401
+        ok(api.delete(ANA, headers=bearer(key)))
+    assert Access.from_environment("127.0.0.1", []).keys == {key: None}
+
+
+def test_servers_that_start_together_get_one_key():
+    with ThreadPoolExecutor(16) as threads:
+        started = list(threads.map(lambda _: Access.from_environment("127.0.0.1", []), range(16)))
+    assert len({key for access in started for key in access.keys}) == 1
+
+
+@pytest.mark.parametrize(("content", "mode"), [(b"hunter2", 0o644), (b"\n", 0o600), (b"hunter2\xff", 0o600)])
+def test_an_exposed_or_damaged_key_file_is_refused(content, mode):
+    file = Access.from_environment("127.0.0.1", []).key_file
+    file.write_bytes(content)
+    file.chmod(mode)
+    with pytest.raises(InputError, match="Delete the file") as error:
+        Access.from_environment("127.0.0.1", [])
+    assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_only_a_terminal_is_shown_the_key(monkeypatch, capsys, is_terminal):
+    access = Access.from_environment("127.0.0.1", [])
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    with listen("127.0.0.1", 0) as listener:
+        run(None, listener, access)
+    printed = "".join(capsys.readouterr())
+    assert str(access.key_file) in printed and "Authorization: Bearer" in printed
+    assert (access.key_file.read_text().strip() in printed) == is_terminal
 
 
 def test_every_route_checks_its_key(memory):
@@ -214,7 +251,7 @@ def test_metrics_count_routes_and_name_nobody(api):
 
 def test_the_command_keeps_concurrent_writes_and_stops_cleanly(tmp_path):
     (tmp_path / ".env").write_text("JEPA_MEMORY_API_KEY=general-key")
-    with commanded() as api:
+    with commanded(key=None) as api:
         assert refusal(api.get(f"{ANA}/memories")) == 401
 
         def write(number):

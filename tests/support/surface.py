@@ -129,7 +129,7 @@ def _keys(values):
 
 def _routes():
     with jepa_memory.Memory(":memory:", checkpoint=None, llm=None) as memory:
-        api = create_app(memory, Access()).openapi()
+        api = create_app(memory, Access(keys={})).openapi()
 
     def resolved(schema):
         schema = schema.get("anyOf", [schema])[0]

@@ -71,10 +71,10 @@ def dashboard(
 
 def serve(
     db: Db = None,
-    host: Annotated[str, typer.Option(help="The address to listen on. Beyond loopback it needs a key.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on. Beyond loopback, set a key.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     allow_host: Annotated[
-        list[str] | None, typer.Option(help="A name by which clients reach this server. Repeatable; needs a key.")
+        list[str] | None, typer.Option(help="A name by which clients reach this server. Repeatable; set a key.")
     ] = None,
     user: Annotated[
         str | None,
@@ -93,7 +93,7 @@ def serve(
 ) -> None:
     """Serve the REST API and an OpenAI-compatible proxy.
 
-    The proxy gives any OpenAI client a memory. The key is JEPA_MEMORY_API_KEY.
+    The proxy gives any OpenAI client a memory. The key is JEPA_MEMORY_API_KEY, or else one kept in your data folder.
     """
     # Requests already run side by side. Thread pools inside each would spend the cores waiting for one another.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -110,7 +110,7 @@ def serve(
         # uvicorn raises the signal again when it has stopped, and the store has yet to be closed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            run(app, listener)
+            run(app, listener, access)
 
 
 def mcp(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from hmac import compare_digest
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import unquote, urlsplit
 
@@ -13,43 +14,47 @@ from pydantic import AfterValidator
 from jepa_memory import checks
 from jepa_memory.asynchronous import AsyncMemory
 from jepa_memory.errors import InputError
+from jepa_memory.interfaces.server.key_file import read_or_create
 from jepa_memory.llm.client import environment
+from jepa_memory.settings import data_folder
 
 Name = Annotated[str, AfterValidator(lambda part: unquote(part, errors="strict"))]  # a part of the path
 
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
-    keys: Mapping[str, str | None] = field(default_factory=dict, repr=False)  # each with its one user, or None for all
+    keys: Mapping[str, str | None] = field(repr=False)  # each with its one user, or None for all
     names: frozenset[str] = frozenset()
+    key_file: Path | None = field(default=None, repr=False)  # None if the keys came from the environment
 
     @classmethod
     def from_environment(cls, host: str, names: Iterable[str]) -> "Access":
         values = environment()
         keys = _keys(values.get("JEPA_MEMORY_API_KEY") or "", values.get("JEPA_MEMORY_USER_KEYS") or "")
         given = [host, *names]
-        if not keys and not all(map(_is_loopback, given)):
-            raise InputError("Serving beyond loopback needs a key. Set JEPA_MEMORY_API_KEY to a long random string.")
-        return cls(keys=keys, names=frozenset(_hostname(name) or name for name in given))
+        hostnames = frozenset(_hostname(name) or name for name in given)
+        if keys:
+            return cls(keys=keys, names=hostnames)
+        if not all(map(_is_loopback, given)):
+            raise InputError(
+                "Serving beyond loopback needs your own key. Set JEPA_MEMORY_API_KEY to a long random one."
+            )
+        key_file = data_folder() / "server.key"
+        return cls(keys={read_or_create(key_file): None}, names=hostnames, key_file=key_file)
 
-    def check_origin(self, headers: Mapping[str, str]) -> None:
-        """Refuses web pages, which can reach loopback under their own name (DNS rebinding) or by posting a form."""
-        host = headers.get("host", "")
-        name = _hostname(host)
-        if not name or not (_is_loopback(name) or name in self.names or (self.keys and _address(name))):
+    def check_host(self, headers: Mapping[str, str]) -> None:
+        """Refuses web pages, which can reach loopback under their own name (DNS rebinding)."""
+        name = _hostname(headers.get("host", ""))
+        if not name or not (_is_loopback(name) or name in self.names or _address(name)):
             raise HTTPException(400, "The Host header is not a name of this server. Add it with --allow-host.")
-        if not self.keys and headers.get("origin") not in (None, f"http://{host}"):
-            raise HTTPException(403, "A request from another origin needs a key. Set JEPA_MEMORY_API_KEY.")
 
     def limited_to(self, headers: Mapping[str, str]) -> str | None:
         """The one user whom the request's key may reach, or None for all."""
-        if not self.keys:
-            return None
         scheme, _, token = headers.get("authorization", "").partition(" ")
         for key, user in self.keys.items():
             if compare_digest(token.strip().encode(), key.encode()) and scheme.lower() == "bearer":
                 return user
-        remedy = "The key is missing or wrong. Send it as: Authorization: Bearer KEY"
+        remedy = "The key is missing or wrong. The server says at start where it is. Send Authorization: Bearer KEY"
         raise HTTPException(401, remedy, {"WWW-Authenticate": "Bearer"})
 
 

@@ -103,9 +103,10 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def run(app: FastAPI, listener: socket.socket) -> None:
+def run(app: FastAPI, listener: socket.socket, access: Access) -> None:
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    print(_how_to_send_the_key(access), file=sys.stderr)
     print(f"Serving on {url} with its documentation at /docs. Ctrl+C stops it.", file=sys.stderr, flush=True)
     config = uvicorn.Config(
         app,
@@ -117,6 +118,14 @@ def run(app: FastAPI, listener: socket.socket) -> None:
         timeout_keep_alive=_KEEP_ALIVE,
     )
     uvicorn.Server(config).run([listener])
+
+
+def _how_to_send_the_key(access: Access) -> str:
+    """Names the server's own key only on a terminal, since others may read a log."""
+    if access.key_file is None:
+        return "The keys come from the environment or .env. Send one as: Authorization: Bearer KEY"
+    key = next(iter(access.keys)) if sys.stderr.isatty() else "KEY"
+    return f"The key is in {access.key_file}. Send it as: Authorization: Bearer {key}"
 
 
 @asynccontextmanager

@@ -49,7 +49,7 @@ class Middleware:
 
     def _admit(self, scope: Scope) -> None:
         headers = Headers(scope=scope)
-        self._access.check_origin(headers)
+        self._access.check_host(headers)
         # Routed undecoded, so that a slash in a name stays part of it. `Name` decodes each part.
         scope["path"] = scope["raw_path"].decode("latin-1")
         if scope["path"] not in _KEYLESS:
