@@ -7,12 +7,14 @@ from types import MappingProxyType
 
 from jepa_memory import checks
 from jepa_memory.extraction import Extractor
+from jepa_memory.extraction.extractor import commands_privacy
 from jepa_memory.messages import Message, read_messages
 from jepa_memory.records import SESSION, Record
 from jepa_memory.remember import compression, screening, summaries
 from jepa_memory.remember.drafts import Drafts, Vectors, draft_facts
 from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
+from jepa_memory.text.markup import own_words
 from jepa_memory.text.redaction import ERASED
 from jepa_memory.workspace.users import Edit, Users
 from jepa_memory.workspace.workspace import Workspace
@@ -61,7 +63,11 @@ def keep_messages(
     with users.store.reading(checks.name(user, "user")) as tables:
         batch = screening.Batch(tables, given, now, digests)
     local = extractor and extractor.without_llm()
-    drafts = draft_facts(users, local, user, batch.fresh, batch.questions, vectors) if local else Drafts()
+    if local:
+        drafts = draft_facts(users, local, user, batch.fresh, batch.questions, vectors)
+    else:
+        said = [each for each in batch.fresh if each.role == "user"]
+        drafts = Drafts(private={each.id for each in said if commands_privacy(own_words(each.text))})
     batch.hide(drafts.private)
     vectors.add(users.encoder, batch.kept)
     if facts_later or local is not extractor:

@@ -128,6 +128,13 @@ def test_what_is_off_the_record_is_never_written(memory, tmp_path, text, togethe
     assert texts(memory.list(kind="message")) == ["[erased]", "What is a fugue?", "A form of counterpoint."]
 
 
+def test_off_the_record_holds_without_extraction(memory, tmp_path):
+    turns = [said("Off the record, I grow zyxberries"), said("Zyxberries it is.", "assistant"), said("Hello")]
+    seen = memory.observe(turns, session="s", extract=False)
+    assert "not stored" in seen.notices[0] and not on_disk(tmp_path, "yxberries")
+    assert texts(memory.list(kind="message")) == ["[erased]", "Hello"]
+
+
 @pytest.mark.parametrize("what", ["user", "fact"])
 def test_an_erasure_is_not_overtaken_by_a_slow_extraction(memory, tmp_path, what):
     asked, erased = threading.Event(), threading.Event()
