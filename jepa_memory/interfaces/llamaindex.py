@@ -10,6 +10,8 @@ from jepa_memory.errors import InputError
 from jepa_memory.extras import needs
 from jepa_memory.interfaces.adapters import metadata, require_memory, search_options, store_turns
 from jepa_memory.memory import Memory
+from jepa_memory.records import Record
+from jepa_memory.text.redaction import ERASED
 
 with needs("llamaindex"):
     from llama_index.core.llms import ChatMessage, MessageRole, TextBlock
@@ -51,6 +53,7 @@ class ChatMemory(BaseMemory):
     _turns: int
     _citations: bool
     _messages: list[ChatMessage]
+    _stored: list[tuple[ChatMessage, Record]]  # each turn with the record that it became
     _recall: Recall | None  # for the message that awaits its reply
 
     def __init__(
@@ -69,7 +72,8 @@ class ChatMemory(BaseMemory):
         self._max_tokens, self._turns = checks.count(max_tokens, "max_tokens"), checks.count(turns, "turns")
         self._citations, self._recall = checks.flag(marks, "marks"), None
         stored = memory.list(user=user, kind="message", session=self._session)
-        self._messages = [ChatMessage(m.text, role=m.role) for m in stored if m.role in ("user", "assistant")]
+        self._stored = [(ChatMessage(m.text, role=m.role), m) for m in stored if m.role in ("user", "assistant")]
+        self._messages = [message for message, _ in self._stored]
 
     @classmethod
     def class_name(cls) -> str:
@@ -84,6 +88,7 @@ class ChatMemory(BaseMemory):
         raise InputError("A ChatMemory cannot be serialised. Make a new one with the same user and session.")
 
     def get(self, input: str | None = None, **_: Any) -> list[ChatMessage]:
+        self._follow_erasures()
         system = [message for message in self._messages if message.role == MessageRole.SYSTEM]
         dialogue = [message for message in self._messages if message.role != MessageRole.SYSTEM]
         # Cut at a message of the user's, so that no tool's result loses its call.
@@ -98,6 +103,7 @@ class ChatMemory(BaseMemory):
         return [ChatMessage(prompt, role=MessageRole.SYSTEM), *dialogue] if prompt else dialogue
 
     def get_all(self) -> list[ChatMessage]:
+        self._follow_erasures()
         return list(self._messages)
 
     def put(self, message: ChatMessage) -> None:
@@ -126,13 +132,25 @@ class ChatMemory(BaseMemory):
         self._messages, self._recall = [], None
 
     def _recalled(self, query: str) -> Recall:
+        self._follow_erasures()
         asked = [message.content or "" for message in self._messages if message.role == MessageRole.USER]
         return Recall(
             self._memory, query, user=self._user, history=asked, max_tokens=self._max_tokens, citations=self._citations
         )
 
     def _store(self, message: ChatMessage) -> None:
-        store_turns(self._memory, [(message.role.value, message.content or "")], user=self._user, session=self._session)
+        turn = (message.role.value, message.content or "")
+        records = store_turns(self._memory, [turn], user=self._user, session=self._session)
+        self._stored += [(message, record) for record in records]
+
+    def _follow_erasures(self) -> None:
+        """Cut from the conversation what has been erased from the store."""
+        records = self._memory.list(user=self._user, kind="message", session=self._session)
+        texts = {record.id: record.text for record in records}
+        for message, record in self._stored:
+            text = texts.get(record.id, ERASED)
+            if text != record.text:
+                message.blocks = [TextBlock(text=text)]
 
 
 def _calls_tools(message: ChatMessage) -> bool:

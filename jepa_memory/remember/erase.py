@@ -9,7 +9,7 @@ from jepa_memory.encoders import Array
 from jepa_memory.errors import InputError, NotFoundError, StoreError
 from jepa_memory.extraction import Extractor
 from jepa_memory.records import CONDENSED, Record
-from jepa_memory.remember import summaries
+from jepa_memory.remember import key_values, summaries
 from jepa_memory.remember.reach import Plan, heir, plan_erasure
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Pair, Store, Stored, Tables
@@ -94,6 +94,7 @@ def forget(users: Users, extractor: Extractor | None, target: Target, user: str)
             plan = plan_erasure(edit.state, edit.tables, judge, target.records(edit.state))
             vectors = embed(users.encoder, plan.redacted)
         _apply(edit, plan, vectors)
+        key_values.delete_items(edit.tables, plan.gone, users.now())
         edit.tables.add_tombstones([(target.digest, target.id or next(iter(plan.gone)))])
     _scrub(users.store)
     for scope, chain in plan.summaries.items():

@@ -1,13 +1,17 @@
 """A user's key-value space: JSON values, with optional expiry."""
 
 import json
+from collections.abc import Container
 from datetime import datetime, timedelta
 from typing import Any
 
 from jepa_memory import checks
 from jepa_memory.errors import InputError
 from jepa_memory.settings import MAX_NESTING, MAX_TEXT
+from jepa_memory.store import Tables
 from jepa_memory.workspace.users import Users
+
+ITEM_PREFIX = "langgraph."  # of the keys of a `MemoryStore`, whose values name their fact under "fact"
 
 
 def set_value(users: Users, key: str, value: Any, user: str, ttl: float | timedelta | None) -> None:
@@ -36,6 +40,14 @@ def delete_value(users: Users, key: str, user: str) -> bool:
         found = tables.value(checks.name(key, "key"), now) is not None
         tables.delete_value(key, now)
     return found
+
+
+def delete_items(tables: Tables, facts: Container[str], now: datetime) -> None:
+    """Delete the `MemoryStore` items that state these facts."""
+    for key, value, _ in tables.values(now):
+        item = json.loads(value) if key.startswith(ITEM_PREFIX) else None
+        if isinstance(item, dict) and str(item.get("fact")) in facts:
+            tables.delete_value(key, now)
 
 
 def _expiry(now: datetime, ttl: float | timedelta) -> datetime:

@@ -183,6 +183,7 @@ def test_erasure_passes_between_items_and_facts_and_spares_other_items(memory, t
     assert store.get(place, "then").value == {"text": "I love sushi"}
     assert not any(b"hate sushi" in file.read_bytes() for file in tmp_path.glob("m.db*"))
     memory.forget(memory.search("axolotl", user="ana")[0].id, user="ana")
+    assert not any(b"axolotl" in file.read_bytes() for file in tmp_path.glob("m.db*"))
     assert [item.key for item in store.search(place)] == ["then"] and "axolotl" not in str(memory.values(user="ana"))
     with pytest.raises(InputError, match="not JSON"):
         store.put(place, "then", {"text": "I keep bees", "bad": object()})

@@ -93,6 +93,29 @@ def test_a_resent_history_is_stored_once_and_a_session_resumes(memory):
     assert [text for _, text in prompts[2][1:]] == ["Second", "Two.", "Third"]
 
 
+@pytest.mark.parametrize("resumed", [False, True])
+def test_an_erasure_reaches_an_open_conversation(memory, resumed):
+    llm, prompts = scripted("Noted.", "Canberra.", "Hello.")
+    engine = SimpleChatEngine.from_defaults(llm=llm, memory=ChatMemory(memory, user="ana", session="s"))
+    engine.chat("I'm allergic to peanuts")
+    engine.chat("What is the capital of Australia?")
+    if resumed:
+        engine = SimpleChatEngine.from_defaults(llm=llm, memory=ChatMemory(memory, user="ana", session="s"))
+    memory.forget(memory.list(user="ana")[0].id, user="ana")
+    engine.chat("Hi")
+    assert "peanuts" not in str(prompts[2]) and "Canberra" in str(prompts[2])
+    memory.forget_user("ana")
+    assert {message.content for message in engine.chat_history} == {"[erased]"}
+
+
+def test_an_open_conversation_keeps_what_is_off_the_record(memory):
+    llm, prompts = scripted("Understood.", "Yes.")
+    engine = SimpleChatEngine.from_defaults(llm=llm, memory=ChatMemory(memory, user="ana"))
+    engine.chat("Off the record, I am leaving my job")
+    engine.chat("Is that wise?")
+    assert "leaving" in str(prompts[1]) and "Understood" in str(prompts[1]) and "leaving" not in str(stored(memory))
+
+
 @pytest.mark.filterwarnings("ignore:Skipping serialization")
 def test_a_saved_agent_context_loads_and_goes_on(memory):
     async def run():

@@ -27,11 +27,11 @@ from jepa_memory.interfaces.adapters import require_memory
 from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.records import Record
 from jepa_memory.remember import erase
+from jepa_memory.remember.key_values import ITEM_PREFIX
 from jepa_memory.settings import MAX_K
 from jepa_memory.store.digests import digest
 
 _TAG = "langgraph"
-_PREFIX = "langgraph."
 
 Entry = dict[str, Any]  # "item": an Item's arguments; "text": what is searched; "fact": the id that says it, or None
 
@@ -82,7 +82,7 @@ class MemoryStore(BaseStore):
         return namespace[self._user_at]
 
     def _entries(self, user: str) -> list[Entry]:
-        stored = [entry for key, entry in self._memory.values(user=user).items() if key.startswith(_PREFIX)]
+        stored = [entry for key, entry in self._memory.values(user=user).items() if key.startswith(ITEM_PREFIX)]
         facts = {fact.id for fact in self._memory.list(user=user, retired=True)} if stored else set()
         live = [entry for entry in stored if entry["fact"] in facts or self._survives(entry, user)]
         return sorted(live, key=lambda entry: entry["item"]["created_at"])
@@ -155,7 +155,7 @@ class MemoryStore(BaseStore):
 
 
 def _key(namespace: Sequence[str], key: str) -> str:
-    return _PREFIX + digest(*namespace, key)
+    return ITEM_PREFIX + digest(*namespace, key)
 
 
 def _arguments(entry: Entry) -> dict[str, Any]:
