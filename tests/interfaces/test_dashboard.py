@@ -1,5 +1,6 @@
 import html
 import re
+import shutil
 import socket
 import sys
 from collections import Counter
@@ -16,6 +17,7 @@ from jepa_memory.interfaces.dashboard import inspection, sample
 from jepa_memory.interfaces.dashboard.app import PAGES
 from jepa_memory.interfaces.dashboard.state import Dashboard
 from jepa_memory.learning.promotion import FEWEST_PAIRS, LearnReport
+from tests.support import ROOT
 from tests.support.commands import command
 from tests.support.llm_server import LLMServer, status
 
@@ -112,6 +114,15 @@ def test_recall_shows_what_search_returns_and_a_click_logs_a_pair(visit, memory)
     assert inspection.usage(memory._workspace.users, "ana").pairs == Counter(feedback=2)
     run(app.button(key=f"good-refused-{first}").click())
     assert first in listed(app, "good-full-")
+
+
+def test_a_folder_that_is_trained_into_again_is_read_again(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/format-1/checkpoint", tmp_path / "own")
+    with closing(Dashboard(None, user="ana", checkpoint="default")) as dashboard:
+        before = dashboard.memory(str(folder)).checkpoint()
+        assert dashboard.memory(str(folder)).checkpoint() is before
+        (folder / "checkpoint.json").touch()
+        assert dashboard.memory(str(folder)).checkpoint() is not before
 
 
 def test_without_a_checkpoint_recall_has_one_side(visit, memory):

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 
 from jepa_memory.assistant import ChatLLM
 from jepa_memory.interfaces.cli.options import checkpoint_named
@@ -15,19 +16,28 @@ class Dashboard:
     def __init__(self, db: str | None, *, user: str, checkpoint: str) -> None:
         self.db, self.user, self.checkpoint = db, user, checkpoint
         self._llm = ChatLLM.from_environment()
-        self._opened: dict[str, Memory] = {}
+        self._opened: dict[tuple[str, int], Memory] = {}
         self._lock = threading.Lock()
 
     def memory(self, checkpoint: str) -> Memory:
+        key = checkpoint, _saved_at(checkpoint)
         with self._lock:
-            if checkpoint not in self._opened:
-                self._opened[checkpoint] = Memory(self.db, checkpoint=checkpoint_named(checkpoint), llm=self._llm)
-            return self._opened[checkpoint]
+            if key not in self._opened:
+                self._opened[key] = Memory(self.db, checkpoint=checkpoint_named(checkpoint), llm=self._llm)
+            return self._opened[key]
 
     def close(self) -> None:
         with self._lock:
             for memory in self._opened.values():
                 memory.close()
+
+
+def _saved_at(checkpoint: str) -> int:
+    """When a checkpoint's folder was last trained into, or 0 for any other name."""
+    try:
+        return (Path(checkpoint).expanduser() / "checkpoint.json").stat().st_mtime_ns
+    except (OSError, RuntimeError, ValueError):
+        return 0
 
 
 @dataclass(frozen=True, kw_only=True)
