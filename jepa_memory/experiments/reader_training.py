@@ -27,6 +27,18 @@ from jepa_memory.training.recipe import Section
 Item = TypeVar("Item")
 
 
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Stage(Section):
+    folder: str
+    epochs: NonNegativeInt
+    lr: PositiveFloat
+    replay: Share
+    replay_pairs: Share
+    rivals: bool
+
+
 class ReaderSettings(Section):
     base: str
     data: Path | None
@@ -35,9 +47,7 @@ class ReaderSettings(Section):
     epochs: PositiveInt
     batch_size: PositiveInt
     lr: PositiveFloat
-    hard_epochs: NonNegativeInt
-    hard_lr: PositiveFloat
-    replay: Annotated[float, Field(ge=0, le=1)]
+    then: list[Stage]
 
 
 class ReaderJob(Job):
@@ -59,11 +69,11 @@ class Data(NamedTuple):
     def read(cls, folder: Path) -> "Data":
         return cls(read_turns(folder / "turns"), read_people(folder / "pairs"), read_people(folder / "tells"))
 
-    def sample(self, share: float, rng: random.Random) -> "Data":
-        def some(items: list[Item]) -> list[Item]:
+    def sample(self, share: float, rng: random.Random, of_pairs: float | None = None) -> "Data":
+        def some(items: list[Item], share: float) -> list[Item]:
             return rng.sample(items, round(share * len(items)))
 
-        return Data(some(self.turns), some(self.pairs), some(self.tells))
+        return Data(some(self.turns, share), some(self.pairs, of_pairs or share), some(self.tells, share))
 
     def joined(self, other: "Data") -> "Data":
         return Data(self.turns + other.turns, self.pairs + other.pairs, self.tells + other.tells)
@@ -73,7 +83,7 @@ def run(job: Settings) -> None:
     recipe, rng = job.reader, random.Random(job.seed)
     folder = recipe.data or bundled("data") / "reader"
     data = Data.read(folder).joined(Data(laps_turns() if recipe.laps else [], [], [])).sample(recipe.share, rng)
-    hard = Data.read(folder / "hard").sample(recipe.share, random.Random(job.seed))
+    later = [Data.read(folder / stage.folder).sample(recipe.share, random.Random(job.seed)) for stage in recipe.then]
     if not (data.turns and data.pairs):
         raise InputError(f"{folder} needs turns/*.txt and pairs/*.txt. Lay it out as {bundled('data') / 'reader'} is.")
     import torch  # it takes seconds to load, so bad data is refused first
@@ -88,21 +98,23 @@ def run(job: Settings) -> None:
     with progress("Training", quiet=job.sweep) as report:
         reader.fit(model, epochs, recipe.batch_size, recipe.lr, report)
 
-    torch.manual_seed(job.seed)
-    rng.seed(job.seed)
-    mixes = [hard.joined(data.sample(recipe.replay, rng)) for _ in range(recipe.hard_epochs if any(hard) else 0)]
-    epochs = [reader_examples.epoch(tokenizer, encoder, *mix, rng) for mix in mixes]
-    with progress("Training on the hard cases", quiet=job.sweep) as report:
-        reader.fit(model, epochs, recipe.batch_size, recipe.hard_lr, report)
+    for stage, new in zip(recipe.then, later, strict=True):
+        torch.manual_seed(job.seed)
+        rng.seed(job.seed)
+        passes = range(stage.epochs if any(new) else 0)
+        mixes = [new.joined(data.sample(stage.replay, rng, stage.replay_pairs)) for _ in passes]
+        epochs = [reader_examples.epoch(tokenizer, encoder, *mix, rng, rivals=stage.rivals) for mix in mixes]
+        with progress(f"Training on {stage.folder}/", quiet=job.sweep) as report:
+            reader.fit(model, epochs, recipe.batch_size, stage.lr, report)
+        data = data.joined(new)
 
-    everything = data.joined(hard)
-    pairs = sum(len(fact.statements) for person in everything.pairs + everything.tells for fact in person)
+    pairs = sum(len(fact.statements) for person in data.pairs + data.tells for fact in person)
     description = {"recipe": recipe.model_dump(exclude={"data"}), "seed": job.seed}
     write_atomically(job.out / network.WEIGHTS, reader.export(model))
     write_atomically(job.out / network.TOKENIZER, tokenizer.to_str().encode())
     write_atomically(job.out / need.WEIGHTS, _need_weights(job.load_encoder(EncoderSpec())))
     write_atomically(job.out / "reader.json", json.dumps(description, indent=2).encode() + b"\n")
-    say(f"Trained on {len(everything.turns):,} turns and {pairs:,} pairs.")
+    say(f"Trained on {len(data.turns):,} turns and {pairs:,} pairs.")
     say(f"Saved. Test it: jepa-memory evaluate experiment=reader {shlex.quote(f'checkpoint={job.out}')}")
     say(f"       Use it:  Memory(extraction=ExtractionSettings(reader={str(job.out)!r}))")
 

@@ -20,11 +20,13 @@ from jepa_memory.workspace.state import UserState
 # ties a statement to a fact, the surer the judge must be.
 _REPEAT = 0.5
 _NAMED, _SAME_KIND = 0.7, 0.75  # it shares a word with the fact, or only its kind. With neither, it retires nothing
+_CLOSE, _NEAR = 0.6, 0.5  # it shares a word, and their cosine is at least the second of these
 _NEW_HOME = 0.6  # a person has one home, and a move seldom names the old one
 _PINNED = 0.85
 _ALIKE = 0.3  # the cosine from which a shared word counts, and a repeat is believed
 _NEIGHBOURS = 50  # by cosine. The judge reads the nearest few, and a few more of the new fact's kind
 _NEAREST, _MORE_OF_ITS_KIND = 4, 3
+_AKIN = 0.2  # the cosine from which a shared kind counts
 _UNRELATED = 0.15  # the cosine under which only a fact of the same kind is read
 _KIN = {"study": "job", "dislike": "like", "nickname": "name"}  # kinds that replace each other
 _LONG_AGO = timedelta(days=365)
@@ -123,7 +125,7 @@ class Reconciler:
         if other.id in new.replaces and not (other.pinned and new.replaces[other.id]):
             return float(new.replaces[other.id])
         change = self._judge(other.text, new.text).change
-        if change < _NEW_HOME or _is_history(draft, other):
+        if change < min(_CLOSE, _NEW_HOME) or _is_history(draft, other):
             return 0.0
         if other.pinned:
             attributes = state.attributes.get(other.id) or self._extractor.attributes(other)
@@ -138,9 +140,11 @@ def _rivals(state: UserState, draft: Draft, changes: Mapping[Record, float]) -> 
     for other, change in changes.items():
         kind = state.kind_of(other.id)
         if change == 1 or _names(state, draft, other):
-            needed = _NAMED
+            needed = _CLOSE if _cosine(state, draft, other) >= _NEAR else _NAMED
         elif kind == draft.found.kind == "home":
             needed = _NEW_HOME
+        elif _cosine(state, draft, other) < _AKIN:
+            continue
         # A condition does not end because another is mentioned. A fact of format 1 has no kind.
         elif not kind or (_kin(kind) == _kin(draft.found.kind) and kind != "health"):
             needed = max(_SAME_KIND, 0.0 if other.until or draft.precedes(other.at) else likeliest)

@@ -56,10 +56,13 @@ def epoch(
     pairs: Sequence[Person],
     tells: Sequence[Person],
     rng: random.Random,
+    *,
+    rivals: bool = False,
 ) -> list[Example]:
     return [
         *turn_examples(tokenizer, turns, rng),
         *relation_examples(tokenizer, pairs, encoder, rng),
+        *rival_examples(tokenizer, pairs if rivals else (), rng),
         *unrelated_examples(tokenizer, turns, encoder, rng),
         *tells_examples(tokenizer, tells, turns, rng),
     ]
@@ -142,6 +145,16 @@ def relation_examples(
                     yield _pair(tokenizer, text, fact.text, _STILL_TRUE, rng)
                 if rng.random() < 0.03:  # a change that is told twice is a repeat
                     yield _pair(tokenizer, text, _chatty(text, rng), (REPEAT,), rng)
+
+
+def rival_examples(tokenizer: Tokenizer, people: Sequence[Person], rng: random.Random) -> Iterator[Example]:
+    """Each change against another of the person's facts, so that to sound like a change is not enough."""
+    for person in people:
+        for fact in person if len(person) > 1 else ():
+            others = [other.text for other in person if other is not fact]
+            for mark, text in fact.statements:
+                if mark == ">":
+                    yield _pair(tokenizer, rng.choice(others), text, (DISTINCT,), rng)
 
 
 def unrelated_examples(
