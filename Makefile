@@ -8,9 +8,9 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 .PHONY: run test lint checkpoint reader results pin
 
 run: .venv/.installed
-	$(BIN)/python train.py out=checkpoints/personas
-	$(BIN)/python evaluate.py checkpoint=checkpoints/personas out=outputs/personas
-	$(BIN)/python examples/recall.py checkpoints/personas
+	$(BIN)/python train.py experiment=quick out=checkpoints/quick
+	$(BIN)/python evaluate.py experiment=quick checkpoint=checkpoints/quick out=outputs/quick
+	$(BIN)/python examples/recall.py checkpoints/quick
 
 test: .venv/.installed-dev lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
@@ -23,11 +23,13 @@ lint: .venv/.installed-dev
 
 checkpoint: .venv/.installed
 	$(BIN)/python train.py experiment=shipped out=checkpoints/default
+	$(BIN)/python train.py experiment=multilingual out=checkpoints/multilingual
 
 reader: .venv/.installed
 	$(BIN)/python train.py experiment=reader out=checkpoints/reader
 
 results: .venv/.installed
+	$(BIN)/python train.py experiment=learned out=checkpoints/learned
 	$(BIN)/python evaluate.py experiment=results out=docs/results
 
 # After upgrading what is installed.

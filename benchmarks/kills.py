@@ -108,7 +108,7 @@ class Promotion(Scenario):
     """Each operation promotes a checkpoint for everyone."""
 
     def prepare(self, number: int) -> Operation:
-        checkpoint = replace(shipped(), config={self.user: number + 1})
+        checkpoint = replace(shipped(EncoderSpec()), config={self.user: number + 1})
 
         def promote() -> list[str]:
             self.workspace.checkpoints.promote(checkpoint, None, self.workspace.now())

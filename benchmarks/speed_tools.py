@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from jepa_memory import Record
-from jepa_memory.encoders import EncoderSpec, unit
+from jepa_memory.encoders import Embedding, EncoderSpec, unit
 from jepa_memory.extraction.categories import CATEGORIES
 from jepa_memory.store import Stored, open_store
 
@@ -68,7 +68,7 @@ def samples(kind: str) -> list[Record]:
 
 
 def fill(path: Path, users: Iterable[str], each: int, kind: str = "fact") -> None:
-    """Bundled texts, reused as often as need be, with random vectors: encoding a million would take an hour."""
+    """Bundled texts, reused as often as need be, with random embeddings: encoding a million would take an hour."""
     random, source = np.random.default_rng(0), cycle(samples(kind))
     with closing(open_store(path)) as store:
         store.adopt(EncoderSpec())
@@ -77,7 +77,9 @@ def fill(path: Path, users: Iterable[str], each: int, kind: str = "fact") -> Non
                 for start in range(0, each, 10_000):
                     records = [_placed(next(source), n, each) for n in range(start, min(start + 10_000, each))]
                     vectors = unit(random.random((len(records), 1, _WIDTH), np.float32) - 0.4)
-                    tables.insert([(Stored(r), v, None) for r, v in zip(records, vectors, strict=True)])
+                    codes = [(random.bytes(_WIDTH // 8 * len(each.text.split())),) for each in records]
+                    embeddings = map(Embedding, vectors, codes)
+                    tables.insert([(Stored(r), e, None) for r, e in zip(records, embeddings, strict=True)])
 
 
 def _placed(record: Record, number: int, total: int) -> Record:

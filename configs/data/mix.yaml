@@ -1,7 +1,7 @@
 defaults: [personas, _self_]
 name: mix
 split: unseen
-path: null  # for the `file` or `logs` part
+path: null  # for the `file`, `beir` or `logs` part
 weights:    # each set's share of the loss, whatever its size; 0 leaves it out
   personas: 1
   assistant: 0
@@ -9,4 +9,5 @@ weights:    # each set's share of the loss, whatever its size; 0 leaves it out
   locomo: 0
   prefeval: 0
   file: 0
+  beir: 0
   logs: 0

@@ -1,3 +1,3 @@
 # Plain regression onto the target: a baseline.
+defaults: [infonce, _self_]
 name: cosine
-identity_pull: 0.0

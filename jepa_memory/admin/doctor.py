@@ -1,6 +1,7 @@
 """Checks of the store, the encoder, the checkpoints and the LLM. Each reports, whatever became of the others."""
 
 import json
+import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from jepa_memory.llm import LLM
 from jepa_memory.records import Record
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.store import EVERYONE, NoStoreError, Store, Tables, existing_store, is_address
+from jepa_memory.store.backfill import records_without_codes
 from jepa_memory.store.reindex import NEXT_ENCODER
 from jepa_memory.workspace.checkpoints import shipped
 
@@ -70,13 +72,15 @@ class _Broken(ValueError):
 
 def _verify_user(tables: Tables, widths: set[int]) -> int:
     ids, links = set[str](), set[str | None]()
-    for rows, vectors in tables.records(0):
-        for row, own in zip(rows, vectors, strict=True):
+    for rows, embeddings in tables.records(0):
+        for row, own in zip(rows, embeddings, strict=True):
             ids.add(row.record.id)
             links.update(row.record.sources, row.spans or (), [row.successor])
-            widths.add(own.shape[1])
-            if len(widths) > 1 or not np.isfinite(own).all():
+            widths.add(own.vectors.shape[1])
+            if len(widths) > 1 or not np.isfinite(own.vectors).all():
                 raise _Broken(f"the vectors of {row.record.id} do not fit")
+            if not all(codes and len(codes) % math.ceil(len(own.vector) / 8) == 0 for codes in own.codes):
+                raise _Broken(f"the token codes of {row.record.id} do not fit")
     tables.retrievals()
     links.update(pair.id for pair in tables.pairs())
     if missing := links - ids - {None}:
@@ -102,6 +106,8 @@ def _store(store: Store) -> Findings:
         target = tables.setting(NEXT_ENCODER)
     if target:
         yield "note", f"A move to {json.loads(target)['name']} is unfinished. Run `jepa-memory reindex` again."
+    if waiting := records_without_codes(store):
+        yield "note", f"Older records without token codes: {waiting:,}. They gain them while the store is open."
 
 
 def _spec(store: Store | None) -> EncoderSpec:
@@ -121,8 +127,8 @@ def _sample(store: Store) -> tuple[Record, Array] | None:
     for user in store.users():
         try:
             with store.reading(user) as tables:
-                for rows, vectors in tables.records(0):
-                    return rows[0].record, vectors[0][0]
+                for rows, embeddings in tables.records(0):
+                    return rows[0].record, embeddings[0].vector
         except (ValueError, TypeError):
             continue  # the store's own check reports it
     return None
@@ -135,10 +141,10 @@ def _checkpoint(store: Store | None, choice: str | None) -> Findings:
         checkpoint = Checkpoint.load(choice)
         checkpoint.require((store and store.encoder()) or checkpoint.encoder)
         yield "ok", f"{choice} loads, and fits the encoder."
-    elif shipped().encoder == _spec(store):
+    elif shipped(_spec(store)):
         yield "ok", "The shipped one loads, and fits the encoder."
     else:
-        yield "note", f"The shipped one does not fit {_spec(store)}, so no predictor ranks until one is trained."
+        yield "note", f"No shipped one fits {_spec(store)}, so no predictor ranks until one is trained."
     if store and choice == "default" and (count := verify_promoted(store)):
         yield "ok", f"The promoted ones that are in use load: {count}."
 

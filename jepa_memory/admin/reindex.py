@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 
 from jepa_memory.encoders import Encoder
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Store
+from jepa_memory.store.backfill import backfill, records_without_codes
 from jepa_memory.store.reindex import Reindex, call_off
 
 
@@ -18,14 +20,21 @@ class Reindexed:
 
 def reindex_store(store: Store, encoder: Encoder, progress: Callable[[int, int], None]) -> Reindexed | None:
     """None if the store has this encoder already. `progress` hears how many records are done, and of how many."""
-    if store.encoder() == encoder.spec:
+    if store.encoder() == encoder.spec and store.weights() in ("", encoder.fingerprint):
         call_off(store.database)
+        _backfill(store, encoder, progress)
         return None
     encoder.encode(["test"])  # a misspelt name must fail before it replaces an unfinished move
-    job = Reindex(store.database, encoder.spec, partial(embed, encoder))
+    job = Reindex(store.database, encoder, partial(embed, encoder))
     done, left = 0, job.start()
     for user in store.users():
         for count in job.prepare(user):
             done += count
             progress(done, max(done, left))
     return Reindexed(done, job.finish())
+
+
+def _backfill(store: Store, encoder: Encoder, progress: Callable[[int, int], None]) -> None:
+    left = records_without_codes(store)
+    for done in accumulate(backfill(store, encoder.spec, partial(embed, encoder))):
+        progress(done, max(done, left))

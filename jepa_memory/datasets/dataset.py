@@ -19,10 +19,12 @@ class Query:
     answer: str | None = None  # the reference, where answers are marked
     weight: float = 1.0
     origin: str | None = None  # of a logged query: feedback, used, judged, generated or source
-    # These two are left out of the repr, which is hashed as the data's fingerprint.
+    # The rest are left out of the repr, which is hashed as the data's fingerprint.
     split: str | None = field(default=None, repr=False)  # the part that its file puts it in
     # (id, answer): finding the first finds the second, as with a fact and the message that stated it
     stand_ins: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    negatives: tuple[str, ...] = field(default=(), repr=False)  # the ids that are labelled as no answer
+    grades: tuple[tuple[str, int], ...] = field(default=(), repr=False)  # of relevant ids; 1 where none is given
 
     @property
     def is_link(self) -> bool:
@@ -30,10 +32,10 @@ class Query:
         return self.origin == "source"
 
     @property
-    def answers(self) -> tuple[str, ...]:
-        """The relevant ids, with a fact and its source counted once."""
-        doubles = {id for id, _ in self.stand_ins}
-        return tuple(id for id in self.relevant if id not in doubles)
+    def answers(self) -> dict[str, int]:
+        """The grade of each relevant id, with a fact and its source counted once."""
+        doubles, grades = {id for id, _ in self.stand_ins}, dict(self.grades)
+        return {id: grades.get(id, 1) for id in self.relevant if id not in doubles}
 
     def credited(self, ranking: Iterable[str]) -> tuple[str, ...]:
         """Put in each id's place the answers that it stands for, each once."""

@@ -75,6 +75,7 @@ class _Memory(_Form):
 class _Query(_Form):
     text: _Text
     relevant: list[_Text]
+    negatives: list[_Text] = []
     history: list[_Turn | str] | None = None
     at: _Time | None = None
     category: str | None = None
@@ -154,7 +155,7 @@ def _nested(rows: list[Row], source: str) -> list[User]:
         ids = Counter(memory.id for memory in form.memories)
         if twice := [each for each, count in ids.items() if count > 1]:
             raise InputError(f"{where}: two memories have the id {twice[0]!r}. Give each its own.")
-        if unknown := [each for query in form.queries for each in query.relevant if each not in ids]:
+        if unknown := [each for query in form.queries for each in query.relevant + query.negatives if each not in ids]:
             raise InputError(f"{where}: a query names the unknown memory id {unknown[0]!r}. Add or correct it.")
         memories = tuple(map(_record, form.memories))
         queries = tuple(replace(_query(query), split=query.split or form.split) for query in form.queries)
@@ -172,7 +173,9 @@ def _query(form: _Query) -> Query:
     turns = [_Turn(content=turn) if isinstance(turn, str) else turn for turn in form.history or []]
     history = tuple(turn.content for turn in turns if turn.role == "user" and turn.content)
     relevant = tuple(dict.fromkeys(form.relevant))
-    return Query(**form.model_dump(exclude={"relevant", "history"}), relevant=relevant, history=history)
+    negatives = tuple(id for id in form.negatives if id not in relevant)
+    rest = form.model_dump(exclude={"relevant", "negatives", "history"})
+    return Query(**rest, relevant=relevant, negatives=negatives, history=history)
 
 
 def _flat(rows: list[Row], source: str) -> list[User]:
@@ -210,7 +213,12 @@ def _flat_user(name: str, source: str, pairs: list[tuple[str, _Pair]]) -> User:
             if verdicts.setdefault(pair.query, {}).setdefault(id, relevant) != relevant:
                 raise InputError(f"{where}: {text[:40]!r} is both relevant and irrelevant to this query. Choose one.")
     queries = [
-        Query(text=text, relevant=tuple(id for id in own if own[id]), split=parts[text.casefold()])
+        Query(
+            text=text,
+            relevant=tuple(id for id in own if own[id]),
+            negatives=tuple(id for id in own if not own[id]),
+            split=parts[text.casefold()],
+        )
         for text, own in verdicts.items()
         if any(own.values())
     ]

@@ -4,9 +4,10 @@ from functools import cache
 
 from jepa_memory.encoders.base import DEFAULT_MODEL, Array, Encoder, EncoderSpec, unit
 from jepa_memory.encoders.onnx import OnnxEncoder
+from jepa_memory.encoders.tokens import Embedding, Encoded, decode
 from jepa_memory.encoders.transformer import TransformerEncoder
 
-__all__ = ["Array", "Encoder", "EncoderSpec", "load_encoder", "unit"]
+__all__ = ["Array", "Embedding", "Encoded", "Encoder", "EncoderSpec", "decode", "load_encoder", "unit"]
 
 
 @cache

@@ -2,14 +2,17 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
+from jepa_memory.encoders.tokens import Array, Encoded
+
+T = TypeVar("T")
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _WINDOW = 800  # in UTF-8 bytes, which follow tokens more closely across scripts than characters do
@@ -51,9 +54,23 @@ class Encoder(ABC):
         folder = Path(spec.name)  # it can be retrained under the same name
         self.version = folder_version(folder) if folder.is_dir() else spec.name
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of a local folder's weights, which a copy keeps. Empty for a model from the hub."""
+        digest, files = hashlib.sha256(), Path(self.spec.name).rglob("*")
+        weights = sorted(path for path in files if path.suffix in (".safetensors", ".bin"))
+        for path in weights:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest() if weights else ""
+
     @abstractmethod
     def encode(self, texts: Sequence[str]) -> Array:
         """[N, D] unit vectors of the texts as they are, with no prefix."""
+
+    def encode_tokens(self, texts: Sequence[str]) -> Iterator[tuple[int, Encoded]]:
+        """Each text's place with its tokens, in any order."""
+        return enumerate(map(Encoded.whole, texts, self.encode(texts)))
 
     def fill(self, text: str) -> float:
         """The share of the encoder's window that the text takes. Above 1, its end may go unread."""
@@ -64,6 +81,21 @@ class Encoder(ABC):
 
     def documents(self, texts: Sequence[str]) -> Array:
         return self.encode([self.spec.document_prefix + text for text in texts])
+
+    def query_tokens(self, texts: Sequence[str]) -> list[Encoded]:
+        """At half precision, as the cache keeps them."""
+        return self._each(self.spec.query_prefix, texts, lambda e: replace(e, tokens=e.tokens.astype(np.float16)))
+
+    def document_tokens(self, texts: Sequence[str]) -> list[Encoded]:
+        return self._each(self.spec.document_prefix, texts, lambda each: each)
+
+    def document_codes(self, texts: Sequence[str]) -> list[tuple[Array, bytes]]:
+        """Each text's vector and token codes. Only a batch of tokens is held at a time."""
+        return self._each(self.spec.document_prefix, texts, lambda each: (each.vector, each.codes))
+
+    def _each(self, prefix: str, texts: Sequence[str], keep: Callable[[Encoded], T]) -> list[T]:
+        found = {row: keep(each.after(prefix)) for row, each in self.encode_tokens([prefix + text for text in texts])}
+        return [found[row] for row in range(len(texts))]
 
 
 def folder_version(folder: Path) -> str:

@@ -2,13 +2,14 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from jepa_memory.encoders.base import Array, Encoder
+from jepa_memory.encoders.tokens import Encoded
 from jepa_memory.errors import InputError
 from jepa_memory.files import cache_folder
 
@@ -30,6 +31,25 @@ class CachedEncoder(Encoder):
             return self._inner.encode(texts)
         found = self.lookup(self._inner.version, texts, lambda missing: map(bytes, self._inner.encode(missing)))
         return np.stack([np.frombuffer(found[text], np.float32) for text in texts])
+
+    def encode_tokens(self, texts: Sequence[str]) -> Iterator[tuple[int, Encoded]]:
+        return self._inner.encode_tokens(texts)
+
+    def query_tokens(self, texts: Sequence[str]) -> list[Encoded]:
+        def compute(missing: list[str]) -> Iterator[bytes]:
+            return (
+                _packed(e.vector, e.tokens.tobytes() + e.spans.tobytes()) for e in self._inner.query_tokens(missing)
+            )
+
+        found = self.lookup(f"tokens {self._inner.version} {self.spec.query_prefix}", texts, compute)
+        return [_encoded(*_unpacked(found[text])) for text in texts]
+
+    def document_codes(self, texts: Sequence[str]) -> list[tuple[Array, bytes]]:
+        def compute(missing: list[str]) -> Iterator[bytes]:
+            return (_packed(*each) for each in self._inner.document_codes(missing))
+
+        found = self.lookup(f"codes {self._inner.version} {self.spec.document_prefix}", texts, compute)
+        return [_unpacked(found[text]) for text in texts]
 
     def fill(self, text: str) -> float:
         return self._inner.fill(text)
@@ -58,3 +78,18 @@ class CachedEncoder(Encoder):
                 f"Cannot use the embedding cache {self._path} ({error}). Delete it, or set JEPA_MEMORY_CACHE."
             ) from error
         return found
+
+
+def _packed(vector: Array, rest: bytes) -> bytes:
+    return len(vector).to_bytes(4) + vector.tobytes() + rest
+
+
+def _unpacked(data: bytes) -> tuple[Array, bytes]:
+    end = 4 + 4 * int.from_bytes(data[:4])
+    return np.frombuffer(data[4:end], np.float32), data[end:]
+
+
+def _encoded(vector: Array, rest: bytes) -> Encoded:
+    count = len(rest) // (2 * len(vector) + 8)
+    tokens = np.frombuffer(rest, np.float16, count * len(vector)).reshape(count, -1)
+    return Encoded(vector, tokens, np.frombuffer(rest, np.int32, offset=tokens.nbytes).reshape(count, 2))

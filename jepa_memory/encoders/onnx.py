@@ -1,7 +1,7 @@
 """all-MiniLM-L6-v2 through ONNX Runtime: the same vectors as sentence-transformers, without torch."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from huggingface_hub import constants
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from jepa_memory.encoders.base import Array, Encoder, EncoderSpec, unit
 from jepa_memory.encoders.batches import MAX_TOKENS, Batches, Tokens
+from jepa_memory.encoders.tokens import Encoded
 from jepa_memory.errors import DownloadError, first_line
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def _threads() -> int:
     return int(threads) if threads.isdecimal() else 0
 
 
-def open_session(path: str) -> "InferenceSession":
+def open_session(model: str | bytes, threads: int = 0) -> "InferenceSession":
     # Unless this is set first, the import writes a device id in the home folder and reports to Microsoft.
     private = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") == "1"
     import onnxruntime
@@ -55,9 +56,9 @@ def open_session(path: str) -> "InferenceSession":
         onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    options.intra_op_num_threads = _threads()
+    options.intra_op_num_threads = threads or _threads()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to NumPy between runs
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 class OnnxEncoder(Encoder):
@@ -81,20 +82,30 @@ class OnnxEncoder(Encoder):
         return open_session(_fetch(self.weights))
 
     def encode(self, texts: Sequence[str]) -> Array:
-        tokens = [self._tokenizer.encode(text).ids for text in texts]
+        vectors = np.empty((len(texts), _WIDTH), np.float32)
+        for rows, states in self._states([self._tokenizer.encode(text) for text in texts]):
+            vectors[rows] = states.mean(axis=1)
+        return unit(vectors)
+
+    def encode_tokens(self, texts: Sequence[str]) -> Iterator[tuple[int, Encoded]]:
+        tokens = [self._tokenizer.encode(text) for text in texts]
+        for rows, states in self._states(tokens):
+            for row, own, vector in zip(rows, states, unit(states.mean(axis=1)), strict=True):
+                yield row, Encoded.of(texts[row], vector, own, tokens[row].offsets)
+
+    def _states(self, tokens: list[Encoding]) -> Iterator[tuple[list[int], Array]]:
+        """The rows of each batch, with their last states [B, T, D]."""
         # Batches of equal length need no padding, so a text's vector does not depend on its companions.
         by_length: dict[int, list[int]] = {}
-        for row, ids in enumerate(tokens):
-            by_length.setdefault(len(ids), []).append(row)
-        vectors = np.empty((len(texts), _WIDTH), np.float32)
+        for row, each in enumerate(tokens):
+            by_length.setdefault(len(each), []).append(row)
         for length, rows in by_length.items():
             size = MAX_TOKENS // length
             for start in range(0, len(rows), size):
                 batch = rows[start : start + size]
-                vectors[batch] = self._batches.encode([tokens[row] for row in batch])
-        return unit(vectors)
+                yield batch, self._batches.encode([tokens[row].ids for row in batch])
 
     def _run(self, texts: list[Tokens]) -> Array:
         ids = np.array(texts, np.int64)  # [B, T]
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        return self._session.run(None, feed)[0].mean(axis=1)
+        return self._session.run(None, feed)[0]

@@ -1,10 +1,11 @@
 """From the `data` settings to users."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from jepa_memory.datasets.beir import read_beir
 from jepa_memory.datasets.dataset import User, without_links
 from jepa_memory.datasets.files import read_users, with_distractors
 from jepa_memory.datasets.registry import SETS
@@ -13,6 +14,7 @@ from jepa_memory.datasets.splits import presplit, split_users
 from jepa_memory.errors import InputError
 from jepa_memory.experiments.settings import DataSettings
 from jepa_memory.learning.feedback import logged_users
+from jepa_memory.plugins import choose, is_file
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.store import existing_store
 
@@ -23,6 +25,8 @@ def load_users(data: DataSettings) -> list[User]:
         raise InputError("Every weight of the mix is 0. Set one, such as data.weights.personas=1.")
     sets = {name: _load(name, data.path) for name in weights}
     sizes = {name: sum(len(user.labelled) for user in users) for name, users in sets.items()}
+    if empty := [name for name, size in sizes.items() if not size]:
+        raise InputError(f"{empty[0]} holds no query with a relevant memory. Add some.")
     per_share = sum(sizes.values()) / sum(weights.values())
     users = [replace(user, weight=weights[name] * per_share / sizes[name]) for name in sets for user in sets[name]]
     return with_distractors(users, data.distractors) if data.distractors else users
@@ -31,8 +35,13 @@ def load_users(data: DataSettings) -> list[User]:
 def _load(name: str, path: str | None) -> list[User]:
     if name in SETS:
         return SETS[name]()
+    if is_file(name):
+        own: dict[str, Callable[[str | None], list[User]]] = {}
+        return choose(name, own, "load")(path)
     if not path:
         raise InputError(f"data={name} needs a path. Add data.path=FILE.")
+    if name == "beir":
+        return read_beir(Path(path))
     return read_users(Path(path), Path(path).name) if name == "file" else _logged(path)
 
 
@@ -44,9 +53,10 @@ def _logged(path: str) -> list[User]:
     return users
 
 
-def held_out(users: Sequence[User], split: str, checkpoint: Checkpoint) -> tuple[list[User], list[str]]:
-    """The users to evaluate a checkpoint on, and what the reader must know about them."""
-    seen, doubts = _seen(users, checkpoint)
+def held_out(users: Sequence[User], split: str, *checkpoints: Checkpoint) -> tuple[list[User], list[str]]:
+    """The users to evaluate checkpoints on, and what the reader must know about them."""
+    found = [_seen(users, checkpoint) for checkpoint in checkpoints]
+    seen, doubts = [each for own, _ in found for each in own], [each for _, own in found for each in own]
     chosen, notices = without_links(users), []
     if split not in ("all", "unseen"):
         parts = split_users(users)

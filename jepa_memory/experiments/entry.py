@@ -18,6 +18,7 @@ Train a checkpoint. `python train.py` is the same.
 
 Settings:
   data.path=FILE   CSV or JSON Lines with query, memory and, optionally, user
+  checkpoint=DIR   start from this one: a folder, default or a Hugging Face id
   out=DIR          by default a dated folder under checkpoints/
   select=NAME      what ranks a sweep: predictor (the default), hybrid or full
 """
@@ -34,11 +35,12 @@ Compare the retrievers on held-out users. `python evaluate.py` is the same.
 
 Settings:
   checkpoint=DIR   a folder that training wrote; by default the shipped one
+  baseline=DIR     another checkpoint, for a paired difference with its interval
   folds=N          train and test N folds instead; training settings need this
   out=DIR          for the plots; by default a dated folder under outputs/
   report=FILE      the JSON report; by default report.json in out
 """
-_GROUPS = ("data", "encoder", "model", "loss", "ranker", "logger")
+_GROUPS = ("data", "encoder", "model", "loss", "ranker", "target", "logger")
 _OPTIONS = """
 Options:
   -m, --multirun   run every combination of comma-separated values; in parallel

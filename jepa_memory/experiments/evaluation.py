@@ -1,8 +1,7 @@
 """The evaluate job: every retriever on held-out users."""
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -13,21 +12,22 @@ from jepa_memory.datasets.splits import by_source, split_users, testable
 from jepa_memory.errors import InputError
 from jepa_memory.experiments import plots
 from jepa_memory.experiments.datasets import held_out, load_users
-from jepa_memory.experiments.printing import progress, show_comparison, show_details, show_notices
-from jepa_memory.experiments.reports import build_report, cautions, compare, write_json, write_trec
+from jepa_memory.experiments.printing import progress, show_comparison, show_details, show_differences, show_notices
+from jepa_memory.experiments.reports import build_report, cautions, compare, differences, write_json, write_trec
 from jepa_memory.experiments.settings import Job
-from jepa_memory.experiments.tracking import public_overrides, tracked
+from jepa_memory.experiments.tracking import Log, public_overrides, tracked
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.terminal import say
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
 from jepa_memory.training.metrics import Outcome
 
-_FOR_FOLDS = re.compile(r"(model|loss|trainer|ranker|whitening|seeds?)[.=]")
+_FOR_FOLDS = ("model", "loss", "trainer", "ranker", "target", "whitening", "seed", "seeds")
 
 
 class Settings(Job):
     job: Literal["evaluation", "replay", "results"] = "evaluation"  # an experiment chooses it
     checkpoint: str
+    baseline: str | None
     folds: Annotated[int, Field(ge=2)] | None
     seeds: PositiveInt
     fact_keys: bool
@@ -41,6 +41,8 @@ class Settings(Job):
     def _one_report_each(self) -> Self:
         if self.sweep and self.report:
             raise ValueError("a sweep's jobs would overwrite one report=. Leave it out: each writes its own in out")
+        if self.baseline and self.folds:
+            raise ValueError("baseline= compares two saved checkpoints, so it cannot go with folds=")
         return self
 
 
@@ -53,14 +55,15 @@ class Trial:
     notices: list[str]
 
 
-def trials(job: Settings, users: Sequence[User]) -> Iterator[Trial]:
+def trials(job: Settings, users: Sequence[User], log: Log = lambda values: None) -> Iterator[Trial]:
     """The loaded checkpoint, or with `folds` one trained for each fold and seed."""
     if job.folds is None:
         checkpoint = Checkpoint.load(job.checkpoint)
-        if any(each.startswith("encoder") for each in job.overrides):
+        if job.overridden("encoder"):
             checkpoint.require(job.encoder)
-        chosen, notices = held_out(users, job.data.split, checkpoint)
-        if unused := [each for each in job.overrides if _FOR_FOLDS.match(each)]:
+        others = [Checkpoint.load(job.baseline)] if job.baseline else []
+        chosen, notices = held_out(users, job.data.split, checkpoint, *others)
+        if unused := job.overridden(*_FOR_FOLDS):
             notices.append(f"Warning: {' '.join(unused)} had no effect, as nothing is trained without folds=.")
         yield Trial(checkpoint, chosen, notices)
         return
@@ -69,13 +72,14 @@ def trials(job: Settings, users: Sequence[User]) -> Iterator[Trial]:
     groups = by_source(list(filter(testable, users))).values()
     if few := [len(group) for group in groups if 1 < len(group) < job.folds]:
         raise InputError(f"{few[0]} users cannot fill {job.folds} folds. Use folds={few[0]}.")
-    from jepa_memory.training.fit import fit  # torch takes seconds to load, and only folds need it
+    from jepa_memory.training.fit import Watcher, fit_with_target  # torch takes seconds to load, and only folds need it
 
     for seed in range(job.seed, job.seed + job.seeds):
         for fold in range(job.folds):
             split, recipe = split_users(users, fold, job.folds), job.recipe().model_copy(update={"seed": seed})
             with progress(f"Fold {fold + 1} of {job.folds}, seed {seed}", quiet=job.sweep) as report:
-                checkpoint = fit(split, job.load_encoder(), recipe, report)
+                watcher = Watcher(report, log)
+                checkpoint = fit_with_target(split, job.load_encoder, job.encoder, recipe, job.out, watcher)
             yield Trial(checkpoint, split.test, split.notices)
 
 
@@ -92,13 +96,17 @@ def run(job: Settings) -> None:
     outcomes: dict[str, list[Outcome]] = {}
     done, talks = [], any(query.history for user in users for query in user.queries)
     with tracked(job) as log:
-        for trial in trials(job, users):
+        for trial in trials(job, users, log):
             with progress("Searching", quiet=job.sweep):
                 cases = cases_of(job, trial, users)
                 for name, rows in compare(trial.checkpoint, cases, history=talks).items():
                     outcomes.setdefault(name, []).extend(rows)
             done.append((trial, cases))
         report = build_report(outcomes)
+        if job.baseline:
+            other = replace(trial, checkpoint=Checkpoint.load(job.baseline))
+            base = compare(other.checkpoint, cases_of(job, other, users), history=talks)
+            report["comparison"] = {"baseline": job.baseline, "retrievers": differences(outcomes, base)}
         notices = [*dict.fromkeys(notice for trial, _ in done for notice in trial.notices), *cautions(report)]
         report |= {"overrides": public_overrides(job), "notices": notices}
         log({"test": report["retrievers"]})
@@ -109,6 +117,7 @@ def run(job: Settings) -> None:
     else:
         show_comparison(job.data.title + folds, report)
         show_details(report)
+        show_differences(job.checkpoint, report)
     show_notices(notices)
     write_json(report, job.report_path)
     write_trec(outcomes, job.out / "trec")

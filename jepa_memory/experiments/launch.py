@@ -22,7 +22,7 @@ from jepa_memory.experiments.sweeps import FAILURE, typed_overrides
 from jepa_memory.files import bundled, write_atomically
 from jepa_memory.terminal import printable
 
-_PATHS = ("data.path", "data.distractors", "checkpoint", "out", "report")
+_PATHS = ("data.path", "data.distractors", "checkpoint", "baseline", "out", "report")
 _OWN_DATA = "For your own pairs, write data=file data.path=FILE."
 _ALL_SETTINGS = "`--cfg job` lists the settings."
 

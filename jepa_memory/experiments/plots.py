@@ -13,11 +13,15 @@ from matplotlib.ticker import MaxNLocator
 from jepa_memory.experiments.reports import Outcomes, labelled
 from jepa_memory.files import write_atomically
 from jepa_memory.retrieval import Checkpoint
+from jepa_memory.retrieval.predictor import Predictor
+from jepa_memory.retrieval.scan import Scan
 from jepa_memory.training.corpus import Case
 from jepa_memory.training.metrics import CUTOFFS, DEPTH, recall
 
 COLOURS = {
     "raw": "#777777",
+    "bm25": "#000000",
+    "tokens": "#009e73",
     "whitening": "#56b4e9",
     "history": "#cc79a7",
     "predictor": "#0072b2",
@@ -27,12 +31,15 @@ COLOURS = {
 # Retrievers often tie, so each line must show through the ones that are drawn over it.
 _LINES: dict[str, dict[str, Any]] = {
     "raw": {"linewidth": 5, "alpha": 0.5},
+    "bm25": {"linewidth": 1},
+    "tokens": {"linestyle": "--"},
     "whitening": {"linestyle": "--"},
     "history": {"linestyle": "-."},
     "predictor": {"linewidth": 4, "alpha": 0.7},
     "hybrid": {"linestyle": ":", "linewidth": 2.5},
 }
 _ARROWS = 80
+_RIVALS = 256
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -93,27 +100,28 @@ def movement(checkpoint: Checkpoint, cases: Sequence[Case]) -> Figure:
     axes = figure.subplots()
     start, step = arrows[:, 0], arrows[:, 1] - arrows[:, 0]
     nearer = step[:, 0] >= step[:, 1]
-    for rows, colour, label in [(nearer, "predictor", "toward its memory"), (~nearer, "full", "toward a rival")]:
+    for rows, colour, label in [(nearer, "predictor", "gains on its rival"), (~nearer, "full", "loses to it")]:
         axes.scatter(start[rows, 0], start[rows, 1], s=12, color=COLOURS[colour], label=f"{label} ({rows.sum()})")
         for tail, head in arrows[rows]:
             axes.annotate("", head, tail, arrowprops={"arrowstyle": "->", "color": COLOURS[colour], "shrinkB": 0})
     limits = arrows.min(initial=0) - 0.03, arrows.max(initial=0.1) + 0.03
     axes.fill_between(limits, limits[0], limits, color="#eef4f8", zorder=0, label="its memory ranks first")
-    axes.set(xlim=limits, ylim=limits, aspect="equal", title="From query (dot) to prediction (arrow)")
-    axes.set(xlabel="cosine to the memory that is needed", ylabel="cosine to the nearest other memory")
+    axes.set(xlim=limits, ylim=limits, aspect="equal", title="From the query (dot) to the prediction (arrow)")
+    axes.set(xlabel="score of the memory that is needed", ylabel="score of its best rival")
     axes.legend(loc="upper left", frameon=False)
     return figure
 
 
 def _arrow(checkpoint: Checkpoint, case: Case) -> list[tuple[float, float]] | None:
-    """For the query and then the prediction: the best cosine among the relevant memories, and among the rest."""
+    """For the query and then the prediction: the best score among the relevant memories, and among the rest."""
     needed, others = [], []
-    for part in (case.index.kinds[kind] for kind in case.kinds):
-        whitener = part.whitener(checkpoint.whitening)
-        query = whitener.whiten(case.query.vector)
-        probes = np.stack([query, checkpoint.predictor(query, whitener.whiten(case.query.earlier))])
-        cosines = part.by_record(whitener.cosines(part.vectors, case.query.vector, probes))[1:].T
-        relevant = np.array([record.id in case.label.relevant for record in part.records])
+    for kind in case.kinds:
+        plain, own = (
+            Scan(case.index, kind, case.query, p, checkpoint.whitening) for p in (Predictor(), checkpoint.predictor)
+        )
+        relevant = np.array([record.id in case.label.relevant for record in own.part.records])
+        rows = np.union1d(np.flatnonzero(relevant), np.argsort(-own.rough)[:_RIVALS])
+        cosines, relevant = np.array([plain.dense[rows], own.match(rows).score]).T, relevant[rows]
         needed += list(cosines[relevant])
         others += list(cosines[~relevant])
     return list(zip(np.max(needed, axis=0), np.max(others, axis=0), strict=True)) if needed and others else None

@@ -59,9 +59,17 @@ def show_comparison(title: str, report: dict[str, Any]) -> None:
         [chance, *rows],
     )
     say(f"\nWhat the predictor itself adds to {metric}:")
-    for name, base in [("predictor", "whitening"), ("predictor", "history"), ("full", "hybrid")]:
+    for name, base in [*(("predictor", base) for base in ("whitening", "history", "tokens")), ("full", "hybrid")]:
         if base in gains[name]:
             say(f"  {f'{name} over {base}':<26}{signed(gains[name][base][metric])}")
+
+
+def show_differences(checkpoint: str, report: dict[str, Any]) -> None:
+    if comparison := report.get("comparison"):
+        metrics = [report["headline"], "mrr"]
+        rows = [[name, *(signed(comparison["retrievers"][name][m]) for m in metrics)] for name in ("predictor", "full")]
+        header = ["", *(f"{_COLUMNS[metric]} [95%]" for metric in metrics)]
+        show_table(f"{checkpoint} over {comparison['baseline']}", header, rows)
 
 
 def show_notices(notices: Iterable[str]) -> None:

@@ -34,6 +34,7 @@ class Settings(ReaderJob):
     checkpoint: str
     report: Path | None
     folds: None
+    baseline: None
     seeds: int
     fact_keys: bool
 

@@ -1,27 +1,20 @@
 """The train job for the reader and the judge."""
 
-import io
 import json
 import random
 import shlex
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, TypeVar
 
-import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from jepa_memory.datasets.reader import Person, Turn, laps_turns, read_people, read_turns
-from jepa_memory.datasets.registry import BUNDLED, SETS
-from jepa_memory.datasets.splits import split_users
-from jepa_memory.encoders import Encoder, EncoderSpec
 from jepa_memory.errors import InputError
 from jepa_memory.experiments.printing import progress
 from jepa_memory.experiments.settings import Job
 from jepa_memory.extraction import network
 from jepa_memory.files import bundled, write_atomically
-from jepa_memory.recall import need
 from jepa_memory.terminal import say
-from jepa_memory.training.need import fit_need
 from jepa_memory.training.recipe import Section
 
 Item = TypeVar("Item")
@@ -58,6 +51,7 @@ class ReaderJob(Job):
 
 class Settings(ReaderJob):
     select: str
+    checkpoint: None
 
 
 class Data(NamedTuple):
@@ -112,14 +106,7 @@ def run(job: Settings) -> None:
     description = {"recipe": recipe.model_dump(exclude={"data"}), "seed": job.seed}
     write_atomically(job.out / network.WEIGHTS, reader.export(model))
     write_atomically(job.out / network.TOKENIZER, tokenizer.to_str().encode())
-    write_atomically(job.out / need.WEIGHTS, _need_weights(job.load_encoder(EncoderSpec())))
     write_atomically(job.out / "reader.json", json.dumps(description, indent=2).encode() + b"\n")
     say(f"Trained on {len(data.turns):,} turns and {pairs:,} pairs.")
     say(f"Saved. Test it: jepa-memory evaluate experiment=reader {shlex.quote(f'checkpoint={job.out}')}")
     say(f"       Use it:  Memory(extraction=ExtractionSettings(reader={str(job.out)!r}))")
-
-
-def _need_weights(encoder: Encoder) -> bytes:
-    users = [user for name in BUNDLED for user in split_users(SETS[name]()).train]
-    np.save(file := io.BytesIO(), fit_need(users, encoder))
-    return file.getvalue()

@@ -36,7 +36,13 @@ from jepa_memory.training.metrics import systems
 Strategy = Callable[[Query], Context]
 
 _VECTOR_HITS = 50
-_COMPARED = [("predictor", "whitening"), ("predictor", "raw"), ("full", "hybrid"), ("full", "raw")]
+_COMPARED = [
+    ("predictor", "tokens"),
+    ("predictor", "whitening"),
+    ("predictor", "raw"),
+    ("full", "hybrid"),
+    ("full", "raw"),
+]
 _UNDATED = datetime(2000, 1, 1, tzinfo=UTC)
 _ANSWER = "Answer the user's question in a few words, from these memories alone."
 _MARK = (
@@ -97,7 +103,7 @@ def strategies(
         "layered": partial(context, memory, "full", messages[-1].session),
     }
     for name, system in systems(checkpoint).items():
-        if name != "history":
+        if name not in ("bm25", "history"):
             opened = stack.enter_context(open_memory(checkpoint=system.checkpoint))
             named[name] = partial(context, opened, system.retriever, None)
     return named

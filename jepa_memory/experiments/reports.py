@@ -14,7 +14,8 @@ from jepa_memory.training.metrics import CUTOFFS, Outcome, interval, recall, rec
 
 Outcomes = Mapping[str, Sequence[Outcome]]  # by retriever; the same cases in the same order
 
-_BASES = {"predictor": ("whitening", "history"), "full": ("hybrid",)}
+_BASES = {"predictor": ("tokens", "whitening", "history"), "full": ("hybrid",)}
+_PAIRED = ("recall@3", "recall@10", "mrr", "ndcg@10")
 _SMALL_POOL = 64  # under this, recall@10 is mostly chance, and recall@3 leads the report
 _MOVERS = 10
 _FEW_USERS = 5  # a bootstrap over fewer has hardly any outcomes, so its interval is far too narrow
@@ -30,6 +31,12 @@ def compare(checkpoint: Checkpoint, cases: Sequence[Case], *, history: bool = Fa
 def gain(outcomes: Sequence[Outcome], base: Sequence[Outcome], metric: str) -> dict[str, float]:
     differences = [a.metrics[metric] - b.metrics[metric] for a, b in zip(outcomes, base, strict=True)]
     return with_interval(differences, [_user(each) for each in outcomes], [id(each.case.label) for each in outcomes])
+
+
+def differences(outcomes: Outcomes, base: Outcomes) -> dict[str, Any]:
+    """By retriever and metric: one checkpoint's gain over another's, on the same queries."""
+    ours, theirs = labelled(outcomes), labelled(base)
+    return {name: {metric: gain(rows, theirs[name], metric) for metric in _PAIRED} for name, rows in ours.items()}
 
 
 def with_interval(
@@ -51,7 +58,7 @@ def build_report(everything: Outcomes) -> dict[str, Any]:
     headline = "recall@3" if fmean(sizes) < _SMALL_POOL else "recall@10"
     gains = {
         name: {
-            base: {metric: gain(rows, outcomes[base], metric) for metric in ("recall@3", "recall@10", "mrr", "ndcg@10")}
+            base: {metric: gain(rows, outcomes[base], metric) for metric in _PAIRED}
             for base in ("raw", *_BASES.get(name, ()))
             if base in outcomes
         }
@@ -136,7 +143,8 @@ def write_json(report: Mapping[str, Any], path: Path) -> None:
 def write_trec(outcomes: Outcomes, folder: Path) -> None:
     """A run for each retriever, and the qrels. Scores follow the ranks, so no tool breaks a tie its own way."""
     outcomes = labelled(outcomes)
-    qrels = [f"q{n} 0 {quote(id)} 1\n" for n, each in enumerate(outcomes["raw"]) for id in each.case.label.answers]
+    labels = (each.case.label.answers for each in outcomes["raw"])
+    qrels = [f"q{n} 0 {quote(id)} {grade}\n" for n, grades in enumerate(labels) for id, grade in grades.items()]
     write_atomically(folder / "qrels.txt", "".join(qrels).encode())
     for name, rows in outcomes.items():
         lines = [

@@ -1,299 +1,45 @@
-"""The results job: the studies, each of which gives a table, and the page that holds them."""
+"""The results job: runs the studies, and writes each one's table into its place on the results page."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
-from statistics import fmean
-from typing import Any
+from pathlib import Path
 
-import numpy as np
-
-from jepa_memory.datasets.dataset import User, crowded
-from jepa_memory.datasets.registry import BUNDLED
-from jepa_memory.datasets.splits import PARTS, Split, split_users
-from jepa_memory.encoders import Encoder
-from jepa_memory.experiments import plots
-from jepa_memory.experiments.datasets import load_users
-from jepa_memory.experiments.evaluation import Settings
-from jepa_memory.experiments.printing import signed
-from jepa_memory.experiments.reports import build_report, compare, gain
-from jepa_memory.experiments.settings import DataSettings
+from jepa_memory.errors import InputError
+from jepa_memory.experiments import evaluation, plots
+from jepa_memory.experiments.costs import other_models
+from jepa_memory.experiments.studies import Studies, Table
 from jepa_memory.files import write_atomically
-from jepa_memory.records import Hit
-from jepa_memory.retrieval import Checkpoint, Index, Query, search
-from jepa_memory.retrieval.predictor import Predictor
-from jepa_memory.retrieval.signals import GROUPS
-from jepa_memory.retrieval.whitening import Whitening
+from jepa_memory.retrieval import Checkpoint
 from jepa_memory.terminal import say
-from jepa_memory.training import metrics
-from jepa_memory.training.corpus import Case, prepare, with_fact_keys
-from jepa_memory.training.fit import fit, out_of_fold
-from jepa_memory.training.metrics import Outcome, System
-from jepa_memory.training.ranking import fit_ranker
-from jepa_memory.training.recipe import Recipe
 
-_PAGE = """# Results
-
-`make results` writes this page. It takes about 20 minutes on two cores, and downloads LoCoMo, PrefEval and iKAT.
-
-Recall@k (R@k) is the share of a query's relevant memories in the top k, averaged over the queries that have any.
-Brackets hold 95% intervals from a paired bootstrap that resamples users (for PrefEval, topics).
-[Training](../training.md) describes the data sets, the splits and the rows.
-
-## The shipped checkpoint
-
-It is trained on the project's model-written data alone. `personas`, `assistant` and `chats` are that data's test users.
-The other three are whole public sets that its weights never saw, though the design was chosen with them in view.
-
-{retrievers}
-
-`full` − `hybrid` is what the predictor is worth once every other signal is in.
-
-{gains}
-
-### The floor
-
-`context()` leaves out what scores under a floor, which is set on validation users.
-
-{floor}
-
-### Other ways to search with it
-
-{variants}
-
-### What each group of signals is worth
-
-The shipped predictor, with a single ranker trained again without the group, and without fact keys. The shortlist of
-128 is chosen as before. Two trainings of one ranker can differ by a point or two, and by more on iKAT.
-
-{signals}
-
-## Trained on the data set itself
-
-LoCoMo recall@10 over five folds by conversation, with the default settings.
-
-{seeds}
-
-### Models and losses
-
-The `predictor` retriever: on the personas test users, and over five folds of LoCoMo and of PrefEval.
-
-{models}
-
-### Train on one set, test on another
-
-The `predictor` retriever on each set's test part: a fifth of its users, or all of iKAT. That is two conversations of
-LoCoMo, so read this table for its pattern.
-
-{transfer}
-
-### Recall against the number of pairs
-
-The `predictor` retriever on the same test parts. With no pairs it is whitening alone.
-
-![Recall against the number of training pairs](pairs.png)
-
-{pairs}
-"""
-SETS = {"personas": 3, "assistant": 3, "chats": 10, "locomo": 10, "prefeval": 10, "ikat": 3}  # the k of each
-_SEEDS = 3
-_PAIRS = {"locomo": (25, 100, 300, 1000), "bundled": (300, 1000, 3000, 10_000, 30_000)}
-_MODELS: dict[str, dict[str, Any]] = {
-    "whitening alone": {"model": {"name": "identity"}},
-    "mean shift": {"model": {"name": "mean_shift", "shift": 0.3}},
-    "MLP, cosine regression": {"loss": {"name": "cosine", "identity_pull": 0}},
-    "linear": {"model": {"name": "linear"}, "trainer": {"lr": 5e-4}},
-    "MLP": {},
-    "MLP, no whitening": {"whitening": {"enabled": False}},
-    "MLP, no pull to the identity": {"loss": {"identity_pull": 0}},
-}
+STUDIES = ("retrievers", "gains", "floor", "variants", "encoders", "signals", "seeds", "models", "transfer", "pairs")
 
 
-@dataclass(frozen=True)
-class Table:
-    header: list[str]
-    rows: list[list[Any]]
-
-
-def changed(recipe: Recipe, **sections: Mapping[str, Any]) -> Recipe:
-    values = recipe.model_dump()
-    return Recipe.model_validate(values | {name: values[name] | dict(new) for name, new in sections.items()})
-
-
-def category_first(
-    index: Index, query: Query, checkpoint: Checkpoint | None, *, kinds: Sequence[str], k: int, retriever: str
-) -> list[Hit]:
-    """Search the category whose centroid is nearest, and only then the rest. This is an ablation."""
-    nearest: set[str] = set()
-    for part in filter(None, (index.kinds[kind] for kind in kinds)):
-        category = part.by_category(part.by_record(part.vectors @ query.vector)).argmax()
-        nearest.update(part.records[row].id for row in np.flatnonzero(part["category"] == category))
-    among = partial(search, index, query, checkpoint, kinds=kinds, k=k, retriever=retriever)
-    inside = among(keep=lambda record: record.until is None and record.id in nearest)
-    outside = among(keep=lambda record: record.until is None and record.id not in nearest)
-    return (inside + outside)[:k]
-
-
-def _label(name: str) -> str:
-    return f"{name} R@{SETS[name]}"
-
-
-def _recall(outcomes: Sequence[Outcome], name: str) -> float:
-    return fmean(each.metrics[f"recall@{SETS[name]}"] for each in outcomes if each.case.label.relevant)
-
-
-class Studies:
-    """The studies, one method each. `shipped` is the checkpoint under test; `recipe` trains the others."""
-
-    def __init__(self, shipped: Checkpoint, recipe: Recipe, encoder: Encoder) -> None:
-        self.shipped, self.recipe, self.encoder = shipped, recipe, encoder
-        self.predictor_only = changed(recipe, ranker={"enabled": False})
-        self.users, self.unseen = cache(self._users), cache(self._unseen)
-        self.outcomes = cache(lambda name: compare(shipped, self.unseen(name), history=True))
-        self.report = cache(lambda name: build_report(self.outcomes(name)))
-
-    def _users(self, name: str) -> list[User]:
-        return load_users(
-            DataSettings.model_validate(self.shipped.config["data"] if name == "bundled" else {"name": name})
-        )
-
-    def _unseen(self, name: str) -> list[Case]:
-        users = self.users(name)
-        return prepare(split_users(users).test if name in BUNDLED else users, self.encoder)
-
-    def _test_part(self, name: str, fold: int = 0) -> list[Case]:
-        return prepare(split_users(self.users(name), fold).test, self.encoder, among=self.users(name))
-
-    def _score(self, system: System, name: str, cases: Sequence[Case] | None = None) -> float:
-        return _recall(metrics.run(system, self.unseen(name) if cases is None else cases, SETS[name]), name)
-
-    def retrievers(self) -> Table:
-        reports = {name: (self.report(name), f"recall@{k}") for name, k in SETS.items()}
-        rows: list[list[Any]] = [["queries", *(report["queries"] for report, _ in reports.values())]]
-        rows.append(["chance", *(report["pool"]["chance"][metric] for report, metric in reports.values())])
-        for system in self.outcomes("personas"):
-            rows.append([f"`{system}`", *(report["retrievers"][system][metric] for report, metric in reports.values())])
-        return Table(["", *map(_label, SETS)], rows)
-
-    def gains(self) -> Table:
-        pairs = [("predictor", "raw"), ("predictor", "history"), ("hybrid", "raw"), ("full", "raw"), ("full", "hybrid")]
-        rows = [
-            [_label(name), *(signed(self.report(name)["gains"][a][b][f"recall@{k}"]) for a, b in pairs)]
-            for name, k in SETS.items()
-        ]
-        return Table(["", *(f"`{a}` − `{b}`" for a, b in pairs)], rows)
-
-    def floor(self) -> Table:
-        floors = {name: self.report(name)["floor"] for name in SETS}
-        rows = [
-            [name, each["queries"], "" if each["silent"] is None else each["silent"], each["cost"]]
-            for name, each in floors.items()
-            if each
-        ]
-        return Table(["", "queries that need no memory", "share that recall nothing", "recall@10 given up"], rows)
-
-    def variants(self) -> Table:
-        systems = {
-            "`full`": System(self.shipped, "full"),
-            "`full`, nearest category first": System(self.shipped, "full", search=category_first),
-            "`full` with no checkpoint (built-in weights)": System(None, "full"),
-            "`raw`": System(None, "raw"),
-            "`predictor` without whitening, as in the LangChain `Embeddings`": System(
-                replace(self.shipped, whitening=Whitening(enabled=False)), "predictor"
-            ),
-        }
-        rows = [[label, *(self._score(system, name) for name in SETS)] for label, system in systems.items()]
-        keyed = {name: with_fact_keys(self.unseen(name), self.encoder) for name in SETS}
-        scores = [self._score(systems["`full`"], name, cases) if cases else "" for name, cases in keyed.items()]
-        rows.insert(1, ["`full`, extracted facts as keys to their messages", *scores])
-        return Table(["", *map(_label, SETS)], rows)
-
-    def signals(self) -> Table:
-        recipe = Recipe.model_validate(self.shipped.config)
-        train = prepare(crowded(split_users(self.users("bundled")).train, recipe.trainer.crowd), self.encoder)
-        shortlists = out_of_fold(train, self.shipped.metrics["best_epoch"], recipe)
-        changes: dict[str, dict[str, Any]] = {"every signal": {}, "a linear ranker": {"hidden": 0}}
-        changes |= {f"without {group}": {"without": [group]} for group in GROUPS if group != "facts"}
-        rows = []
-        for label, change in changes.items():
-            ranker = fit_ranker(shortlists, changed(recipe, ranker=change))
-            system = System(replace(self.shipped, rankers={"full": ranker}), "full")
-            rows.append([label, *(self._score(system, name) for name in SETS)])
-        return Table(["", *map(_label, SETS)], rows)
-
-    def _folds(self, name: str, recipe: Recipe, retrievers: Sequence[str]) -> dict[str, list[Outcome]]:
-        found: dict[str, list[Outcome]] = {retriever: [] for retriever in retrievers}
-        for fold in range(PARTS):
-            checkpoint = fit(split_users(self.users(name), fold), self.encoder, recipe)
-            cases = self._test_part(name, fold)
-            for retriever in retrievers:
-                found[retriever] += metrics.run(System(checkpoint, retriever), cases, SETS[name])
-        return found
-
-    def seeds(self) -> Table:
-        names = ["raw", "predictor", "hybrid", "full"]
-        runs = [self._folds("locomo", self.recipe.model_copy(update={"seed": seed}), names) for seed in range(_SEEDS)]
-        pooled = {name: [each for outcomes in runs for each in outcomes[name]] for name in names}
-        rows = [
-            [
-                f"`{name}`",
-                *(_recall(each[name], "locomo") for each in (*runs, pooled)),
-                signed(gain(pooled[name], pooled[base], "recall@10")) + f" over `{base}`" if base else "",
-            ]
-            for name, base in zip(names, [None, "raw", "raw", "hybrid"], strict=True)
-        ]
-        return Table(["", *(f"seed {seed}" for seed in range(_SEEDS)), "mean", "gain"], rows)
-
-    def models(self) -> Table:
-        rows = []
-        for label, change in _MODELS.items():
-            recipe = changed(self.predictor_only, **change)
-            personas = System(fit(split_users(self.users("personas")), self.encoder, recipe), "predictor")
-            folds = [_recall(self._folds(n, recipe, ["predictor"])["predictor"], n) for n in ("locomo", "prefeval")]
-            rows.append([label, self._score(personas, "personas"), *folds])
-        return Table(["", *map(_label, ["personas", "locomo", "prefeval"])], rows)
-
-    def transfer(self) -> Table:
-        tests = {name: self._test_part(name) for name in SETS}
-        systems = {"nothing (`raw`)": System(None, "raw")}
-        for name in [*(each for each in SETS if each != "ikat"), "bundled"]:
-            systems[name] = System(fit(split_users(self.users(name)), self.encoder, self.predictor_only), "predictor")
-        rows = [[label, *(self._score(each, n, tests[n]) for n in SETS)] for label, each in systems.items()]
-        return Table(["trained on", *map(_label, SETS)], rows)
-
-    def pairs(self) -> Table:
-        rows = []
-        for source, tested in [("locomo", ["locomo"]), ("bundled", ["personas", "assistant"])]:
-            split, tests = split_users(self.users(source)), {name: self._test_part(name) for name in tested}
-            whitening = replace(self.shipped, predictor=Predictor())
-            for count in (0, *_PAIRS[source]):
-                checkpoint = fit(_thinned(split, count), self.encoder, self.predictor_only) if count else whitening
-                pairs, system = checkpoint.data["pairs"] if count else 0, System(checkpoint, "predictor")
-                rows += [[source, _label(n), pairs, self._score(system, n, cases)] for n, cases in tests.items()]
-        return Table(["trained on", "tested on", "pairs", "recall"], rows)
-
-
-def _thinned(split: Split, count: int) -> Split:
-    """At most `count` training pairs, drawn at random."""
-    places = [(row, query) for row, user in enumerate(split.train) for query in user.labelled]
-    kept: dict[int, list[Any]] = {}
-    for position in np.random.default_rng(0).permutation(len(places))[:count]:
-        kept.setdefault(places[position][0], []).append(places[position][1])
-    return replace(split, train=[replace(split.train[row], queries=tuple(each)) for row, each in sorted(kept.items())])
+class Settings(evaluation.Settings):
+    studies: list[str] | None
+    learned: str
 
 
 def run(job: Settings) -> None:
+    if unknown := set(job.studies or ()) - set(STUDIES):
+        raise InputError(f"There is no study {min(unknown)!r}. Choose from {', '.join(STUDIES)}.")
     shipped = Checkpoint.load(job.checkpoint)
     studies = Studies(shipped, job.recipe(), job.load_encoder(shipped.encoder))
-    tables: dict[str, Table] = {}
-    for name in re.findall(r"\{(\w+)\}", _PAGE):
-        tables[name] = getattr(studies, name)()
-        say(f"\n{name}\n{markdown(tables[name])}")
-    plots.save(plots.recall_against_pairs(tables["pairs"].rows), job.out / "pairs.png")
-    page = _PAGE.format_map({name: markdown(table) for name, table in tables.items()})
-    write_atomically(job.out / "README.md", page.encode())
+    for name in job.studies or STUDIES:
+        table = other_models(studies, job.load_encoder, job.learned) if name == "encoders" else getattr(studies, name)()
+        say(f"\n{name}\n{markdown(table)}")
+        _put(job.out / "README.md", name, table)
+        if name == "pairs":
+            plots.save(plots.recall_against_pairs(table.rows), job.out / "pairs.png")
     say(f"\nWrote {job.out / 'README.md'}")
+
+
+def _put(path: Path, name: str, table: Table) -> None:
+    """Replace the table under the study's mark, or add both at the end."""
+    page = path.read_text(encoding="utf-8") if path.is_file() else "# Results\n"
+    mark = f"<!-- {name} -->\n"
+    page += "" if mark in page else f"\n{mark}"
+    page = re.sub(rf"{mark}(?:\|.*\n)*", lambda _: f"{mark}{markdown(table)}\n", page)
+    write_atomically(path, page.encode())
 
 
 def markdown(table: Table) -> str:

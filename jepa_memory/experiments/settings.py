@@ -1,6 +1,7 @@
 """The settings that every job takes, beyond the training recipe. `configs/` holds their defaults and meanings."""
 
 import os
+import re
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,7 +10,10 @@ from pydantic import ConfigDict, NonNegativeFloat, field_validator, model_valida
 from jepa_memory.datasets.registry import SETS
 from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
 from jepa_memory.encoders.cache import cached
+from jepa_memory.plugins import is_file
 from jepa_memory.training.recipe import Recipe, Section
+
+FROM_PATH = ("file", "beir", "logs")  # the data sets that are read from data.path
 
 
 class DataSettings(Section):
@@ -26,14 +30,14 @@ class DataSettings(Section):
 
     @property
     def title(self) -> str:
-        return Path(self.path).name if self.name == "file" and self.path else self.name
+        return Path(self.path).name if self.name in ("file", "beir") and self.path else self.name
 
     @model_validator(mode="after")
     def _can_be_read(self) -> Self:
         for name in (*self.shares, *self.weights):
-            if name not in (*SETS, "file", "logs"):
-                raise ValueError(f"there is no data set {name!r}. Choose from {', '.join(SETS)}, file, logs")
-        if self.path and not self.shares.keys() & {"file", "logs"}:
+            if name not in (*SETS, *FROM_PATH) and not is_file(name):
+                raise ValueError(f"there is no data set {name!r}. Choose from {', '.join([*SETS, *FROM_PATH])}")
+        if self.path and all(name in SETS for name in self.shares):
             remedy = "data.weights.file=1" if self.name == "mix" else "data=file"
             raise ValueError(f"these sets read no data.path. Add {remedy}")
         return self
@@ -74,6 +78,10 @@ class Job(Recipe):
         """Load the encoder behind the disk cache, except for a store's texts, which erasure could not reach there."""
         encoder = load_encoder(spec or self.encoder)
         return encoder if "logs" in self.data.shares else cached(encoder)
+
+    def overridden(self, *groups: str) -> list[str]:
+        """The overrides that were typed for these groups of settings."""
+        return [each for each in self.overrides if re.match(rf"\W*({'|'.join(groups)})[.=]", each)]
 
     def recipe(self) -> Recipe:
         return Recipe(**{name: getattr(self, name) for name in Recipe.model_fields})

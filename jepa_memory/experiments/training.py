@@ -12,28 +12,45 @@ from jepa_memory.experiments.printing import progress, show_comparison, show_not
 from jepa_memory.experiments.reports import build_report, cautions, compare
 from jepa_memory.experiments.settings import Job
 from jepa_memory.experiments.tracking import public_overrides, public_settings, tracked
+from jepa_memory.plugins import is_file
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.terminal import counted, say
 from jepa_memory.training.corpus import prepare
+from jepa_memory.training.recipe import ModelSettings
 
 _COLLAPSE = 0.5  # of the effective rank before training
 
 
 class Settings(Job):
     select: Literal["predictor", "hybrid", "full"]
+    checkpoint: str | None
+
+
+def _starting_from(job: Settings, start: Checkpoint) -> Settings:
+    """Take the encoder, whitening and model from the checkpoint, unless they were given."""
+    if job.overridden("encoder"):
+        start.require(job.encoder)
+    model = ModelSettings.model_validate(start.config.get("model", job.model))
+    kept = {"encoder": start.encoder, "whitening": start.whitening} | ({} if is_file(model.name) else {"model": model})
+    return job.model_copy(update={name: each for name, each in kept.items() if not job.overridden(name)})
 
 
 def run(job: Settings) -> None:
-    split, encoder = split_users(load_users(job.data)), job.load_encoder()
-    from jepa_memory.training.fit import fit  # torch takes seconds to load, so bad data is refused first
+    start = Checkpoint.load(job.checkpoint) if job.checkpoint else None
+    job = _starting_from(job, start) if start else job
+    split = split_users(load_users(job.data))
+    from jepa_memory.training.fit import (  # torch takes seconds to load, so bad data is refused first
+        Watcher,
+        fit_with_target,
+    )
 
     with tracked(job) as log, progress("Training", quiet=job.sweep) as report:
-        checkpoint = fit(split, encoder, job.recipe(), report)
+        watcher = Watcher(report, log)
+        checkpoint = fit_with_target(split, job.load_encoder, job.encoder, job.recipe(), job.out, watcher, start)
+        encoder = job.load_encoder(checkpoint.encoder)
         validation = build_report(compare(checkpoint, prepare(split.validation, encoder, among=split.train)))
         metrics = {**checkpoint.metrics, "validation": validation["retrievers"]}
         replace(checkpoint, config=public_settings(job), metrics=metrics).save(job.out)
-        for epoch in metrics["curve"]:
-            log(epoch)
         log({"validation": validation["retrievers"]})
 
     if job.sweep:
@@ -45,6 +62,8 @@ def run(job: Settings) -> None:
         f"Trained on {counted(checkpoint.data['pairs'], 'pair')}; kept epoch {kept['epoch']} of "
         f"{len(metrics['curve']) - 1}. Effective rank {first['effective_rank']:.0f} → {kept['effective_rank']:.0f}."
     )
+    if ranks := metrics.get("encoder_ranks"):
+        say(f"The encoder learned too, and is saved with it. Its effective rank {ranks[0]:.0f} → {ranks[-1]:.0f}.")
     show_comparison("Validation", validation)
     show_notices([*split.notices, *cautions(validation), *_warnings(job, checkpoint)])
     data = [_as_typed(each) for each in public_overrides(job) if each.startswith(("data=", "data."))]
@@ -63,4 +82,5 @@ def _warnings(job: Settings, checkpoint: Checkpoint) -> Iterator[str]:
         yield "Warning: the predictions are collapsing onto a few directions. Raise loss.identity_pull."
     if best == 0 and len(curve) > 1:
         mixed = ", or mix in the bundled ones with data=mix data.weights.file=1" if job.data.name == "file" else ""
-        yield f"Warning: no epoch did better on validation, so the predictor is saved untrained. Add pairs{mixed}."
+        state = "as it came" if job.checkpoint else "untrained"
+        yield f"Warning: no epoch did better on validation, so the predictor is saved {state}. Add pairs{mixed}."

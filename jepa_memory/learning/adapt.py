@@ -11,8 +11,8 @@ from jepa_memory.encoders import Encoder
 from jepa_memory.encoders.cache import cached
 from jepa_memory.learning import promotion
 from jepa_memory.learning.promotion import LearnReport
+from jepa_memory.plugins import is_file
 from jepa_memory.retrieval import Checkpoint
-from jepa_memory.retrieval.predictor import Predictor
 from jepa_memory.training.batches import Pairs
 from jepa_memory.training.corpus import Case, prepare
 from jepa_memory.training.metrics import Outcome, System, run
@@ -109,8 +109,10 @@ class Learner:
         weight = min(max(len(shortlists) / len(self._rehearsal), rate.lightest_rehearsal), 1)
         rehearsal = [replace(each, case=_weighed(each.case, weight)) for each in self._rehearsal]
         pairs = Pairs([*cases, *(each.case for each in rehearsal)], incumbent.whitening, choose_device(recipe.device))
-        start: Predictor | None = incumbent.predictor if incumbent.predictor.weights else None
-        predictor = fit_for(_EPOCHS, pairs, incumbent.width, recipe, start)
+        # A checkpoint is data: the Python files that it names are never run, so then only its ranker learns.
+        foreign = is_file(recipe.model.name) or is_file(recipe.loss.name)
+        predictor = incumbent.predictor
+        predictor = predictor if foreign else fit_for(_EPOCHS, pairs, incumbent.width, recipe, predictor)
         ranker = fit_ranker([*shortlists, *rehearsal], recipe, incumbent.rankers.get("full"))
         return replace(
             incumbent,

@@ -88,6 +88,7 @@ def _labelled(pairs: Sequence[Pair], memories: dict[str, Record]) -> list[Query]
                 Query(
                     text=best.query,
                     relevant=tuple(pair.id for pair in good),
+                    negatives=tuple(pair.id for pair in verdicts.values() if not pair.relevant),
                     history=best.history,
                     at=best.at,
                     weight=best.weight,

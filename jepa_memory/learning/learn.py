@@ -55,5 +55,5 @@ def _cases(users: Users, user: User) -> tuple[str, list[Case]]:
     with users.store.reading(user.name) as tables:
         version = tables.version()
         chunks = tables.records(after=0)
-        stored = {row.record.id: own for rows, vectors in chunks for row, own in zip(rows, vectors, strict=True)}
+        stored = {row.record.id: own for rows, embeddings in chunks for row, own in zip(rows, embeddings, strict=True)}
     return version.epoch if version else "", prepare([user], users.encoder, stored=stored)

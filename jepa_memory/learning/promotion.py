@@ -76,7 +76,7 @@ def _beyond_popularity(outcomes: Sequence[Outcome]) -> list[float]:
 
     Even shuffled labels teach which memories are often wanted. That is a gain on paper and a loss in use.
     """
-    labels: dict[str, list[tuple[str, ...]]] = {}
+    labels: dict[str, list[dict[str, int]]] = {}
     for each in outcomes:
         labels.setdefault(each.case.user.name, []).append(each.case.label.answers)
     decoys = {name: found[:: 1 + len(found) // _DECOYS] for name, found in labels.items()}

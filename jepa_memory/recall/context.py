@@ -12,12 +12,11 @@ from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.messages import Message, read_history, spoken
 from jepa_memory.prompt import Context, ContextPolicy, Layers, pack
 from jepa_memory.prompt.profile import SPEAKERS
-from jepa_memory.recall.need import is_impersonal
 from jepa_memory.recall.outdated import as_of_now, corrected
 from jepa_memory.recall.search import log, read_query, with_history
 from jepa_memory.recall.selection import recall
 from jepa_memory.records import DAY, SESSION, Hit, Record
-from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Query, predicted
+from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Query, is_impersonal, predicted
 from jepa_memory.store.digests import as_logged, id_digest
 from jepa_memory.text.secrets import mask_answer
 from jepa_memory.workspace.external import MIRRORED, attempt, comparable
@@ -55,7 +54,7 @@ def context(
             query = replace(query, text=mask_answer(query.text, question_in(buffer[-1].text)))
         turns = _earlier_turns(buffer, query.text) if given is None else given
         query = with_history(query, turns, state, workspace.encoder)
-        impersonal = is_impersonal(workspace, query)
+        impersonal = is_impersonal(query, reading.checkpoint, retriever)
         recalled = recall(reading, query, buffer, max_tokens, retriever, impersonal=impersonal)
         profile = _for_prompt(state.profile(workspace.extractor.attributes), needed=bool(recalled) and not impersonal)
         layers = replace(_layers(state, session, buffer, policy, now), recalled=recalled, profile=profile)

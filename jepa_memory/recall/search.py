@@ -12,7 +12,7 @@ from jepa_memory.messages import Message, read_history
 from jepa_memory.recall.browse import Filter
 from jepa_memory.records import Hit
 from jepa_memory.retrieval import RETRIEVERS, Query
-from jepa_memory.retrieval.predictor import TURNS
+from jepa_memory.retrieval.query import TURNS
 from jepa_memory.settings import MAX_K
 from jepa_memory.store import Retrieval, Store, Version
 from jepa_memory.store.digests import as_logged

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from jepa_memory import checks
-from jepa_memory.encoders import Array, Encoder
+from jepa_memory.encoders import Embedding, Encoder
 from jepa_memory.extraction import Candidate, Extractor
 from jepa_memory.records import CONDENSED, Attributes, Record, in_utc, new_id
 from jepa_memory.remember.reconcile import Draft
@@ -26,8 +26,8 @@ class Drafts:
     notices: list[str] = field(default_factory=list)
 
 
-class Vectors(dict[str, Array]):
-    """Each document's vectors, so that no text is encoded twice in one call."""
+class Embeddings(dict[str, Embedding]):
+    """Each document's embeddings, so that no text is encoded twice in one call."""
 
     def add(self, encoder: Encoder, records: Sequence[Record]) -> None:
         missing = [record for record in records if record.document not in self]
@@ -40,29 +40,33 @@ def draft_facts(
     user: str,
     messages: Sequence[Record],
     questions: dict[str, str],
-    vectors: Vectors,
+    embeddings: Embeddings,
 ) -> Drafts:
     drafts, found = Drafts(), []
     for message in (message for message in messages if message.role == "user"):
-        known = _nearest_facts(users, user, message, vectors) if extractor.llm else []
+        known = _nearest_facts(users, user, message, embeddings) if extractor.llm else []
         extraction = extractor.extract(message, questions.get(message.id, ""), known)
         found += [(message, candidate) for candidate in (*extraction.forget, *extraction.candidates)]
         drafts.notices += extraction.notices
         if extraction.private:
             drafts.private.add(message.id)
     stated = [(_fact(message, each, message.id in drafts.private), each) for message, each in found]
-    drafts.facts = list(drafted(users.encoder, extractor, stated, vectors, users.now()))
+    drafts.facts = list(drafted(users.encoder, extractor, stated, embeddings, users.now()))
     return drafts
 
 
 def drafted(
-    encoder: Encoder, extractor: Extractor, stated: Sequence[tuple[Stored, Candidate]], vectors: Vectors, now: datetime
+    encoder: Encoder,
+    extractor: Extractor,
+    stated: Sequence[tuple[Stored, Candidate]],
+    embeddings: Embeddings,
+    now: datetime,
 ) -> Iterator[Draft]:
     """Embed each fact, and give it what its candidate says of it."""
-    vectors.add(encoder, [stored.record for stored, _ in stated])
+    embeddings.add(encoder, [stored.record for stored, _ in stated])
     for stored, found in stated:
-        own = vectors[stored.record.document]
-        category = extractor.categorizer.predict(own[0], found.category, settled=found.by_llm)
+        own = embeddings[stored.record.document]
+        category = extractor.categorizer.predict(own.vector, found.category, settled=found.by_llm)
         fact = replace(
             stored.record, category=category, importance=found.importance, pinned=found.pinned, expires=found.expires
         )
@@ -75,10 +79,10 @@ def drafted(
         )
 
 
-def _nearest_facts(users: Users, user: str, message: Record, vectors: Vectors) -> list[Record]:
-    vectors.add(users.encoder, [message])
+def _nearest_facts(users: Users, user: str, message: Record, embeddings: Embeddings) -> list[Record]:
+    embeddings.add(users.encoder, [message])
     with users.read(user) as state:
-        nearest = state.index.nearest(vectors[message.document][0], "fact", 4 * _KNOWN_FACTS)
+        nearest = state.index.nearest(embeddings[message.document].vector, "fact", 4 * _KNOWN_FACTS)
     return [fact for fact, _ in nearest if fact.role != CONDENSED and fact.speaker == message.speaker][:_KNOWN_FACTS]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from jepa_memory import checks
-from jepa_memory.encoders import Array
+from jepa_memory.encoders import Embedding
 from jepa_memory.errors import InputError, NotFoundError, StoreError
 from jepa_memory.extraction import Extractor
 from jepa_memory.records import CONDENSED, Record
@@ -88,12 +88,12 @@ def forget(users: Users, extractor: Extractor | None, target: Target, user: str)
         if retried:  # finish an erasure that was cut short, and then say that its target is gone
             _scrub(users.store)
         raise
-    vectors = embed(users.encoder, plan.redacted)
+    embeddings = embed(users.encoder, plan.redacted)
     with users.edit(user) as edit:
         if edit.state.version != plan.version:  # the judge remembers its verdicts, so this is quick
             plan = plan_erasure(edit.state, edit.tables, judge, target.records(edit.state))
-            vectors = embed(users.encoder, plan.redacted)
-        _apply(edit, plan, vectors)
+            embeddings = embed(users.encoder, plan.redacted)
+        _apply(edit, plan, embeddings)
         key_values.delete_items(edit.tables, plan.gone, users.now())
         edit.tables.add_tombstones([(target.digest, target.id or next(iter(plan.gone)))])
     _scrub(users.store)
@@ -119,13 +119,13 @@ def forget_user(users: Users, background: Background, user: str) -> Erased:
     return Erased(notices=tuple(notices))
 
 
-def _apply(edit: Edit, plan: Plan, vectors: Sequence[Array]) -> None:
+def _apply(edit: Edit, plan: Plan, embeddings: Sequence[Embedding]) -> None:
     state, tables = edit.state, edit.tables
     erased = [*plan.gone.values(), *(state[id] for id in plan.cuts)]
     tables.add_tombstones((digest, each.id) for each in erased for digest in erased_digests(tables.owner, each))
     tables.add_tombstones((id_digest(id), id) for id in plan.gone)
     _unlink(edit, state, plan)
-    for message, own in zip(plan.redacted, vectors, strict=True):
+    for message, own in zip(plan.redacted, embeddings, strict=True):
         tables.reword(Stored(message), own, stored_digest(tables.owner, message))
     tables.delete(plan.gone)
     tables.clear_log()  # its queries have no links to follow, and nothing is learned from it unlabelled

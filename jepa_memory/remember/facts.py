@@ -11,7 +11,7 @@ from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.messages import without_recall
 from jepa_memory.records import CONDENSED, Attributes, Record, new_id
 from jepa_memory.remember import compression
-from jepa_memory.remember.drafts import Vectors, drafted
+from jepa_memory.remember.drafts import Embeddings, drafted
 from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
 from jepa_memory.retrieval import embed
@@ -54,7 +54,7 @@ def keep_facts(users: Users, extractor: Extractor, given: Sequence[Given], user:
     now = users.now()
     facts = [replace(each.draft, at=each.draft.at or now) for each in given]
     stated = [(Stored(fact), extractor.describe(fact.text, fact.at)) for fact in facts]
-    drafts = list(map(_overridden, drafted(users.encoder, extractor, stated, Vectors(), now), given))
+    drafts = list(map(_overridden, drafted(users.encoder, extractor, stated, Embeddings(), now), given))
     keeper = Keeper(users, extractor, user, drafts)
     with users.edit(user) as edit:
         edit.expire(now)
@@ -95,7 +95,7 @@ def update(users: Users, extractor: Extractor, id: str, user: str, text: str | N
     wording = None if text is None else _statement(text)
     with users.read(user) as state:
         speaker = state[checks.name(id, "id")].speaker
-    vectors = None if wording is None else embed(users.encoder, [Record(id=id, text=wording, speaker=speaker)])[0]
+    embedding = None if wording is None else embed(users.encoder, [Record(id=id, text=wording, speaker=speaker)])[0]
     with users.edit(user) as edit:
         old = edit.state[id]
         if old.kind != "fact" or old.until is not None:
@@ -103,7 +103,7 @@ def update(users: Users, extractor: Extractor, id: str, user: str, text: str | N
         new = replace(old, **overrides)
         if "importance" in overrides:
             new = replace(new, confirmed=now)  # or it would count as having faded since the fact was stated
-        if wording is None or vectors is None or wording == old.text:
+        if wording is None or embedding is None or wording == old.text:
             return edit.change(new)
         new = replace(new, id=new_id(), text=wording, at=now, role=None, sources=(old.id,), confirmed=None)
         if old.role == CONDENSED:  # the facts that it stood for would contradict the correction
@@ -113,7 +113,7 @@ def update(users: Users, extractor: Extractor, id: str, user: str, text: str | N
         edit.tables.move_pairs(old.id, new.id)
         instruction = edit.state.kind_of(old.id) == INSTRUCTION
         attributes = Attributes(INSTRUCTION) if instruction else extractor.attributes(new)
-        edit.add_fact(Stored(new, attributes=attributes._replace(by_hand=True)), vectors, timed_digest(user, new))
+        edit.add_fact(Stored(new, attributes=attributes._replace(by_hand=True)), embedding, timed_digest(user, new))
         return new
 
 

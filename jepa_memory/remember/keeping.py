@@ -6,7 +6,7 @@ from datetime import datetime
 
 from jepa_memory.extraction import Extractor
 from jepa_memory.records import FORGOTTEN, Record, faded, new_id
-from jepa_memory.remember.drafts import Vectors, drafted
+from jepa_memory.remember.drafts import Embeddings, drafted
 from jepa_memory.remember.reconcile import Draft, Reconciler
 from jepa_memory.settings import MAX_TAGS
 from jepa_memory.store import Stored
@@ -76,7 +76,7 @@ class Keeper:
             edit.notices.append("A message asked to forget something, and no stored fact matches it.")
 
     def _add(self, edit: Edit, draft: Draft) -> None:
-        edit.add_fact(draft.stored, draft.vectors, timed_digest(edit.tables.owner, draft.stored.record))
+        edit.add_fact(draft.stored, draft.embedding, timed_digest(edit.tables.owner, draft.stored.record))
         self.new.append(draft.stored.record.id)
 
     def _reinforce(self, edit: Edit, known: Record, draft: Draft) -> None:
@@ -103,7 +103,7 @@ class Keeper:
             )
             for part in self._reconciler.survivors(old, change.found.text)
         ]
-        for draft in drafted(self._encoder, self._extractor, stated, Vectors(), change.now):
+        for draft in drafted(self._encoder, self._extractor, stated, Embeddings(), change.now):
             self._add(edit, draft)
 
 

@@ -11,7 +11,7 @@ from jepa_memory.extraction.extractor import commands_privacy
 from jepa_memory.messages import Message, read_messages
 from jepa_memory.records import SESSION, Record
 from jepa_memory.remember import compression, screening, summaries
-from jepa_memory.remember.drafts import Drafts, Vectors, draft_facts
+from jepa_memory.remember.drafts import Drafts, Embeddings, draft_facts
 from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
 from jepa_memory.text.markup import own_words
@@ -59,22 +59,22 @@ def keep_messages(
 
     With `facts_later`, the caller will call `extract_later`. `Batch` explains `digests` and `epoch`.
     """
-    now, vectors = users.now(), Vectors()
+    now, embeddings = users.now(), Embeddings()
     with users.store.reading(checks.name(user, "user")) as tables:
         batch = screening.Batch(tables, given, now, digests)
     local = extractor and extractor.without_llm()
     if local:
-        drafts = draft_facts(users, local, user, batch.fresh, batch.questions, vectors)
+        drafts = draft_facts(users, local, user, batch.fresh, batch.questions, embeddings)
     else:
         said = [each for each in batch.fresh if each.role == "user"]
         drafts = Drafts(private={each.id for each in said if commands_privacy(own_words(each.text))})
     batch.hide(drafts.private)
-    vectors.add(users.encoder, batch.kept)
+    embeddings.add(users.encoder, batch.kept)
     if facts_later or local is not extractor:
         drafts = Drafts([draft for draft in drafts.facts if _source(draft) in drafts.private])
     keeper = Keeper(users, local, user, drafts.facts) if local else None
     with users.edit(user) as edit:
-        batch.store(edit.tables, vectors, epoch)
+        batch.store(edit.tables, embeddings, epoch)
         seen = _keep(edit, keeper, [draft for draft in drafts.facts if _source(draft) not in batch.known], now)
     if extractor and extractor.llm and not facts_later:  # only now, so that an erasure meanwhile finds the messages
         seen = extract_later(users, extractor, batch.kept, user)
@@ -89,7 +89,7 @@ def extract_later(users: Users, extractor: Extractor, messages: Sequence[Record]
             epoch, stored = tables.epoch(), [(each, tables.record(each.id)) for each in messages]
             due = [replace(each, text=row.record.text) for each, row in stored if row and row.record.text != ERASED]
             asked = screening.questions(due, screening.messages_before(tables, due))
-        drafts = draft_facts(users, extractor, user, due, asked, Vectors())
+        drafts = draft_facts(users, extractor, user, due, asked, Embeddings())
         keeper = Keeper(users, extractor, user, drafts.facts)
         if not drafts.facts:
             return Observed(messages=[], notices=tuple(drafts.notices))

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from jepa_memory.encoders import Array
+from jepa_memory.encoders import Embedding
 from jepa_memory.extraction import Candidate, Extractor
 from jepa_memory.extraction.judge import plain
 from jepa_memory.extraction.kinds import INSTRUCTION
@@ -37,7 +37,7 @@ class Draft:
     """A fact on its way into the store."""
 
     stored: Stored
-    vectors: Array
+    embedding: Embedding
     found: Candidate
     at: datetime
     now: datetime
@@ -63,7 +63,7 @@ class Reconciler:
 
     def read_ahead(self, state: UserState, drafts: Sequence[Draft]) -> None:
         """Put the likely pairs to the judge before the transaction, so that it keeps no other writer waiting."""
-        vectors = np.stack([draft.vectors[0] for draft in drafts])
+        vectors = np.stack([draft.embedding.vector for draft in drafts])
         kinds = {draft.stored.record.id: draft.found.kind for draft in drafts}
         for place, draft in enumerate(drafts):
             cosines = vectors[:place] @ vectors[place]
@@ -160,7 +160,7 @@ def _names(state: UserState, draft: Draft, other: Record) -> bool:
 
 
 def _cosine(state: UserState, draft: Draft, other: Record) -> float:
-    return float(state.index.vector(other.id) @ draft.vectors[0])
+    return float(state.index.vector(other.id) @ draft.embedding.vector)
 
 
 def _kin(kind: str) -> str:
@@ -187,7 +187,7 @@ def _neighbours(state: UserState, draft: Draft) -> list[tuple[Record, float]]:
     """The same speaker's current facts, nearest first. No name means the only speaker, while there is one."""
     speaker = draft.stored.record.speaker
     alone = len(state.speakers | {speaker} - {None}) <= 1
-    nearest = state.index.nearest(draft.vectors[0], "fact", _NEIGHBOURS)
+    nearest = state.index.nearest(draft.embedding.vector, "fact", _NEIGHBOURS)
     return [(fact, cosine) for fact, cosine in nearest if fact.role != CONDENSED and (alone or fact.speaker == speaker)]
 
 

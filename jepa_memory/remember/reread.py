@@ -5,12 +5,13 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from jepa_memory.encoders import Embedding
 from jepa_memory.errors import StoreError
 from jepa_memory.extraction import Candidate, Extractor
 from jepa_memory.extraction.judge import plain
 from jepa_memory.records import CONDENSED, FORGOTTEN, Record
 from jepa_memory.remember import screening
-from jepa_memory.remember.drafts import Vectors, draft_facts
+from jepa_memory.remember.drafts import Embeddings, draft_facts
 from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
 from jepa_memory.retrieval import embed
@@ -49,7 +50,7 @@ def plan(users: Users, extractor: Extractor, user: str) -> Reread:
         user,
         messages,
         screening.questions(messages, screening.messages_before(None, messages)),
-        Vectors(),
+        Embeddings(),
     ).facts
     with users.store.reading(user) as tables:
         read = [draft for draft in read if not tables.tombstone(text_digest(user, draft.stored.record))]
@@ -104,7 +105,7 @@ def _as_draft(state: UserState, extractor: Extractor, fact: Stored, now: datetim
     found = Candidate(text=fact.record.text, kind=attributes.kind)
     return Draft(
         fact._replace(attributes=attributes),
-        state.index.vector(fact.record.id)[None],
+        Embedding(state.index.vector(fact.record.id)[None]),
         found,
         fact.record.at or now,
         now,

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from jepa_memory.encoders import Array
+from jepa_memory.encoders import Embedding
 from jepa_memory.extraction import question_in
 from jepa_memory.messages import spoken
 from jepa_memory.records import Record, in_utc
@@ -38,7 +38,7 @@ class Batch:
         kept = (each for each in self.fresh if each.id not in replies)
         self.kept = [replace(each, text=ERASED) if each.id in private else each for each in kept]
 
-    def store(self, tables: Tables, vectors: Mapping[str, Array], epoch: str | None) -> None:
+    def store(self, tables: Tables, embeddings: Mapping[str, Embedding], epoch: str | None) -> None:
         """Write what is new, and hashes of what is hidden. An erasure since `epoch` hides everything."""
         user, known = tables.owner, self.known
         known |= _known(tables, self._given, self._now, self._digests)  # another writer may have had them too
@@ -47,7 +47,7 @@ class Batch:
         self.kept = [each for each in self.kept if each.id not in known]
         self._hidden -= known.keys()
         hidden = [each for each in self.fresh if each.id in self._hidden]
-        tables.insert([(Stored(each), vectors[each.document], stored_digest(user, each)) for each in self.kept])
+        tables.insert([(Stored(each), embeddings[each.document], stored_digest(user, each)) for each in self.kept])
         tables.add_tombstones((digest, known[id].id if id in known else id) for id, digest in self._digests.items())
         tables.add_tombstones((digest, each.id) for each in hidden for digest in erased_digests(user, each))
 

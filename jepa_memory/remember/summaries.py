@@ -116,7 +116,7 @@ def roll(users: Users, user: str, scope: Scope, ids: Sequence[str], llm: LLM | N
         sources=tuple(source.id for source in sources),
         until=None if written.text else at,  # an empty one only marks its messages as done
     )
-    vectors = embed(users.encoder, [summary])[0]
+    embedding = embed(users.encoder, [summary])[0]
     with users.edit(user) as edit:
         state = edit.state
         latest = state.summaries.get(scope)
@@ -124,7 +124,7 @@ def roll(users: Users, user: str, scope: Scope, ids: Sequence[str], llm: LLM | N
             return None, []  # something was erased meanwhile, or another writer was quicker
         if previous:
             edit.change(replace(state[previous.id], until=at))
-        edit.tables.insert([(Stored(summary), vectors, None)])
+        edit.tables.insert([(Stored(summary), embedding, None)])
     return summary, list(written.notices)
 
 

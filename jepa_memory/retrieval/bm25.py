@@ -1,5 +1,6 @@
 """Stemmed BM25 over one user's texts. Scripts without spaces are matched by pairs of characters."""
 
+import math
 import threading
 import unicodedata
 from array import array
@@ -75,6 +76,10 @@ class Keywords:
                     posting[-1] += 1
                 else:
                     posting.fromlist([row, 1])
+
+    def rarity(self, term: str) -> float:
+        """The inverse document frequency, which is above zero."""
+        return math.log((len(self) + 1) / (len(self._postings.get(term, ())) / 2 + 0.5))
 
     def match(self, query: Sequence[str]) -> Matches:
         size = len(self)

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import re
+import shutil
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +16,18 @@ from safetensors import SafetensorError
 from jepa_memory.encoders import Array, EncoderSpec
 from jepa_memory.errors import CheckpointError, first_line
 from jepa_memory.files import bundled, write_atomically
-from jepa_memory.retrieval.predictor import PREDICTOR_PARTS, TURNS, Predictor
+from jepa_memory.retrieval import format1
+from jepa_memory.retrieval.predictor import Exported, Inputs, Predictor
+from jepa_memory.retrieval.query import TURNS
 from jepa_memory.retrieval.ranker import RANKER_PARTS, Ranker
 from jepa_memory.retrieval.signals import NAMES
 from jepa_memory.retrieval.whitening import Whitening
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION = "checkpoint.json"
-_MODELS = {"predictor": PREDICTOR_PARTS, "hybrid": RANKER_PARTS, "full": RANKER_PARTS}
+SHIPPED = {EncoderSpec(): "default", EncoderSpec("paraphrase-multilingual-MiniLM-L12-v2"): "multilingual"}
+_MODELS = {"predictor": format1.PARTS, "hybrid": RANKER_PARTS, "full": RANKER_PARTS}
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,18 +40,22 @@ class Checkpoint:
     config: Mapping[str, Any] = field(default_factory=dict)
     data: Mapping[str, Any] = field(default_factory=dict)  # fingerprints of what it was trained on
     metrics: Mapping[str, Any] = field(default_factory=dict)
+    carries_encoder: bool = False  # it was trained too, so its folder is saved with the rest
 
     def require(self, encoder: EncoderSpec) -> None:
         if encoder != self.encoder:
             raise CheckpointError(
                 f"The checkpoint was trained for {self.encoder}, not {encoder}. "
-                f"Use that encoder, or train one with `jepa-memory train encoder.name={encoder.name}`."
+                "Use that encoder, to which `jepa-memory reindex` moves a store, "
+                f"or train one with `jepa-memory train encoder.name={encoder.name}`."
             )
 
     def save(self, path: str | Path) -> None:
         """Write to a folder, which is always whole: the description names its weights by hash, and is written last."""
         folder = Path(path).expanduser()
         description, weights = self._parts()
+        if self.carries_encoder:
+            description["encoder"]["name"] = _carry(Path(self.encoder.name), folder)
         name = _weights_name(description)
         write_atomically(folder / name, weights)
         write_atomically(folder / DESCRIPTION, json.dumps(description, indent=1).encode() + b"\n")
@@ -55,13 +65,17 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: str | Path) -> "Checkpoint":
-        """Read a folder, or the shipped checkpoint for "default"."""
-        folder = bundled("checkpoints") / "default" if path == "default" else Path(path).expanduser()
+        """Read a folder, a Hugging Face repository, or a shipped checkpoint by its name."""
+        folder = _folder(path)
         if not (folder / DESCRIPTION).is_file():
             raise CheckpointError(f"{folder} holds no {DESCRIPTION}. Give the folder that training wrote.")
         try:
             description = _supported(json.loads((folder / DESCRIPTION).read_bytes()))
-            return cls._from_parts(description, (folder / _weights_name(description)).read_bytes())
+            checkpoint = cls._from_parts(description, (folder / _weights_name(description)).read_bytes())
+            if not checkpoint.carries_encoder:
+                return checkpoint
+            carried = (folder / Path(checkpoint.encoder.name).name).resolve(strict=True)
+            return replace(checkpoint, encoder=replace(checkpoint.encoder, name=str(carried)))
         except _DAMAGE as error:
             raise _damaged(f"The checkpoint {folder}", error) from error
 
@@ -80,10 +94,13 @@ class Checkpoint:
     def _parts(self) -> tuple[dict[str, Any], bytes]:
         parts = {"predictor": self.predictor.weights} | {name: each.weights for name, each in self.rankers.items()}
         flat = {f"{part}.{name}": values for part, tensors in parts.items() for name, values in tensors.items()}
-        weights = safetensors.numpy.save({key: np.ascontiguousarray(each, np.float32) for key, each in flat.items()})
+        arrays = {key: np.array(each, order="C") for key, each in flat.items()}
+        graphs = {f"graph.{name}": np.frombuffer(graph, np.uint8) for name, graph in self.predictor.graphs.items()}
+        weights = safetensors.numpy.save(arrays | graphs)
         description = {
             "format": FORMAT,
             "encoder": asdict(self.encoder),
+            "carries_encoder": self.carries_encoder,
             "width": self.width,
             "whitening": asdict(self.whitening),
             "signals": NAMES,
@@ -101,14 +118,11 @@ class Checkpoint:
         parts: dict[str, dict[str, Array]] = {}
         for key, values in safetensors.numpy.load(weights).items():
             part, _, name = key.partition(".")
-            if not any(name in names for names in _MODELS.get(part, ())):
-                raise _unknown(f"weights {key!r}")
             parts.setdefault(part, {})[name] = values
-        for part, tensors in parts.items():
-            missing = [name for names in _MODELS[part] if names & tensors.keys() for name in names - tensors.keys()]
-            if missing:
-                raise KeyError(f"{part}.{min(missing)}")
-        predictor = Predictor(parts.pop("predictor", {}))
+        graphs = {name: values.tobytes() for name, values in parts.pop("graph", {}).items()}
+        for part in sorted(parts.keys() - ({"predictor"} if graphs else set())):
+            _require_whole(part, parts[part])
+        predictor = (Exported if graphs else format1.Format1)(parts.pop("predictor", {}), graphs)
         signals = description["signals"] if parts else []
         for name in signals:
             if name not in NAMES:
@@ -126,6 +140,7 @@ class Checkpoint:
             config=dict(description["config"]),
             data=dict(description["data"]),
             metrics=dict(description["metrics"]),
+            carries_encoder=bool(description.get("carries_encoder")),
         )
         checkpoint._try_out()
         return checkpoint
@@ -133,16 +148,60 @@ class Checkpoint:
     def _try_out(self) -> None:
         """Run each model once, so that bad weights fail at loading and not in somebody's search."""
         vector, signals = np.full(self.width, 1 / self.width, np.float32), np.zeros((2, len(NAMES)), np.float32)
+        tokens = np.tile(vector, (TURNS, 1))
         try:
-            outputs = [self.predictor(vector, np.tile(vector, (TURNS, 1)))]
-            scores = [ranker.scores(vector, [signals])[0] for ranker in self.rankers.values()]
-        except ValueError as error:
+            outputs: list[Any] = [
+                *self.predictor(Inputs(vector, tokens, tokens, tokens[:, 0].copy(), np.zeros(2, np.float32)))
+            ]
+            outputs += self.predictor.project(tokens, tokens) if self.predictor.projects else ()
+            outputs += [ranker.scores(vector, [signals])[0] for ranker in self.rankers.values()]
+        except KeyError:
+            raise
+        except Exception as error:  # ONNX Runtime's errors share no base
             raise ValueError("its weights have the wrong shape") from error
-        if not np.isfinite(np.concatenate([*outputs, *scores])).all():
+        if not all(np.isfinite(output).all() for output in outputs):
             raise ValueError("its weights are not finite")
 
 
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, SafetensorError)
+
+
+def _folder(path: str | Path) -> Path:
+    if path == "default" or (path in SHIPPED.values() and not Path(path).exists()):
+        return bundled("checkpoints") / path
+    folder = Path(path).expanduser()
+    # A mistyped folder must not be looked for elsewhere, so a name whose first part exists here is a path.
+    if not (isinstance(path, str) and _HUB_ID.fullmatch(path)) or folder.parent.exists():
+        return folder
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(path, allow_patterns=[DESCRIPTION, "weights-*.safetensors", "encoder-*/*"]))
+    except Exception as error:  # the hub's client raises its transport's errors as well as its own
+        raise CheckpointError(
+            f"{path} is no folder here, and cannot be had from Hugging Face ({first_line(error)}). Check the name."
+        ) from error
+
+
+def _carry(encoder: Path, folder: Path) -> str:
+    """Copy a trained encoder in, under its own name, which is a hash. An earlier one stays, as a store may use it."""
+    target = folder / encoder.name
+    if not target.exists():
+        try:
+            shutil.copytree(encoder, folder / "encoder-partial", dirs_exist_ok=True).rename(target)
+        except OSError as error:
+            raise CheckpointError(f"Cannot write {target} ({first_line(error)}). Choose another folder.") from error
+    return f"./{encoder.name}"
+
+
+def _require_whole(part: str, weights: Mapping[str, Array]) -> None:
+    groups = _MODELS.get(part, ())
+    unknown = weights.keys() - set().union(*groups)
+    if unknown:
+        raise _unknown(f"weights {f'{part}.{min(unknown)}'!r}")
+    missing = [name for names in groups if names & weights.keys() for name in names - weights.keys()]
+    if missing:
+        raise KeyError(f"{part}.{min(missing)}")
 
 
 def _supported(description: dict[str, Any]) -> dict[str, Any]:

@@ -1,32 +1,34 @@
 """Everything one user has stored, retired records included, ready to rank."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jepa_memory.encoders import Array
+from jepa_memory.encoders import Array, Embedding, Encoder
 from jepa_memory.records import Kind, Record
 from jepa_memory.retrieval.kind_index import GrowableArray, KindIndex
+from jepa_memory.retrieval.passages import embed
 
 
 class Index:
     """One `KindIndex` for each kind of record. Searches fill caches, so hold a lock around every use."""
 
-    def __init__(self) -> None:
-        self.kinds: dict[str, KindIndex] = {kind: KindIndex() for kind in get_args(Kind)}
+    def __init__(self, encoder: Encoder) -> None:
+        self.kinds: dict[str, KindIndex] = {kind: KindIndex(partial(embed, encoder)) for kind in get_args(Kind)}
         self._places: dict[str, tuple[KindIndex, int]] = {}
         self._links = GrowableArray()
         self._linked: set[tuple[int, int]] = set()
 
-    def add(self, records: Sequence[Record], vectors: Sequence[Array]) -> None:
+    def add(self, records: Sequence[Record], embeddings: Sequence[Embedding]) -> None:
         for kind, part in self.kinds.items():
             chosen = [position for position, record in enumerate(records) if record.kind == kind]
             for row, position in enumerate(chosen, len(part)):
                 self._places[records[position].id] = part, row
             if chosen:
-                part.extend([records[p] for p in chosen], [vectors[p] for p in chosen])
+                part.extend([records[p] for p in chosen], [embeddings[p] for p in chosen])
         self._link(records)
 
     def replace(self, record: Record) -> None:

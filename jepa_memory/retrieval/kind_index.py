@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jepa_memory.encoders import Array
+from jepa_memory.encoders import Array, Embedding
 from jepa_memory.records import Record
 from jepa_memory.retrieval.bm25 import Keywords, terms
 from jepa_memory.retrieval.whitening import Whitener, Whitening
+
+Embed = Callable[[Sequence[Record]], list[Embedding]]
 
 _COLUMNS = {
     "start": np.intp,  # the record's first row among the vectors
@@ -92,8 +94,11 @@ class Totals:
 
 
 class KindIndex:
-    def __init__(self) -> None:
+    def __init__(self, embed: Embed) -> None:
         self.records: list[Record] = []
+        self._embed = embed
+        self._codes: list[tuple[bytes, ...]] = []
+        self._code_bytes = 0
         self.speakers: dict[str | None, int] = {None: 0}
         self._categories: dict[str | None, int] = {None: 0}
         self._sessions: dict[str | None, int] = {None: 0}
@@ -114,19 +119,21 @@ class KindIndex:
     def expect(self, vectors: int) -> None:
         self._vectors.expected = vectors
 
-    def extend(self, records: Sequence[Record], vectors: Sequence[Array]) -> None:
+    def extend(self, records: Sequence[Record], embeddings: Sequence[Embedding]) -> None:
         first, start = len(self), len(self.vectors)
         rows = []
-        for row, (record, passages) in enumerate(zip(records, vectors, strict=True), first):
+        for row, (record, embedding) in enumerate(zip(records, embeddings, strict=True), first):
             session = _code(self._sessions, record.session) if record.kind == "message" else 0
             previous, turn = self._last_turn.get(session, (-1, -1))
             if session:
                 self._last_turn[session] = (row, turn + 1)
             rows.append((start, *self._labels(record), session, previous, -1, turn + 1, _day(record)))
-            start += len(passages)
+            start += len(embedding.vectors)
+            self._code_bytes += sum(map(len, embedding.codes))
             self._text_bytes += len(record.text)
         self.records += records
-        self._vectors.extend(np.concatenate(vectors, dtype=np.float32))
+        self._codes += [each.codes for each in embeddings]
+        self._vectors.extend(np.concatenate([each.vectors for each in embeddings], dtype=np.float32))
         for (name, dtype), values in zip(_COLUMNS.items(), zip(*rows, strict=True), strict=True):
             self._columns[name].extend(np.array(values, dtype))
         vars(self).pop("totals", None)
@@ -152,6 +159,28 @@ class KindIndex:
         """[..., V] to [..., N]: a record scores as its best passage."""
         return scores if scores.shape[-1] == len(self) else np.maximum.reduceat(scores, self["start"], axis=-1)
 
+    def best_passages(self, scores: Array, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """For each of these records, which of its passages has the highest of the scores [V]."""
+        passages = np.zeros(len(rows), np.intp)
+        if len(self.vectors) > len(self):
+            starts, ends = self._extents(rows)
+            for place in np.flatnonzero(ends - starts > 1):
+                passages[place] = scores[starts[place] : ends[place]].argmax()
+        return passages
+
+    def _extents(self, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        following = self["start"].take(rows + 1, mode="clip")
+        return self["start"][rows], np.where(rows + 1 < len(self), following, len(self.vectors))
+
+    def codes(self, rows: NDArray[np.intp], passages: NDArray[np.intp]) -> list[bytes]:
+        """The token codes of one passage of each record. Those that an older store still lacks are made here."""
+        missing = [row for row in rows.tolist() if not self._codes[row]]
+        if missing:
+            for row, embedding in zip(missing, self._embed([self.records[row] for row in missing]), strict=True):
+                self._codes[row] = embedding.codes
+        chosen = zip((self._codes[row] for row in rows.tolist()), passages.tolist(), strict=True)
+        return [own[passage] if passage < len(own) else own[0] for own, passage in chosen]  # it may be split anew
+
     def by_category(self, scores: Array) -> NDArray[np.floating]:
         """[N] to each category's mean score, which is the score of its centroid."""
         means = np.bincount(self["category"], scores) / self.totals.category_sizes
@@ -162,8 +191,8 @@ class KindIndex:
         """[1 + Q, rows]: `Whitener.cosines` for a few records, each as its best passage."""
         if len(self.vectors) == len(self):
             return whitener.cosines(self.vectors, raw, whitened, rows)
-        starts = self["start"][rows]
-        counts = np.append(self["start"], len(self.vectors))[rows + 1] - starts
+        starts, ends = self._extents(rows)
+        counts = ends - starts
         firsts = np.cumsum(counts) - counts
         passages = np.arange(counts.sum()) + np.repeat(starts - firsts, counts)
         return np.maximum.reduceat(whitener.cosines(self.vectors, raw, whitened, passages), firsts, axis=-1)
@@ -201,7 +230,8 @@ class KindIndex:
     @property
     def nbytes(self) -> int:
         """An estimate, with room for the whitener and the keywords whether or not they are built yet."""
-        return self._vectors.nbytes + self.vectors[:64].nbytes + 4 * self._text_bytes + 800 * len(self)
+        embedded = self._vectors.nbytes + self._code_bytes
+        return embedded + self.vectors[:64].nbytes + 4 * self._text_bytes + 900 * len(self)
 
 
 def _code(codes: dict[str | None, int], name: str | None) -> int:

@@ -4,7 +4,9 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from jepa_memory.encoders import Array, Encoder
+import numpy as np
+
+from jepa_memory.encoders import Embedding, Encoder
 from jepa_memory.records import Record
 from jepa_memory.text.sentences import sentences
 
@@ -15,12 +17,16 @@ _END_SENTENCES = 3  # how far from each end a question is looked for
 _END_WORDS = 12  # of an end that has no punctuation to set it apart
 
 
-def embed(encoder: Encoder, records: Sequence[Record]) -> list[Array]:
-    """For each record [P, D]: the whole text first, then its passages."""
-    texts = [[record.document, *_passages(encoder, record.text)] for record in records]
-    rows = {text: row for row, text in enumerate(dict.fromkeys(text for group in texts for text in group))}
-    vectors = encoder.documents(list(rows))
-    return [vectors[[rows[text] for text in group]] for group in texts]
+def embed(encoder: Encoder, records: Sequence[Record]) -> list[Embedding]:
+    groups = [texts_of(encoder, record) for record in records]
+    texts = list(dict.fromkeys(text for group in groups for text in group))
+    found = dict(zip(texts, encoder.document_codes(texts), strict=True))
+    return [Embedding(np.stack([found[t][0] for t in group]), tuple(found[t][1] for t in group)) for group in groups]
+
+
+def texts_of(encoder: Encoder, record: Record) -> list[str]:
+    """The whole text first, then its passages."""
+    return [record.document, *_passages(encoder, record.text)]
 
 
 def query_ends(encoder: Encoder, text: str) -> list[str]:

@@ -1,75 +1,41 @@
-"""The encoded query, and the NumPy predictor that maps it to the embedding of the memory that is needed."""
+"""Predictors as search runs them: from a query's embeddings to those of the memory that is needed."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from jepa_memory.encoders import Array, Encoder, unit
-from jepa_memory.retrieval.passages import query_ends
+from jepa_memory.encoders import Array, unit
+from jepa_memory.encoders.onnx import open_session
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
 
 Weights = Mapping[str, Array]
+T = TypeVar("T")  # an array in search; in training, a tensor with a batch dimension in front
 
-TURNS = 6  # earlier turns that are looked at
 DECAY = 0.7  # of a turn's weight, for each step back
 GATE = 0.5  # the earlier turns' weight beside the query's 1, until it is learned
-PREDICTOR_PARTS = (  # the names of the weights; each part is there whole or not at all
-    {"context.recency", "context.gate.weight", "context.gate.bias"},
-    {"linear.weight", "linear.bias"},
-    {"hidden.weight", "hidden.bias", "out.weight", "out.bias"},
-)
+TRUST = (0.3, 0.9)  # in the tokens, for facts and for messages, until it is learned
 
 
-@dataclass(frozen=True, eq=False)
-class Query:
-    """A query with its conversation, encoded once."""
+class Inputs(NamedTuple, Generic[T]):
+    """A query in one user's whitened space."""
 
-    text: str
-    vector: Array  # [D]
-    history: tuple[str, ...]  # the user's earlier turns, oldest first
-    earlier: Array  # [H, D] their vectors
-    now: datetime | None
-    encodable: bool = True  # to the encoder
-    ends: tuple["Query", ...] = ()  # the opening and the close of a text that overflows the encoder's window
-
-    @staticmethod
-    def texts(encoder: Encoder, text: str, history: Sequence[str]) -> list[str]:
-        """List what has to be embedded: the text, the recent turns, and the text's ends."""
-        return [text, *history[-TURNS:], *query_ends(encoder, text)]
-
-    @classmethod
-    def encode(
-        cls,
-        encoder: Encoder,
-        text: str,
-        history: Sequence[str] = (),
-        now: datetime | None = None,
-        vectors: Array | None = None,
-    ) -> "Query":
-        """Encode a query. `vectors` are those of its `texts`, if they were embedded already."""
-        texts = cls.texts(encoder, text, history)
-        vectors = encoder.queries(texts) if vectors is None else vectors
-        recent = tuple(history[-TURNS:])
-        first_end = 1 + len(recent)
-        ends = tuple(
-            cls(end, vector, (), vectors[:0], now, encoder.spec.reads(end))
-            for end, vector in zip(texts[first_end:], vectors[first_end:], strict=True)
-        )
-        return cls(text, vectors[0], recent, vectors[1:first_end], now, encoder.spec.reads(text), ends)
-
-    @property
-    def parts(self) -> list["Query"]:
-        """The query, then each of its ends as a query in the same conversation."""
-        return [self, *(replace(end, history=self.history, earlier=self.earlier) for end in self.ends)]
+    vector: T  # [D]
+    earlier: T  # [TURNS, D] the earlier turns, oldest first, with zeros before the first
+    tokens: T  # [T, D]
+    rarity: T  # [T] of each token's word among the memories; 0 marks padding
+    store: T  # [2] whether the memories are messages, and how many there are, from 0 (up to 32) to 1 (256 or more)
 
 
-def gelu(x: Array) -> Array:
-    return 0.5 * x * (1 + np.tanh(0.7978845608 * (x + 0.044715 * x * x * x)))
-
-
-def dense(weights: Weights, layer: str, x: Array) -> Array:
-    return x @ weights[f"{layer}.weight"].T + weights[f"{layer}.bias"]
+class Prediction(NamedTuple, Generic[T]):
+    vector: T  # [D] of length one
+    tokens: T  # [T, D] each of length one
+    weights: T  # [T] that add up to one
+    trust: T  # [] the tokens' share of a memory's score; the vector has the rest
 
 
 def decayed_mean(earlier: Array) -> Array:
@@ -79,31 +45,54 @@ def decayed_mean(earlier: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """A residual network whose parts are all optional. With none it is the identity."""
+    """The identity, and the base of the others."""
 
     weights: Weights = field(default_factory=dict)
+    graphs: Mapping[str, bytes] = field(default_factory=dict)
 
-    @classmethod
-    def untrained(cls, width: int) -> "Predictor":
-        """The query plus a decayed mean of the earlier turns: the baseline that a trained context has to beat."""
-        return cls(
-            {
-                "context.recency": np.log(DECAY) * np.arange(TURNS, dtype=np.float32)[::-1].astype(np.float32),
-                "context.gate.weight": np.zeros((1, width + 1), np.float32),
-                "context.gate.bias": np.zeros(1, np.float32),
-            }
-        )
+    def __call__(self, query: Inputs[Array]) -> Prediction[Array]:
+        return Prediction(query.vector, query.tokens, query.rarity / query.rarity.sum(), np.zeros((), np.float32))
 
-    def __call__(self, query: Array, earlier: Array) -> Array:
-        """[D] and [H, D] to a [D] unit vector."""
-        weights, x = self.weights, query
-        if "context.recency" in weights and len(earlier):
-            context = unit(np.exp(weights["context.recency"][-len(earlier) :]) @ earlier)
-            gate = dense(weights, "context.gate", np.append(query, query @ context))
-            x = unit(query + np.float32(GATE) * np.exp(gate) * context)
-        moved = x
-        if "linear.weight" in weights:
-            moved = moved + dense(weights, "linear", x)
-        if "hidden.weight" in weights:
-            moved = moved + dense(weights, "out", gelu(dense(weights, "hidden", x * len(x) ** 0.5)))
-        return unit(moved).astype(np.float32)
+    @property
+    def projects(self) -> bool:
+        """Whether it changes the memory's side too."""
+        return "project" in self.graphs
+
+    def project(self, vectors: Array, tokens: Array) -> tuple[Array, Array]:
+        return vectors, tokens
+
+
+@dataclass(frozen=True, eq=False)
+class Untrained(Predictor):
+    """The query plus a decayed mean of the earlier turns, and its own tokens: what a trained one has to beat."""
+
+    trust: tuple[float, float] = TRUST
+
+    def __call__(self, query: Inputs[Array]) -> Prediction[Array]:
+        vector = unit(query.vector + np.float32(GATE) * decayed_mean(query.earlier))
+        trust = np.array(self.trust[int(query.store[0])], np.float32)
+        return super().__call__(query)._replace(vector=vector, trust=trust)
+
+
+class Exported(Predictor):
+    """A trained model: ONNX graphs that take its weights as inputs, so that users' own copies share a session."""
+
+    def __call__(self, query: Inputs[Array]) -> Prediction[Array]:
+        batch = {name: values[None] for name, values in query._asdict().items()}
+        return Prediction(*(output[0] for output in self._run("predict", batch)))
+
+    def project(self, vectors: Array, tokens: Array) -> tuple[Array, Array]:
+        vectors, tokens = self._run("project", {"vectors": vectors, "tokens": tokens})
+        return vectors, tokens
+
+    def _run(self, graph: str, inputs: dict[str, Array]) -> list[Array]:
+        session, names = _session(self.graphs[graph])
+        feed = {name: inputs[name] if name in inputs else self.weights[name.removeprefix("model.")] for name in names}
+        outputs: list[Array] = session.run(None, feed)
+        return outputs
+
+
+@lru_cache(16)
+def _session(graph: bytes) -> tuple["InferenceSession", list[str]]:
+    session = open_session(graph, threads=1)  # too small to gain from more
+    return session, [each.name for each in session.get_inputs()]

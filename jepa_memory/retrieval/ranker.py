@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jepa_memory.encoders import Array
-from jepa_memory.retrieval.predictor import Weights, dense, gelu
+from jepa_memory.retrieval.predictor import Weights
 from jepa_memory.retrieval.signals import COLUMN, GROUPS, NAMES
 
 RANKER_PARTS = (  # the names of the weights; each part is there whole or not at all
@@ -15,6 +15,7 @@ RANKER_PARTS = (  # the names of the weights; each part is there whole or not at
     {"hidden.weight", "hidden.bias", "out.weight", "out.bias"},
     {"need.weight", "need.bias", "need.close"},
     {"floor"},
+    {"impersonal.weight", "impersonal.bias"},
 )
 PRIORS = [COLUMN[name] for name in GROUPS["priors"]]  # they bypass the hidden layer, so never count against a memory
 HIDDEN = np.delete(np.arange(len(NAMES)), PRIORS)  # the columns that the hidden layer reads
@@ -29,6 +30,7 @@ _RELEVANCE_POWER = 0.2
 # For a store without a checkpoint, and where training starts. They are round numbers, not fitted ones.
 _BUILT_IN = {
     "predictor_z": 1.0,
+    "tokens_trusted": 1.5,
     "keywords": 1.5,
     "window_coverage": 2.0,
     "dense_before": 0.3,
@@ -40,6 +42,14 @@ _BUILT_IN = {
     "importance": 0.5,
     "recency": 0.1,
 }
+
+
+def gelu(x: Array) -> Array:
+    return 0.5 * x * (1 + np.tanh(0.7978845608 * (x + 0.044715 * x * x * x)))
+
+
+def dense(weights: Weights, layer: str, x: Array) -> Array:
+    return x @ weights[f"{layer}.weight"].T + weights[f"{layer}.bias"]
 
 
 def closest(signals: Array) -> float:
@@ -90,6 +100,10 @@ class Ranker:
         if "need.weight" not in self.weights or closest(signals) > self.weights["need.close"][0]:
             return 1.0
         return float(sigmoid(dense(self.weights, "need", np.append(query, cues(signals, logits))))[0])
+
+    def is_impersonal(self, query: Array) -> bool:
+        """Whether the query's own words say that it needs no memory, however well some may match it."""
+        return "impersonal.weight" in self.weights and bool(dense(self.weights, "impersonal", query)[0] > 0)
 
     def scores(self, query: Array, shortlists: Sequence[Array]) -> list[NDArray[np.float64]]:
         """A score between 0 and 1 for each candidate of each shortlist, comparable across them."""

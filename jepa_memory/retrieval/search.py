@@ -14,18 +14,22 @@ from jepa_memory.records import Hit, Record
 from jepa_memory.retrieval.checkpoint import Checkpoint
 from jepa_memory.retrieval.index import Index, best
 from jepa_memory.retrieval.kind_index import KindIndex
-from jepa_memory.retrieval.predictor import Predictor, Query
+from jepa_memory.retrieval.predictor import Inputs, Untrained
+from jepa_memory.retrieval.query import TURNS, Query
 from jepa_memory.retrieval.ranker import Ranker
-from jepa_memory.retrieval.signals import COLUMN, SHORTLIST, Scan, Shortlist, shortlist
+from jepa_memory.retrieval.scan import Scan
+from jepa_memory.retrieval.shortlist import SHORTLIST, Shortlist, shortlist
+from jepa_memory.retrieval.signals import COLUMN
 from jepa_memory.retrieval.whitening import Whitening
 
 RETRIEVERS = ("raw", "predictor", "hybrid", "full")
 
 # The signals that a hit shows. A few go under a shorter label.
 _SHOWN = ["raw", "refined", "predictor", "history", "keywords", "answers_match", "session_best", "speaker"]
-_SHOWN += ["date_after", "centroid", "fact", "importance", "recency"]
+_SHOWN += ["date_after", "centroid", "fact", "importance", "recency", "tokens"]
 _LABELS = {"answers_match": "answers", "session_best": "session", "date_after": "date"}
 _COLUMNS = {_LABELS.get(name, name): COLUMN[name] for name in _SHOWN}
+_RERANKED = 256  # records whose tokens the predictor retriever compares
 _GOOD_MATCH = 0.5  # of the best keyword score
 _FIELDS = tuple(field.name for field in fields(Record))
 _values = attrgetter(*_FIELDS)
@@ -65,7 +69,7 @@ def search(
     eligible = {kind: mask for kind, mask in masks.items() if mask.any()}
     if not eligible:
         return []
-    rank = _by_cosine if retriever in ("raw", "predictor") else _by_ranker
+    rank = {"raw": _by_cosine, "predictor": _by_prediction}.get(retriever, _by_ranker)
     ranked = [each for part in query.parts for each in rank(index, part, checkpoint, retriever, eligible, k)]
     return _merge(ranked, k, min_score)
 
@@ -75,10 +79,22 @@ def floor(checkpoint: Checkpoint | None, retriever: str) -> float | None:
     return checkpoint.rankers[retriever].floor if checkpoint and retriever in checkpoint.rankers else None
 
 
+def is_impersonal(query: Query, checkpoint: Checkpoint | None, retriever: str) -> bool:
+    """Whether a request seems to need no memory. A ranking cannot say: some memory always comes first."""
+    ranker = checkpoint and checkpoint.rankers.get(retriever)
+    return bool(ranker and not query.ends and ranker.is_impersonal(query.vector))
+
+
 def predicted(query: Query, checkpoint: Checkpoint | None) -> Array:
-    """The prediction in the encoder's own space, for an index that knows nothing of whitening."""
-    targets = [checkpoint.predictor(part.vector, part.earlier) if checkpoint else part.vector for part in query.parts]
+    """The predicted vector in the encoder's own space, for an index that knows nothing of whitening or tokens."""
+    targets = [checkpoint.predictor(_unwhitened(part)).vector if checkpoint else part.vector for part in query.parts]
     return unit(np.sum(targets, axis=0)) if query.ends else targets[0]
+
+
+def _unwhitened(query: Query) -> Inputs[Array]:
+    earlier = np.pad(query.earlier, ((TURNS - len(query.earlier), 0), (0, 0)))
+    tokens = unit(query.tokens.astype(np.float32))
+    return Inputs(query.vector, earlier, tokens, np.ones(len(tokens), np.float32), np.zeros(2, np.float32))
 
 
 def _eligible(part: KindIndex, keep: Callable[[Record], bool] | None) -> NDArray[np.bool_]:
@@ -91,15 +107,29 @@ def _by_cosine(
     ranked = []
     for kind, allowed in eligible.items():
         part = index.kinds[kind]
-        if checkpoint and retriever == "predictor":
-            whitener = part.whitener(checkpoint.whitening)
-            target = checkpoint.predictor(whitener.whiten(query.vector), whitener.whiten(query.earlier))
-            raw, scores = part.by_record(whitener.cosines(part.vectors, query.vector, target[None]))
-        else:
-            raw = scores = (part.vectors @ query.vector)[part["start"]]
+        scores = (part.vectors @ query.vector)[part["start"]]
         rows = best(scores, allowed, k)
-        signals = np.array([raw[rows], scores[rows]]).T
-        ranked.append(_Ranked(part, rows, scores[rows], signals, {"raw": 0, retriever: 1}))
+        ranked.append(_Ranked(part, rows, scores[rows], scores[rows, None], {"raw": 0}))
+    return ranked
+
+
+def _by_prediction(
+    index: Index, query: Query, checkpoint: Checkpoint | None, retriever: str, eligible: Eligible, k: int
+) -> list[_Ranked]:
+    assert checkpoint
+    ranked = []
+    for kind, allowed in eligible.items():
+        scan = Scan(index, kind, query, checkpoint.predictor, checkpoint.whitening)
+        if scan.reranks:
+            rows = best(scan.rough, allowed, max(k, _RERANKED))
+            match = scan.match(rows)
+            scores, signals = match.score, {"predictor": match.pooled, "tokens": match.tokens}
+        else:
+            rows = best(scan.dense, allowed, k)
+            scores, signals = scan.dense[rows], {"predictor": scan.dense[rows]}
+        (signals["raw"],) = scan.part.cosines(scan.whitener, query.vector, query.earlier[:0], rows)
+        columns = {name: column for column, name in enumerate(signals)}
+        ranked.append(_Ranked(scan.part, rows, scores, np.array(list(signals.values())).T, columns))
     return ranked
 
 
@@ -107,11 +137,11 @@ def _by_ranker(
     index: Index, query: Query, checkpoint: Checkpoint | None, retriever: str, eligible: Eligible, k: int
 ) -> list[_Ranked]:
     trained = checkpoint.predictor if checkpoint and retriever == "full" else None
-    predictor = trained or Predictor.untrained(len(query.vector))
+    predictor = trained or Untrained()
     ranker = (checkpoint and checkpoint.rankers.get(retriever)) or Ranker.built_in()
     whitening = checkpoint.whitening if checkpoint else Whitening()
-    scans = [Scan(index, kind, query, predictor, whitening) for kind in eligible]
-    lists = [shortlist(scan, eligible[scan.kind], max(k, SHORTLIST)) for scan in scans]
+    scan = Scan(index, "message" if "message" in eligible else min(eligible), query, predictor, whitening)
+    lists = [shortlist(scan.of(kind), allowed, max(k, SHORTLIST)) for kind, allowed in eligible.items()]
     scores = ranker.scores(query.vector, [each.signals for each in lists])
     if not query.encodable:
         scores = _matches_first(lists, scores)

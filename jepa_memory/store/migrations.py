@@ -55,7 +55,16 @@ def _second(database: Database, connection: Connection) -> None:
     connection.execute("CREATE INDEX records_by_session ON records (owner, session, created)")
 
 
-MIGRATIONS: list[Callable[[Database, Connection], object]] = [_first, _second]
+def _third(database: Database, connection: Connection) -> None:
+    """`store/backfill.py` fills in the codes afterwards, so that the store opens at once."""
+    for column in ("codes", "next_codes"):
+        connection.execute(f"ALTER TABLE records ADD COLUMN {column} {database.types['blob']}")
+    connection.execute("CREATE INDEX records_without_codes ON records (owner) WHERE codes IS NULL")
+    # An unfinished move to another encoder has vectors without codes, so it starts again.
+    connection.execute("UPDATE records SET next_passages = NULL, next_vectors = NULL WHERE next_passages IS NOT NULL")
+
+
+MIGRATIONS: list[Callable[[Database, Connection], object]] = [_first, _second, _third]
 
 
 def migrate(database: Database) -> None:

@@ -4,15 +4,15 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 
-from jepa_memory.encoders import Array, EncoderSpec
+from jepa_memory.encoders import Embedding, Encoder
 from jepa_memory.errors import StoreError
 from jepa_memory.records import Record
 from jepa_memory.store.database import PATIENCE, Connection, Database
 from jepa_memory.store.migrations import require_known
-from jepa_memory.store.rows import RECORD_COLUMNS, from_columns
+from jepa_memory.store.rows import RECORD_COLUMNS, embedding_columns, from_columns
 from jepa_memory.store.tables import EVERYONE, Tables
 
-Embed = Callable[[Sequence[Record]], list[Array]]
+Embed = Callable[[Sequence[Record]], list[Embedding]]
 
 NEXT_ENCODER = "next_encoder"  # the setting that names where an unfinished move is going
 
@@ -20,9 +20,10 @@ _BATCH = 256  # records: the most work that an interruption loses
 
 
 class Reindex:
-    def __init__(self, database: Database, spec: EncoderSpec, embed: Embed) -> None:
+    def __init__(self, database: Database, encoder: Encoder, embed: Embed) -> None:
         self._database = database
-        self._target = json.dumps(asdict(spec))
+        self._target = json.dumps(asdict(encoder.spec) | {"weights": encoder.fingerprint})
+        self._encoder = encoder
         self._embed = embed
 
     def start(self) -> int:
@@ -61,19 +62,20 @@ class Reindex:
                     records, after = _waiting(connection, user, after)
                 Tables(self._database, connection, user).renew()
             connection.execute(
-                "UPDATE records SET passages = next_passages, vectors = next_vectors, "
-                "next_passages = NULL, next_vectors = NULL"
+                "UPDATE records SET passages = next_passages, vectors = next_vectors, codes = next_codes, "
+                "next_passages = NULL, next_vectors = NULL, next_codes = NULL"
             )
-            connection.execute("DELETE FROM jepa_memory WHERE name IN ('encoder', ?)", (NEXT_ENCODER,))
-            connection.execute("INSERT INTO jepa_memory VALUES ('encoder', ?)", (self._target,))
+            connection.execute("DELETE FROM jepa_memory WHERE name IN ('encoder', 'weights', ?)", (NEXT_ENCODER,))
+            Tables(self._database, connection, EVERYONE).set_encoder(self._encoder.spec, self._encoder.fingerprint)
             return int(connection.execute("DELETE FROM checkpoints").rowcount)
 
-    def _stage(self, connection: Connection, user: str, records: list[Record], vectors: list[Array]) -> None:
+    def _stage(self, connection: Connection, user: str, records: list[Record], vectors: list[Embedding]) -> None:
         """A record whose text has been redacted since it was read stays waiting."""
         connection.executemany(
-            "UPDATE records SET next_passages = ?, next_vectors = ? WHERE owner = ? AND id = ? AND text = ?",
+            "UPDATE records SET next_passages = ?, next_vectors = ?, next_codes = ? "
+            "WHERE owner = ? AND id = ? AND text = ?",
             (
-                (len(own), self._database.pack(own), user, record.id, record.text)
+                (*embedding_columns(self._database, own), user, record.id, record.text)
                 for record, own in zip(records, vectors, strict=True)
             ),
         )
@@ -93,7 +95,10 @@ def call_off(database: Database) -> None:
 
 
 def _drop(connection: Connection) -> None:
-    connection.execute("UPDATE records SET next_passages = NULL, next_vectors = NULL WHERE next_passages IS NOT NULL")
+    connection.execute(
+        "UPDATE records SET next_passages = NULL, next_vectors = NULL, next_codes = NULL "
+        "WHERE next_passages IS NOT NULL"
+    )
     connection.execute("DELETE FROM jepa_memory WHERE name = ?", (NEXT_ENCODER,))
 
 

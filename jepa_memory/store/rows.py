@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from jepa_memory.encoders import Embedding
 from jepa_memory.records import Attributes, Record, Span, in_utc
+from jepa_memory.store.database import Database
 
 RECORD_COLUMNS = (
     "id, kind, text, category, at, session, role, speaker, tags, importance, pinned, sources, confirmed, expires, "
@@ -55,6 +57,25 @@ def time_column(moment: datetime | None) -> str | None:
 
 def json_column(items: Collection[Any] | None) -> str | None:
     return json.dumps(items) if items else None
+
+
+def embedding_columns(database: Database, embedding: Embedding) -> tuple[int, Any, bytes | None]:
+    """`passages`, `vectors` and `codes`."""
+    return len(embedding.vectors), database.pack(embedding.vectors), codes_column(embedding.codes)
+
+
+def codes_column(codes: Sequence[bytes]) -> bytes | None:
+    """Each passage's codes, after their length in four bytes."""
+    return b"".join(len(each).to_bytes(4) + each for each in codes) or None
+
+
+def read_codes(column: bytes | None) -> tuple[bytes, ...]:
+    codes, start = [], 0
+    while column and start < len(column):
+        end = start + 4 + int.from_bytes(column[start : start + 4])
+        codes.append(bytes(column[start + 4 : end]))
+        start = end
+    return tuple(codes)
 
 
 def strings(column: str | None) -> tuple[str, ...]:

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict
 
 from jepa_memory.encoders import EncoderSpec
 from jepa_memory.errors import InputError, StoreError
@@ -58,11 +57,21 @@ class Store:
         with self.reading(EVERYONE) as tables:
             return self._encoder(tables)
 
-    def adopt(self, spec: EncoderSpec) -> None:
-        """Tie a new store to an encoder."""
+    def weights(self) -> str:
+        """The hash of the encoder's weights, if it is in a local folder."""
+        with self.reading(EVERYONE) as tables:
+            return tables.setting("weights") or ""
+
+    def adopt(self, spec: EncoderSpec, weights: str = "") -> None:
+        """Tie a store to an encoder, unless it has one."""
         with self.writing(EVERYONE) as tables:
-            tables.set_default("encoder", json.dumps(asdict(spec)))
+            tables.set_encoder(spec, weights)
             self.require(tables, spec)
+            if weights and tables.setting("weights") != weights:
+                raise StoreError(
+                    f"The encoder in {spec.name} has changed since it made the vectors in {self.database.name}. "
+                    "Restore its files, or move the store to it with `jepa-memory reindex`."
+                )
 
     def require(self, tables: Tables, spec: EncoderSpec) -> None:
         if (own := self._encoder(tables)) != spec:

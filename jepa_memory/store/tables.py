@@ -3,13 +3,15 @@
 The SQL must run on PostgreSQL and on SQLite 3.24. RETURNING came in 3.35, which Red Hat's version 9 still lacks.
 """
 
+import json
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from jepa_memory.encoders import Array
+from jepa_memory.encoders import Embedding, EncoderSpec
 from jepa_memory.records import Record
 from jepa_memory.store.database import Connection, Database
 from jepa_memory.store.digests import query_digest, text_digest
@@ -19,8 +21,10 @@ from jepa_memory.store.rows import (
     Retrieval,
     Stored,
     Version,
+    embedding_columns,
     from_columns,
     json_column,
+    read_codes,
     strings,
     time_column,
     to_columns,
@@ -93,9 +97,9 @@ class Tables:
 
     # Records
 
-    def records(self, after: int) -> Iterator[tuple[list[Stored], list[Array]]]:
-        """Chunks of the records written since a revision, in the order first stored, with their vectors."""
-        select = f"SELECT {RECORD_COLUMNS}, passages, vectors FROM records WHERE owner = ?"
+    def records(self, after: int) -> Iterator[tuple[list[Stored], list[Embedding]]]:
+        """Chunks of the records written since a revision, in the order first stored, with their embeddings."""
+        select = f"SELECT {RECORD_COLUMNS}, passages, vectors, codes FROM records WHERE owner = ?"
         # `+ 0` keeps the planner on the index of revisions, or it would walk all records to save a sort.
         rows = iter(
             self._run(f"{select} AND revision > ? ORDER BY created + 0", after)
@@ -103,7 +107,8 @@ class Tables:
             else self._run(f"{select} ORDER BY created")
         )
         while chunk := list(islice(rows, _CHUNK)):
-            yield [from_columns(row) for row in chunk], [self._database.unpack(row[-1], row[-2]) for row in chunk]
+            embeddings = [Embedding(self._database.unpack(row[-2], row[-3]), read_codes(row[-1])) for row in chunk]
+            yield [from_columns(row) for row in chunk], embeddings
 
     def vector_counts(self) -> dict[str, int]:
         """By kind."""
@@ -135,14 +140,14 @@ class Tables:
         rows = self._run("SELECT created, id FROM records WHERE owner = ? AND digest = ?", digest)
         return [id for _, id in sorted(rows)]
 
-    def insert(self, items: Sequence[tuple[Stored, Array, str | None]]) -> None:
-        """Each item is a record, its vectors, and the digest by which it is known if it is sent again."""
+    def insert(self, items: Sequence[tuple[Stored, Embedding, str | None]]) -> None:
+        """Each item is a record, its embedding, and the digest by which it is known if it is sent again."""
         self._each(
-            f"INSERT INTO records (owner, created, revision, digest, passages, vectors, {RECORD_COLUMNS}) "
-            f"VALUES (?, ?, ?, ?, ?, ?, {_PLACES})",
+            f"INSERT INTO records (owner, created, revision, digest, passages, vectors, codes, {RECORD_COLUMNS}) "
+            f"VALUES (?, ?, ?, ?, ?, ?, ?, {_PLACES})",
             (
-                (revision, revision, digest, len(vectors), self._database.pack(vectors), *to_columns(stored))
-                for revision, (stored, vectors, digest) in zip(self._revisions(len(items)), items, strict=True)
+                (revision, revision, digest, *embedding_columns(self._database, embedding), *to_columns(stored))
+                for revision, (stored, embedding, digest) in zip(self._revisions(len(items)), items, strict=True)
             ),
         )
 
@@ -152,12 +157,12 @@ class Tables:
             (self._revisions(1)[0], *to_columns(stored), self.owner, stored.record.id),
         )
 
-    def reword(self, stored: Stored, vectors: Array, digest: str | None) -> None:
+    def reword(self, stored: Stored, embedding: Embedding, digest: str | None) -> None:
         self.update(stored)
         self._connection.execute(
-            "UPDATE records SET passages = ?, vectors = ?, digest = ?, next_passages = NULL, next_vectors = NULL "
-            "WHERE owner = ? AND id = ?",
-            (len(vectors), self._database.pack(vectors), digest, self.owner, stored.record.id),
+            "UPDATE records SET passages = ?, vectors = ?, codes = ?, digest = ?, "
+            "next_passages = NULL, next_vectors = NULL, next_codes = NULL WHERE owner = ? AND id = ?",
+            (*embedding_columns(self._database, embedding), digest, self.owner, stored.record.id),
         )
         self.renew()
 
@@ -320,8 +325,11 @@ class Tables:
         rows = list(self._connection.execute("SELECT value FROM jepa_memory WHERE name = ?", (name,)))
         return str(rows[0][0]) if rows else None
 
-    def set_default(self, name: str, value: str) -> None:
-        self._connection.execute("INSERT INTO jepa_memory VALUES (?, ?) ON CONFLICT (name) DO NOTHING", (name, value))
+    def set_encoder(self, spec: EncoderSpec, weights: str) -> None:
+        """Record each, unless the store has it already. `weights` is the hash of a model in a local folder."""
+        for name, value in {"encoder": json.dumps(asdict(spec)), "weights": weights}.items():
+            if value:
+                self._connection.execute("INSERT INTO jepa_memory VALUES (?, ?) ON CONFLICT DO NOTHING", (name, value))
 
     def users(self) -> list[str]:
         return sorted(owner for (owner,) in self._connection.execute("SELECT owner FROM users WHERE revision > 0"))

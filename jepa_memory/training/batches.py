@@ -6,98 +6,141 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from jepa_memory.encoders import Array
+from jepa_memory.encoders import Array, decode
+from jepa_memory.retrieval.index import best
 from jepa_memory.retrieval.kind_index import KindIndex
-from jepa_memory.retrieval.predictor import TURNS
+from jepa_memory.retrieval.predictor import Inputs, Predictor
+from jepa_memory.retrieval.scan import Rows, Scan
 from jepa_memory.retrieval.whitening import Whitening
 from jepa_memory.training.corpus import Case
 
 _CHUNK = 16  # queries of one user that travel together and share one copy of the memories
 _MOST_NEGATIVES = 1024  # a larger store is sampled, so that cost grows with the pairs and not with their square
+_HARD, _RANDOM = 16, 16  # the negatives whose tokens are compared: so many for each query, and for the chunk
+
+
+@dataclass(frozen=True)
+class Store:
+    """One user's part of a batch."""
+
+    rows: slice  # their queries
+    columns: slice  # their memories
+    near: list[int]  # the columns whose tokens are compared
+    codes: list[bytes]  # of those
+    width: int
+
+    def tokens(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """[M, D] the tokens, and [M] the place in `near` of each one's memory."""
+        tokens, counts = decode(self.codes, self.width)
+        owners = np.repeat(np.arange(len(counts)), counts)
+        return torch.from_numpy(tokens).to(device), torch.from_numpy(owners).to(device)
 
 
 @dataclass(frozen=True)
 class Batch:
-    queries: Tensor  # [B, D]
-    earlier: Tensor  # [B, TURNS, D]
+    queries: Inputs[Tensor]
+    stores: list[Store]
     memories: Tensor  # [N, D]
     own: Tensor  # [B, N] whether the memory is this query's user's
+    near: Tensor  # [B, N] whether it is, and its tokens are compared too
     positive: Tensor  # [B, N]
+    refused: Tensor  # [B, N] whether it is labelled as no answer
     weights: Tensor  # [B]
 
 
 @dataclass(frozen=True)
 class _Pair:
-    query: Array  # [D]
-    earlier: Array  # [H, D]
+    query: Inputs[Tensor]  # at half precision
     positives: list[int]
+    negatives: list[int]
+    hard: Rows
     weight: float
 
 
-_Chunk = tuple[Array, list[_Pair]]  # one index's memories, and pairs that point into them
+@dataclass(frozen=True, eq=False)
+class _Memories:
+    part: KindIndex
+    vectors: Array  # [N, D]
 
 
 class Pairs:
     def __init__(self, cases: Sequence[Case], whitening: Whitening, device: torch.device) -> None:
         self._device = device
-        by_part: dict[KindIndex, list[Case]] = {}
+        by_part: dict[KindIndex, list[_Pair]] = {}
         for case in cases:
-            for kind in case.kinds if case.label.relevant else ():
-                by_part.setdefault(case.index.kinds[kind], []).append(case)
-        chunks = [_whitened(part, own, whitening) for part, own in by_part.items()]
-        self._parts = [(memories, pairs) for memories, pairs in chunks if pairs]
+            for kind in case.kinds:
+                if positives := _rows(case, kind, case.label.relevant):
+                    by_part.setdefault(case.index.kinds[kind], []).append(_pair(case, kind, positives, whitening))
+        self._parts = {
+            _Memories(part, part.whitener(whitening).whiten(part.vectors[part["start"]])): pairs
+            for part, pairs in by_part.items()
+        }
 
     def __len__(self) -> int:
-        return sum(len(pairs) for _, pairs in self._parts)
+        return sum(map(len, self._parts.values()))
 
     def mean_memory(self) -> Tensor:
-        return torch.from_numpy(np.concatenate([memories for memories, _ in self._parts]).mean(axis=0))
+        return torch.from_numpy(np.concatenate([memories.vectors for memories in self._parts]).mean(axis=0))
 
     def batches(self, size: int, random: np.random.Generator) -> Iterator[Batch]:
         chunks = []
-        for memories, pairs in self._parts:
+        for memories, pairs in self._parts.items():
             shuffled = [pairs[position] for position in random.permutation(len(pairs))]
             step = min(_CHUNK, size)
             chunks += [(memories, shuffled[start : start + step]) for start in range(0, len(pairs), step)]
-        waiting: dict[int, _Chunk] = {}
+        waiting = []
         for done, position in enumerate(random.permutation(len(chunks)), 1):
-            memories, pairs = chunks[position]
-            waiting.setdefault(id(memories), (memories, []))[1].extend(pairs)
-            if done == len(chunks) or sum(len(pairs) for _, pairs in waiting.values()) >= size:
-                yield self._batch(list(waiting.values()), random)
-                waiting = {}
+            waiting.append(chunks[position])
+            if done == len(chunks) or sum(len(pairs) for _, pairs in waiting) >= size:
+                yield self._batch(waiting, random)
+                waiting = []
 
-    def _batch(self, chunks: list[_Chunk], random: np.random.Generator) -> Batch:
+    def _batch(self, chunks: list[tuple[_Memories, list[_Pair]]], random: np.random.Generator) -> Batch:
         pairs = [pair for _, chunk in chunks for pair in chunk]
-        columns = [_columns(*chunk, random) for chunk in chunks]
-        memories = np.concatenate([chunk[0][rows] for chunk, rows in zip(chunks, columns, strict=True)])
-        earlier = np.zeros((len(pairs), TURNS, memories.shape[1]), np.float32)
-        own, positive = np.zeros((2, len(pairs), len(memories)), np.bool_)
-        row = start = 0
-        for (_, chunk), rows in zip(chunks, columns, strict=True):
-            own[row : row + len(chunk), start : start + len(rows)] = True
+        drawn = [_draw(len(memories.part), chunk, random) for memories, chunk in chunks]
+        vectors = np.concatenate([chunk[0].vectors[rows] for chunk, (rows, _) in zip(chunks, drawn, strict=True)])
+        own, near, positive, refused = np.zeros((4, len(pairs), len(vectors)), np.bool_)
+        stores, row, start = [], 0, 0
+        for (memories, chunk), (rows, compared) in zip(chunks, drawn, strict=True):
+            store = Store(
+                rows=slice(row, row + len(chunk)),
+                columns=slice(start, start + len(rows)),
+                near=(start + np.searchsorted(rows, compared)).tolist(),
+                codes=memories.part.codes(compared, np.zeros_like(compared)),
+                width=vectors.shape[1],
+            )
+            stores.append(store)
+            own[store.rows, store.columns] = near[store.rows, store.near] = True
             for pair in chunk:
                 positive[row, start + np.searchsorted(rows, pair.positives)] = True
-                earlier[row, TURNS - len(pair.earlier) :] = pair.earlier
+                refused[row, start + np.searchsorted(rows, pair.negatives)] = True
                 row += 1
             start += len(rows)
-        queries, weights = np.stack([pair.query for pair in pairs]), np.array([p.weight for p in pairs], np.float32)
-        arrays = (queries, earlier, memories, own, positive, weights)
-        return Batch(*(torch.from_numpy(array).to(self._device) for array in arrays))
+        columns = zip(*(pair.query for pair in pairs), strict=True)
+        queries = Inputs(*(pad_sequence(list(each), batch_first=True).float().to(self._device) for each in columns))
+        weights = np.array([pair.weight for pair in pairs], np.float32)
+        arrays = (vectors, own, near, positive, refused, weights)
+        return Batch(queries, stores, *(torch.from_numpy(array).to(self._device) for array in arrays))
 
 
-def _whitened(part: KindIndex, cases: list[Case], whitening: Whitening) -> _Chunk:
-    whitener, rows = part.whitener(whitening), {record.id: row for row, record in enumerate(part.records)}
-    pairs = [
-        _Pair(whitener.whiten(case.query.vector), whitener.whiten(case.query.earlier), positives, case.weight)
-        for case in cases
-        if (positives := [rows[each] for each in case.label.relevant if each in rows])
-    ]
-    return whitener.whiten(part.vectors[part["start"]]), pairs
+def _rows(case: Case, kind: str, ids: Sequence[str]) -> list[int]:
+    records = filter(None, map(case.index.get, ids))
+    return [case.index.row(record.id) for record in records if record.kind == kind]
 
 
-def _columns(memories: Array, pairs: list[_Pair], random: np.random.Generator) -> np.ndarray:
-    if len(memories) <= _MOST_NEGATIVES:
-        return np.arange(len(memories))
-    return np.union1d(random.integers(len(memories), size=_MOST_NEGATIVES), [r for p in pairs for r in p.positives])
+def _pair(case: Case, kind: str, positives: list[int], whitening: Whitening) -> _Pair:
+    scan = Scan(case.index, kind, case.query, Predictor(), whitening)
+    query = Inputs(*(torch.from_numpy(values).half() for values in scan.inputs))
+    hard = best(scan.rough, scan.part["current"], _HARD)
+    return _Pair(query, positives, _rows(case, kind, case.label.negatives), hard, case.weight)
+
+
+def _draw(count: int, pairs: list[_Pair], random: np.random.Generator) -> tuple[Rows, Rows]:
+    """The rows whose vectors are compared, and those of them whose tokens are too."""
+    wanted = [row for pair in pairs for row in (*pair.positives, *pair.negatives, *pair.hard)]
+    compared = np.union1d(wanted, random.integers(count, size=_RANDOM))
+    if count <= _MOST_NEGATIVES:
+        return np.arange(count), compared
+    return np.union1d(compared, random.integers(count, size=_MOST_NEGATIVES)), compared

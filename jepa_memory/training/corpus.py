@@ -1,12 +1,12 @@
 """A data set, embedded and indexed just as a store would hold it."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from jepa_memory import retrieval
 from jepa_memory.datasets.dataset import Query, User
-from jepa_memory.encoders import Array, Encoder
+from jepa_memory.encoders import Embedding, Encoder
 from jepa_memory.encoders.base import folder_version
 from jepa_memory.encoders.cache import CachedEncoder
 from jepa_memory.extraction import ExtractionSettings, Extractor
@@ -29,7 +29,11 @@ class Case:
 
 
 def prepare(
-    users: Sequence[User], encoder: Encoder, *, among: Sequence[User] = (), stored: Mapping[str, Array] | None = None
+    users: Sequence[User],
+    encoder: Encoder,
+    *,
+    among: Sequence[User] = (),
+    stored: Mapping[str, Embedding] | None = None,
 ) -> list[Case]:
     """Embed and index the users, and return a case for each query. `stored` holds vectors that exist, by id.
 
@@ -45,7 +49,9 @@ def prepare(
         if key not in indexes:
             owners = {each.name: each for each in (*among, *users) if each.pool == key}.values() or [user]
             records = [record for owner in owners for record in (*owner.memories, *owner.distractors)]
-            indexes[key] = _index(records, _vectors(records, encoder, stored or {}), extractor, described)
+            indexes[key] = retrieval.Index(encoder)
+            embeddings = _embeddings(records, encoder, stored or {})
+            indexes[key].add(_as_stored(records, embeddings, extractor, described), embeddings)
         if kinds := tuple(dict.fromkeys(memory.kind for memory in (*user.memories, *user.distractors))):
             queries = _encoded(user.queries, encoder)
             cases += [Case(user, *each, indexes[key], kinds) for each in zip(user.queries, queries, strict=True)]
@@ -55,57 +61,69 @@ def prepare(
 def with_fact_keys(cases: Sequence[Case], encoder: Encoder) -> list[Case]:
     """The cases that search messages alone, with the facts that the reader finds in those messages indexed too."""
     extractor = Extractor(encoder, ExtractionSettings())
+
+    def extract(messages: list[str]) -> list[bytes]:
+        found = (extractor.extract(Record(id="", text=text, kind="message")).candidates for text in messages)
+        return [json.dumps([fact.text for fact in facts]).encode() for facts in found]
+
     chosen = [case for case in cases if case.kinds == ("message",)]
     keyed = {}
     for index in dict.fromkeys(case.index for case in chosen):
         messages = index.records("message")
+        own = [message for message in messages if message.role in (None, "user")]
+        stated = _read("facts", list({message.text for message in own}), extract, extractor, encoder)
         facts = [
-            Record(id=f"{message.id}/fact-{n}", text=found.text, speaker=message.speaker, sources=(message.id,))
-            for message in messages
-            for n, found in enumerate(extractor.extract(replace(message, role=message.role or "user")).candidates)
+            Record(id=f"{message.id}/fact-{n}", text=text, speaker=message.speaker, sources=(message.id,))
+            for message in own
+            for n, text in enumerate(json.loads(stated[message.text]))
         ]
-        keyed[index] = retrieval.Index()
+        keyed[index] = retrieval.Index(encoder)
         keyed[index].add([*messages, *facts], retrieval.embed(encoder, [*messages, *facts]))
     return [replace(case, index=keyed[case.index]) for case in chosen]
 
 
 def _described(users: Sequence[User], extractor: Extractor, encoder: Encoder) -> dict[str, bytes]:
-    """Each fact's category, importance and pin as JSON, by text. They go to disk only where its vector does."""
+    """Each fact's category, importance and pin as JSON, by text."""
 
     def describe(texts: list[str]) -> list[bytes]:
         return [json.dumps([f.category, f.importance, f.pinned]).encode() for f in map(extractor.describe, texts)]
 
     records = (record for user in users for record in (*user.memories, *user.distractors))
     facts = list({record.text for record in records if record.kind == "fact"})
+    return _read("reader", facts, describe, extractor, encoder)
+
+
+def _read(
+    name: str, texts: list[str], compute: Callable[[list[str]], list[bytes]], extractor: Extractor, encoder: Encoder
+) -> dict[str, bytes]:
+    """What the reader makes of each text. It goes to disk only where the text's vector does."""
     if isinstance(encoder, CachedEncoder):
-        return encoder.lookup(f"reader {folder_version(extractor.network.folder)}", facts, describe)
-    return dict(zip(facts, describe(facts), strict=True))
+        return encoder.lookup(f"{name} {folder_version(extractor.network.folder)}", texts, compute)
+    return dict(zip(texts, compute(texts), strict=True))
 
 
-def _vectors(records: list[Record], encoder: Encoder, stored: Mapping[str, Array]) -> list[Array]:
+def _embeddings(records: list[Record], encoder: Encoder, stored: Mapping[str, Embedding]) -> list[Embedding]:
     missing = iter(retrieval.embed(encoder, [record for record in records if record.id not in stored]))
     return [stored[record.id] if record.id in stored else next(missing) for record in records]
 
 
-def _index(
-    records: list[Record], vectors: list[Array], extractor: Extractor, described: dict[str, bytes]
-) -> retrieval.Index:
-    """Index with predicted categories and importance: a data set's are labels, and a store's follow feedback."""
+def _as_stored(
+    records: list[Record], embeddings: list[Embedding], extractor: Extractor, described: dict[str, bytes]
+) -> list[Record]:
+    """With predicted categories and importance: a data set's are labels, and a store's follow feedback."""
     records = [replace(record, category=None, confirmed=None, until=None) for record in records]
     for row, record in enumerate(records):
         if record.kind == "fact":
             read, importance, pinned = json.loads(described[record.text])
-            category = extractor.categorizer.predict(vectors[row][0], read)
+            category = extractor.categorizer.predict(embeddings[row].vector, read)
             records[row] = replace(record, category=category, importance=importance, pinned=pinned)
-    index = retrieval.Index()
-    index.add(records, vectors)
-    return index
+    return records
 
 
 def _encoded(queries: Sequence[Query], encoder: Encoder) -> Iterator[retrieval.Query]:
     needed = [retrieval.Query.texts(encoder, query.text, query.history) for query in queries]
     texts = list(dict.fromkeys(text for group in needed for text in group))
-    vectors, rows = encoder.queries(texts), {text: row for row, text in enumerate(texts)}
+    found = dict(zip(texts, encoder.query_tokens(texts), strict=True))
     for query, group in zip(queries, needed, strict=True):
-        own = vectors[[rows[text] for text in group]]
+        own = [found[text] for text in group]
         yield retrieval.Query.encode(encoder, query.text, query.history, query.at, own)

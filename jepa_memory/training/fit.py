@@ -1,33 +1,67 @@
 """One training run: from a split data set to a checkpoint."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
 
 from jepa_memory.datasets.dataset import crowded, data_fingerprint
 from jepa_memory.datasets.seen import seen_in
 from jepa_memory.datasets.splits import Split
-from jepa_memory.encoders import Encoder
+from jepa_memory.encoders import Encoder, EncoderSpec
 from jepa_memory.errors import InputError
 from jepa_memory.retrieval import Checkpoint
-from jepa_memory.retrieval.predictor import Predictor
-from jepa_memory.retrieval.ranker import Ranker
+from jepa_memory.retrieval.predictor import Predictor, Untrained
 from jepa_memory.training.batches import Pairs
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
-from jepa_memory.training.ranking import Example, examples, fit_committee, with_floor
+from jepa_memory.training.ranking import Example, examples, fit_committee, fit_ranker, with_floor
 from jepa_memory.training.recipe import Recipe
+from jepa_memory.training.target_encoder import fit_encoder
 from jepa_memory.training.trainer import Epoch, choose_device, fit_for, fit_predictor
 
 Report = Callable[[str, float], None]  # told what is being done, and the share that is finished
 
 
-def fit(split: Split, encoder: Encoder, recipe: Recipe, report: Report = lambda step, done: None) -> Checkpoint:
-    """Train the predictor and then the rankers. The test part is never read."""
-    device = choose_device(recipe.device)
+@dataclass(frozen=True)
+class Watcher:
+    report: Report = lambda step, done: None
+    log: Callable[[Mapping[str, Any]], None] = lambda values: None  # told each epoch's figures
+
+
+def fit_with_target(
+    split: Split,
+    load: Callable[[EncoderSpec], Encoder],
+    spec: EncoderSpec,
+    recipe: Recipe,
+    folder: Path,
+    watcher: Watcher,
+    start: Checkpoint | None = None,
+) -> Checkpoint:
+    """`fit`, after the target encoder has learned, if the recipe lets it. That one is saved under `folder`."""
+    _require_pairs(split)
+    if not recipe.target.lr:
+        checkpoint = fit(split, load(spec), recipe, watcher, start)
+        return replace(checkpoint, carries_encoder=bool(start and start.carries_encoder))
+    spec, ranks = fit_encoder(split, spec, recipe, folder, watcher.report)
+    checkpoint = fit(split, load(spec), recipe, watcher, start)
+    return replace(checkpoint, carries_encoder=True, metrics={**checkpoint.metrics, "encoder_ranks": ranks})
+
+
+def _require_pairs(split: Split) -> None:
     if not (any(user.labelled for user in split.train) and any(user.labelled for user in split.validation)):
         raise InputError(
             "There are too few labelled queries to train and to validate on. "
             "Give at least five, from a data set that is not for testing only."
         )
+
+
+def fit(
+    split: Split, encoder: Encoder, recipe: Recipe, watcher: Watcher | None = None, start: Checkpoint | None = None
+) -> Checkpoint:
+    """Train the predictor and then the rankers, from `start` if there is one. The test part is never read."""
+    _require_pairs(split)
+    device, watcher = choose_device(recipe.device), watcher or Watcher()
+    report, first = watcher.report, start.predictor if start else None
     report("encoding", 0)
     train = prepare(crowded(split.train, recipe.trainer.crowd), encoder)
     validation = prepare(crowded(split.validation, recipe.trainer.crowd), encoder, among=split.train)
@@ -36,22 +70,26 @@ def fit(split: Split, encoder: Encoder, recipe: Recipe, report: Report = lambda 
 
     def on_epoch(epoch: Epoch) -> None:
         curve.append(epoch)
+        watcher.log(asdict(epoch))
         done = 0.2 + 0.5 * epoch.epoch / recipe.trainer.epochs
         report(f"epoch {epoch.epoch}, validation nDCG {epoch.validation_ndcg:.3f}", done)
 
     pairs = [Pairs(cases, recipe.whitening, device) for cases in (train, validation)]
-    predictor, best = fit_predictor(pairs[0], pairs[1], width, recipe, on_epoch)
-    rankers = {}
+    predictor, best = fit_predictor(pairs[0], pairs[1], width, recipe, on_epoch, first)
+    rankers = dict(start.rankers) if start else {}
     if recipe.ranker.enabled:
         report("ranker", 0.7)
         if recipe.ranker.fact_keys:
             train = train + with_fact_keys(train, encoder)
-        untrained = Predictor.untrained(width)
-        rankers = {
-            "hybrid": _ranker(examples(train, untrained, recipe.whitening), validation, untrained, recipe),
-            "full": _ranker(out_of_fold(train, best.epoch, recipe), validation, predictor, recipe),
+        shortlists = {
+            "hybrid": (Untrained(), examples(train, Untrained(), recipe.whitening)),
+            "full": (predictor, out_of_fold(train, best.epoch, recipe, first)),
         }
-    seen = [*split.train, *split.validation]
+        for name, (own, found) in shortlists.items():
+            ranker = fit_ranker(found, recipe, rankers[name]) if name in rankers else fit_committee(found, recipe)
+            held = examples(validation, own, recipe.whitening)
+            rankers[name] = with_floor(ranker, found, held, recipe.ranker.floor_cost)
+    seen, earlier = [*split.train, *split.validation], start.data.get("seen", "").split() if start else []
     return Checkpoint(
         encoder=encoder.spec,
         width=width,
@@ -62,14 +100,14 @@ def fit(split: Split, encoder: Encoder, recipe: Recipe, report: Report = lambda 
         data={
             "fingerprint": data_fingerprint(seen),
             "pairs": len(pairs[0]),
-            "seen": " ".join(seen_in(seen)),
-            "seen_by_name": True,
+            "seen": " ".join(dict.fromkeys([*earlier, *seen_in(seen)])),
+            "seen_by_name": not start or bool(start.data.get("seen_by_name")),
         },
         metrics={"best_epoch": best.epoch, "curve": [asdict(epoch) for epoch in curve]},
     )
 
 
-def out_of_fold(cases: Sequence[Case], epochs: int, recipe: Recipe) -> list[Example]:
+def out_of_fold(cases: Sequence[Case], epochs: int, recipe: Recipe, start: Predictor | None = None) -> list[Example]:
     """Shortlists scored by predictors that never saw their user. On its own training pairs a predictor
     looks far better than it is, and a ranker would learn to trust it blindly."""
     folds, width = recipe.ranker.folds, len(cases[0].query.vector)
@@ -82,11 +120,6 @@ def out_of_fold(cases: Sequence[Case], epochs: int, recipe: Recipe) -> list[Exam
         # A query that is there twice, with fact keys and without, is one pair.
         rest = {id(case.label): case for case, key in zip(cases, keys, strict=True) if fold_of[key] != fold}
         pairs = Pairs(list(rest.values()), recipe.whitening, choose_device(recipe.device))
-        predictor = fit_for(epochs, pairs, width, recipe) if pairs else Predictor()
+        predictor = fit_for(epochs, pairs, width, recipe, start) if pairs else start or Predictor()
         found += examples(held, predictor, recipe.whitening)
     return found
-
-
-def _ranker(train: list[Example], validation: list[Case], predictor: Predictor, recipe: Recipe) -> Ranker:
-    held = examples(validation, predictor, recipe.whitening)
-    return with_floor(fit_committee(train, recipe), train, held, recipe.ranker.floor_cost)

@@ -1,8 +1,8 @@
 """Measures retrieval: ranking metrics, their intervals, and labelled queries put to the real search."""
 
 import math
-from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +10,11 @@ from numpy.typing import ArrayLike
 
 from jepa_memory.encoders import Array
 from jepa_memory.records import Hit
-from jepa_memory.retrieval import Checkpoint, floor, search
-from jepa_memory.retrieval.predictor import Predictor
+from jepa_memory.retrieval import Checkpoint, Index, Query, floor, search
+from jepa_memory.retrieval.index import best
+from jepa_memory.retrieval.predictor import Predictor, Untrained
+from jepa_memory.retrieval.scan import Scan
+from jepa_memory.retrieval.whitening import Whitening
 from jepa_memory.training.corpus import Case
 
 CUTOFFS = (1, 3, 5, 10, 50)
@@ -27,16 +30,18 @@ def reciprocal_rank(ranking: Sequence[str], relevant: Collection[str]) -> float:
     return next((1 / rank for rank, each in enumerate(ranking, 1) if each in relevant), 0.0)
 
 
-def ndcg(ranking: Sequence[str], relevant: Collection[str], k: int) -> float:
-    gain = sum(1 / math.log2(rank + 1) for rank, each in enumerate(ranking[:k], 1) if each in relevant)
-    return gain / sum(1 / math.log2(rank + 1) for rank in range(1, min(k, len(relevant)) + 1))
+def ndcg(ranking: Sequence[str], grades: Mapping[str, int], k: int) -> float:
+    """A memory's gain is its grade, as in trec_eval."""
+    found, ideal = [grades.get(each, 0) for each in ranking[:k]], sorted(grades.values(), reverse=True)[:k]
+    gain, most = (sum(each / math.log2(rank + 1) for rank, each in enumerate(gains, 1)) for gains in (found, ideal))
+    return gain / most
 
 
-def measure(ranking: Sequence[str], relevant: Collection[str]) -> dict[str, float]:
+def measure(ranking: Sequence[str], grades: Mapping[str, int]) -> dict[str, float]:
     return {
-        **{f"recall@{k}": recall(ranking, relevant, k) for k in CUTOFFS},
-        "mrr": reciprocal_rank(ranking, relevant),
-        **{f"ndcg@{k}": ndcg(ranking, relevant, k) for k in CUTOFFS},
+        **{f"recall@{k}": recall(ranking, grades, k) for k in CUTOFFS},
+        "mrr": reciprocal_rank(ranking, grades),
+        **{f"ndcg@{k}": ndcg(ranking, grades, k) for k in CUTOFFS},
     }
 
 
@@ -85,12 +90,27 @@ class Outcome:
         return measure(self.ranking, self.case.label.answers)
 
 
+def by_keywords(
+    index: Index, query: Query, checkpoint: Checkpoint | None, *, kinds: Sequence[str], k: int, retriever: str
+) -> list[Hit]:
+    """Rank by BM25 alone. A memory that shares no word with the query is not found."""
+    hits = []
+    for kind in filter(index.kinds.get, kinds):
+        scan = Scan(index, kind, query, Predictor(), checkpoint.whitening if checkpoint else Whitening())
+        scores = scan.matches.scores
+        rows = best(scores, scan.part["current"] & (scores > 0), k)
+        hits += [Hit(**asdict(scan.part.records[row]), score=scores.item(row)) for row in rows]
+    return sorted(hits, key=lambda hit: -hit.score)[:k]
+
+
 def systems(checkpoint: Checkpoint) -> dict[str, System]:
-    """The four retrievers, and the two baselines that show what the predictor's training itself adds."""
+    """The four retrievers, and the baselines that show what the predictor's training itself adds."""
     return {
         "raw": System(None, "raw"),
+        "bm25": System(checkpoint, "bm25", search=by_keywords),
+        "tokens": System(replace(checkpoint, predictor=Untrained(trust=(1, 1))), "predictor"),
         "whitening": System(replace(checkpoint, predictor=Predictor()), "predictor"),
-        "history": System(replace(checkpoint, predictor=Predictor.untrained(checkpoint.width)), "predictor"),
+        "history": System(replace(checkpoint, predictor=Untrained(trust=(0, 0))), "predictor"),
         "predictor": System(checkpoint, "predictor"),
         "hybrid": System(checkpoint, "hybrid"),
         "full": System(checkpoint, "full"),

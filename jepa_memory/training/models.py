@@ -1,10 +1,16 @@
-"""The predictors, in torch. `retrieval.predictor` serves the same weights with NumPy."""
+"""The predictors. Each is written once, here: `export` turns it into the ONNX graphs that search runs."""
+
+import io
+import warnings
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jepa_memory.retrieval.predictor import GATE, TURNS, Predictor
+from jepa_memory.errors import TrainingError, first_line
+from jepa_memory.retrieval.predictor import DECAY, GATE, TRUST, Exported, Inputs, Prediction
+from jepa_memory.retrieval.query import TURNS
 from jepa_memory.training.recipe import ModelSettings
 
 
@@ -13,42 +19,47 @@ class TurnAttention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.recency = nn.Parameter(torch.zeros(TURNS))
-        self.gate = nn.Linear(width + 1, 1)
-        start = Predictor.untrained(width).weights
-        self.load_state_dict({name.removeprefix("context."): torch.tensor(value) for name, value in start.items()})
+        self.recency = nn.Parameter(torch.tensor(DECAY).log() * torch.arange(TURNS).flip(0))
+        self.gate = zeros(width + 1, 1)
 
     def forward(self, query: Tensor, earlier: Tensor) -> Tensor:
-        """[B, D], and [B, TURNS, D] with zeros before the first turn."""
-        context = functional.normalize(self.recency.exp() @ earlier, dim=-1)
+        """[B, D] and [B, TURNS, D] to [B, D]."""
+        context = unit((self.recency.exp()[:, None] * earlier).sum(1))
         gate = self.gate(torch.cat([query, (query * context).sum(-1, keepdim=True)], dim=-1))
-        return functional.normalize(query + GATE * gate.exp() * context, dim=-1)
+        return unit(query + GATE * gate.exp() * context)
 
 
-class Residual(nn.Module):
-    """The base model: the identity, to which subclasses add a residual that starts at zero."""
+class Model(nn.Module):
+    """The identity. A subclass overrides `step` for the vector alone, or `forward`, and `project` if it needs to."""
+
+    fast: tuple[str, ...] = ("context.",)  # weights of order one, which would hardly move at the usual learning rate
 
     def __init__(self, width: int, settings: ModelSettings) -> None:
         super().__init__()
         self.context = TurnAttention(width) if settings.context else None
         self.dropout = nn.Dropout(settings.dropout)
 
+    def start(self, query: Inputs[Tensor]) -> Tensor:
+        """[B, D] the query in its conversation, toward which the pull to the identity draws."""
+        return self.context(query.vector, query.earlier) if self.context else query.vector
+
     def step(self, x: Tensor) -> Tensor:
+        """[B, D] what is added to the start."""
         return torch.zeros_like(x)
 
-    def forward(self, query: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
-        """[B, D] predictions, and the points that they started from."""
-        x = self.context(query, earlier) if self.context else query
-        return functional.normalize(x + self.step(x), dim=-1), x
+    def forward(self, query: Inputs[Tensor]) -> Prediction[Tensor]:
+        x = self.start(query)
+        return Prediction(unit(x + self.step(x)), query.tokens, shares(query.rarity), torch.zeros_like(x[:, 0]))
 
-    def export(self) -> Predictor:
-        return Predictor({name: value.detach().cpu().numpy().copy() for name, value in self.state_dict().items()})
+    def project(self, vectors: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """The memories' side: their vectors [N, D] and all their tokens [M, D], to unit vectors of the same shapes."""
+        return vectors, tokens
 
 
-class Linear(Residual):
+class Linear(Model):
     def __init__(self, width: int, settings: ModelSettings) -> None:
         super().__init__(width, settings)
-        self.linear = _zeros(width, width)
+        self.linear = zeros(width, width)
 
     def step(self, x: Tensor) -> Tensor:
         return self.linear(self.dropout(x))
@@ -63,22 +74,118 @@ class MeanShift(Linear):
         self.linear.bias.copy_(shift * mean)
 
 
-class Mlp(Residual):
+class Mlp(Model):
     def __init__(self, width: int, settings: ModelSettings) -> None:
         super().__init__(width, settings)
         self.hidden = nn.Linear(width, settings.hidden)
-        self.out = _zeros(settings.hidden, width)
+        self.out = zeros(settings.hidden, width)
 
     def step(self, x: Tensor) -> Tensor:
-        scaled = x * x.shape[-1] ** 0.5  # a unit vector's coordinates, at unit variance
-        return self.out(self.dropout(functional.gelu(self.hidden(self.dropout(scaled)), approximate="tanh")))
+        return self.out(self.dropout(gelu(self.hidden(self.dropout(scaled(x))))))
 
 
-def _zeros(inputs: int, outputs: int) -> nn.Linear:
+class Tokens(Mlp):
+    """Beside the memory's vector, it predicts a token of the memory from each of the query's, and which to trust."""
+
+    fast = (*Mlp.fast, "trust.")
+
+    def __init__(self, width: int, settings: ModelSettings) -> None:
+        super().__init__(width, settings)
+        self.token_hidden = nn.Linear(width, settings.token_hidden)
+        self.token_context = nn.Linear(width, settings.token_hidden, bias=False)
+        self.token_out = zeros(settings.token_hidden, 2 * (width + 1))
+        self.trust = zeros(2, 1)
+        self.query_trust = zeros(width, 1)
+        of_facts, of_messages = torch.tensor(TRUST).logit()
+        self.trust.bias.data[0], self.trust.weight.data[0, 0] = of_facts, of_messages - of_facts
+
+    def forward(self, query: Inputs[Tensor]) -> Prediction[Tensor]:
+        hidden = self.token_hidden(self.dropout(scaled(query.tokens)))  # [B, T, H]
+        hidden = hidden + self.token_context(self.dropout(scaled(query.vector)))[:, None]
+        # A question about a chat wants its own words back, and a request wants others, so each kind has its own head.
+        for_facts, for_messages = self.token_out(self.dropout(gelu(hidden))).chunk(2, dim=-1)  # [B, T, D + 1]
+        output = for_facts + query.store[:, :1, None] * (for_messages - for_facts)
+        return Prediction(
+            vector=super().forward(query).vector,
+            tokens=unit(query.tokens + output[..., :-1]),
+            weights=shares(query.rarity * (4 * output[..., -1]).exp()),
+            trust=(self.trust(query.store) + self.query_trust(scaled(query.vector))).sigmoid()[:, 0],
+        )
+
+
+MODELS: dict[str, type[Model]] = {
+    "tokens": Tokens,
+    "mlp": Mlp,
+    "linear": Linear,
+    "mean_shift": MeanShift,
+    "identity": Model,
+}
+
+
+def unit(x: Tensor) -> Tensor:
+    return x / (x * x).sum(-1, keepdim=True).clamp(min=1e-24).sqrt()
+
+
+def scaled(x: Tensor) -> Tensor:
+    """A unit vector's coordinates at unit variance."""
+    return x * int(x.shape[-1]) ** 0.5
+
+
+def shares(weights: Tensor) -> Tensor:
+    return weights / weights.sum(-1, keepdim=True)
+
+
+def gelu(x: Tensor) -> Tensor:
+    return functional.gelu(x, approximate="tanh")
+
+
+def zeros(inputs: int, outputs: int) -> nn.Linear:
+    """A layer that starts at zero, so that training starts from the identity."""
     layer = nn.Linear(inputs, outputs)
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
 
 
-MODELS: dict[str, type[Residual]] = {"identity": Residual, "mean_shift": MeanShift, "linear": Linear, "mlp": Mlp}
+def export(model: Model, width: int) -> Exported:
+    vector, rows = torch.ones(1, width), torch.ones(1, TURNS, width)
+    query = Inputs(vector, rows, rows[:, :3].clone(), torch.ones(1, 3), torch.ones(1, 2))
+    graphs = {"predict": _graph(_Predict(model), query, Inputs._fields, {"tokens": 1, "rarity": 1})}
+    if type(model).project is not Model.project:
+        sample = rows[0, :2].clone(), rows[0]
+        graphs["project"] = _graph(_Project(model), sample, ("vectors", "tokens"), {"vectors": 0, "tokens": 0})
+    return Exported({name: values.detach().cpu().numpy().copy() for name, values in model.state_dict().items()}, graphs)
+
+
+class _Predict(nn.Module):
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model.cpu().eval()
+
+    def forward(self, *query: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.model(Inputs(*query)))
+
+
+class _Project(_Predict):
+    def forward(self, *memories: Tensor) -> tuple[Tensor, ...]:
+        return self.model.project(*memories)
+
+
+def _graph(module: _Predict, sample: Sequence[Tensor], names: Sequence[str], varying: dict[str, int]) -> bytes:
+    """The weights are left out. They become inputs, named `model.` and then as in the model."""
+    file = io.BytesIO()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                module.eval(),
+                tuple(sample),
+                file,  # type: ignore[arg-type]
+                input_names=list(names),
+                dynamic_axes={name: {axis: f"{name}_length"} for name, axis in varying.items()},
+                export_params=False,
+                do_constant_folding=False,
+                dynamo=False,
+            )
+    except RuntimeError as error:
+        raise TrainingError(f"The model cannot be exported to ONNX ({first_line(error)}). Use other layers.") from error
+    return file.getvalue()

@@ -14,17 +14,21 @@ from jepa_memory.encoders import Array
 from jepa_memory.errors import InputError, TrainingError
 from jepa_memory.retrieval.predictor import Predictor, Weights
 from jepa_memory.retrieval.ranker import HIDDEN, PRIORS, Ranker, closest, cues
-from jepa_memory.retrieval.signals import GROUPS, NAMES, Scan, shortlist
+from jepa_memory.retrieval.scan import Scan
+from jepa_memory.retrieval.shortlist import shortlist
+from jepa_memory.retrieval.signals import GROUPS, NAMES
 from jepa_memory.retrieval.whitening import Whitening
 from jepa_memory.training.corpus import Case
+from jepa_memory.training.losses import listwise
 from jepa_memory.training.recipe import RankerSettings, Recipe
-from jepa_memory.training.trainer import listwise, seeded
+from jepa_memory.training.trainer import seeded
 
 _BATCH = 64
 _POINTWISE = 0.1  # this much of a per-memory loss makes the logits comparable across queries and kinds
 _FEWEST_WITHOUT_NEED = 20  # queries that need no memory, to learn a floor from
 _FLOOR_DEPTH = 10
 _STRETCH = 3**0.5  # a third of the usual penalty; scikit-learn's argument for that differs between its versions
+_MISTAKEN = 0.02  # the share of validation queries with a need that may be taken for impersonal
 _CLOSE = 0.95  # a match is close when it beats the best one of this share of the queries that need no memory
 
 
@@ -39,7 +43,7 @@ def examples(cases: Sequence[Case], predictor: Predictor, whitening: Whitening) 
     """Build the shortlists that search would rank."""
     found = []
     for case in cases:
-        scans = [Scan(case.index, kind, case.query, predictor, whitening) for kind in case.kinds]
+        scans = map(Scan(case.index, case.kinds[0], case.query, predictor, whitening).of, case.kinds)
         lists = [shortlist(scan, scan.part["current"]) for scan in scans]
         positive = [each.part.records[row].id in case.label.relevant for each in lists for row in each.rows.tolist()]
         if positive:
@@ -104,7 +108,7 @@ def fit_ranker(train: Sequence[Example], recipe: Recipe, start: Ranker | None = 
     sample = torch.from_numpy(np.concatenate([each.signals for each in usable[:: 1 + len(usable) // 2000]]))
     mean, spread, used = sample.mean(0), sample.std(0), _used(settings)
     scale = torch.where(spread > 1e-6, 1 / spread.clamp(min=0.05), 0) * used
-    with seeded(recipe) as random:
+    with seeded(recipe.seed, recipe.trainer.threads) as random:
         start = start or _untrained(settings, mean, scale, used)
         network = _Network(start, mean, scale)
         optimizer = torch.optim.AdamW(network.parameters(), settings.lr, weight_decay=settings.weight_decay, fused=True)
@@ -177,9 +181,10 @@ def with_floor(ranker: Ranker, train: Sequence[Example], validation: Sequence[Ex
     model = LogisticRegression(class_weight="balanced", max_iter=1000).fit(inputs * _STRETCH, needs)
     close = np.quantile([closest(each.signals) for each in train if not each.case.label.relevant], [_CLOSE])
     need = {"need.weight": model.coef_ * _STRETCH, "need.bias": model.intercept_, "need.close": close}
+    labelled = [each for each in validation if each.case.label.relevant]
+    need |= _impersonal(train, labelled)
     ranker = Ranker({**ranker.weights, **{name: values.astype(np.float32) for name, values in need.items()}})
 
-    labelled = [each for each in validation if each.case.label.relevant]
     found = []  # the score of each relevant memory that is recalled, and the recall that it brings
     for each in labelled:
         (scores,) = ranker.scores(each.case.query.vector, [each.signals])
@@ -190,3 +195,11 @@ def with_floor(ranker: Ranker, train: Sequence[Example], validation: Sequence[Ex
     scores, shares = np.array(sorted(found)).T
     floor = scores[min(np.searchsorted(shares.cumsum(), cost), len(scores) - 1)]
     return Ranker({**ranker.weights, "floor": np.array([floor], np.float32)})
+
+
+def _impersonal(train: Sequence[Example], needy: Sequence[Example]) -> dict[str, Array]:
+    """A classifier that sees only the query, for what a close match would otherwise overrule."""
+    vectors, held = (np.stack([each.case.query.vector for each in part]) for part in (train, needy))
+    model = LogisticRegression(max_iter=1000).fit(vectors * _STRETCH, [not each.case.label.relevant for each in train])
+    weight = model.coef_ * _STRETCH
+    return {"impersonal.weight": weight, "impersonal.bias": -np.quantile(held @ weight[0], [1 - _MISTAKEN])}

@@ -3,10 +3,20 @@
 Checkpoints keep their recipe, and `learn` reads it back, so any new setting needs a default here.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
+from jepa_memory.plugins import is_file
 from jepa_memory.retrieval.whitening import Whitening
 
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -16,18 +26,42 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class ModelSettings(Section):
-    name: Literal["identity", "mean_shift", "linear", "mlp"]
+class Part(Section):
+    """A built-in part, or a Python file of one's own, which may take further settings."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+
+    @model_validator(mode="after")
+    def _known(self) -> Self:
+        if self.model_extra and not is_file(self.name):
+            raise ValueError(f"{self.name} has no setting {min(self.model_extra)}")
+        return self
+
+
+class ModelSettings(Part):
     context: bool = False
     hidden: PositiveInt = 512
+    token_hidden: PositiveInt = 256
     dropout: Share = 0
     shift: Share = 0
 
 
-class LossSettings(Section):
-    name: Literal["infonce", "cosine"]
+class LossSettings(Part):
     identity_pull: NonNegativeFloat
     temperature: PositiveFloat = 1
+    token_pull: NonNegativeFloat = 0
+    token_temperature: PositiveFloat = 1
+    negative_weight: PositiveFloat = 1
+
+
+class TargetSettings(Section):
+    """The target encoder, which is frozen while `lr` is 0."""
+
+    lr: NonNegativeFloat = 0
+    steps: PositiveInt = 1
+    share: Annotated[float, Field(gt=0, le=1)] = 1
 
 
 class TrainerSettings(Section):
@@ -63,3 +97,4 @@ class Recipe(BaseModel):
     loss: LossSettings
     trainer: TrainerSettings
     ranker: RankerSettings
+    target: TargetSettings = TargetSettings()

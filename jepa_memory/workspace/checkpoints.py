@@ -12,7 +12,7 @@ from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
 from jepa_memory.errors import CheckpointError, InputError, StoreError
 from jepa_memory.files import bundled
 from jepa_memory.retrieval import Checkpoint
-from jepa_memory.retrieval.checkpoint import DESCRIPTION
+from jepa_memory.retrieval.checkpoint import DESCRIPTION, SHIPPED
 from jepa_memory.store import EVERYONE, Store, Tables
 
 CheckpointChoice = str | os.PathLike[str] | Checkpoint | None
@@ -29,12 +29,13 @@ class Checkpoints:
         self.follows = isinstance(checkpoint, str) and checkpoint == "default"
         self._parsed: LRUCache[str, Checkpoint] = LRUCache(_PARSED)
         self._guard = threading.Lock()
-        self.base = shipped() if self.follows else _named(checkpoint)
-        self.notices: tuple[str, ...] = ()
         own = store.encoder()
+        self.base = None if self.follows else _named(checkpoint)
+        self.notices: tuple[str, ...] = ()
         spec = _spec(encoder) or own or (self.base.encoder if self.base else EncoderSpec())
-        if self.follows and self.base and self.base.encoder != spec:
-            self.base = None
+        if self.follows:
+            self.base = shipped(spec)
+        if self.follows and not self.base:
             self.notices = (f"There is no default checkpoint for {spec}, so no predictor ranks until one is trained.",)
         if own:
             with store.reading(EVERYONE) as tables:
@@ -42,10 +43,10 @@ class Checkpoints:
         if self.base:
             self.base.require(spec)
         self.encoder = encoder if isinstance(encoder, Encoder) else load_encoder(spec)
-        if own is None:
-            if spec != EncoderSpec():
-                self.encoder.encode(["test"])  # a misspelt name must not be tied to the store
-            store.adopt(spec)
+        if own is None and spec != EncoderSpec():
+            self.encoder.encode(["test"])  # a misspelt name must not be tied to the store
+        if own is None or self.encoder.fingerprint not in ("", store.weights()):
+            store.adopt(spec, self.encoder.fingerprint)
 
     def serving(self, tables: Tables) -> Checkpoint | None:
         if not self.follows or (id := tables.active_checkpoint()) is None:
@@ -88,8 +89,12 @@ def _owner(user: str | None) -> str:
     return EVERYONE if user is None else checks.name(user, "user")
 
 
-def shipped() -> Checkpoint:
-    if not ((folder := bundled("checkpoints") / "default") / DESCRIPTION).is_file():
+def shipped(encoder: EncoderSpec) -> Checkpoint | None:
+    """The shipped checkpoint for this encoder, if there is one."""
+    if encoder not in SHIPPED:
+        return None
+    folder = bundled("checkpoints") / SHIPPED[encoder]
+    if not (folder / DESCRIPTION).is_file():
         raise CheckpointError(
             f"The shipped checkpoint is missing from {folder}. Install jepa-memory again, or choose no checkpoint."
         )
@@ -101,7 +106,7 @@ def _named(checkpoint: CheckpointChoice) -> Checkpoint | None:
         return checkpoint
     if not isinstance(checkpoint, str | os.PathLike):
         raise InputError('checkpoint must be "default", the path of a checkpoint folder, or None.')
-    return Checkpoint.load(Path(checkpoint))
+    return Checkpoint.load(checkpoint if isinstance(checkpoint, str) else Path(checkpoint))
 
 
 def _spec(encoder: EncoderChoice) -> EncoderSpec | None:

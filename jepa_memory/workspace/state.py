@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from jepa_memory.encoders import Array
+from jepa_memory.encoders import Embedding, Encoder
 from jepa_memory.errors import NotFoundError
 from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.prompt import build_profile
@@ -31,9 +31,9 @@ def scope_of(summary: Record) -> Scope:
 
 
 class UserState:
-    def __init__(self, epoch: str = "", *, facts_only: bool = False) -> None:
+    def __init__(self, encoder: Encoder, epoch: str = "", *, facts_only: bool = False) -> None:
         self.version = Version(epoch, 0)
-        self.index = Index()
+        self.index = Index(encoder)
         self.nbytes = 0
         self.spans: dict[str, Mapping[str, Span]] = {}  # fact -> message -> where the fact is stated
         self.stated: dict[str, list[str]] = {}  # message -> facts
@@ -58,11 +58,11 @@ class UserState:
             for kind, count in tables.vector_counts().items():
                 self.index.kinds[kind].expect(count)
         changed = []
-        for rows, vectors in self._written(tables):
+        for rows, embeddings in self._written(tables):
             known = [self.index.get(row.record.id) is not None for row in rows]
             changed += [row.record for row, old in zip(rows, known, strict=True) if old]
             new = [position for position, old in enumerate(known) if not old]
-            self.index.add([rows[position].record for position in new], [vectors[position] for position in new])
+            self.index.add([rows[position].record for position in new], [embeddings[position] for position in new])
             for row, old in zip(rows, known, strict=True):
                 if row.record.kind == "fact":
                     self._note_fact(row)
@@ -82,10 +82,10 @@ class UserState:
         )
         self.version, self.nbytes = version, self.index.nbytes + _LINK_BYTES * links
 
-    def _written(self, tables: Tables) -> Iterator[tuple[list[Stored], list[Array]]]:
-        for rows, vectors in tables.records(after=self.version.revision):
+    def _written(self, tables: Tables) -> Iterator[tuple[list[Stored], list[Embedding]]]:
+        for rows, embeddings in tables.records(after=self.version.revision):
             kept = [place for place, row in enumerate(rows) if row.record.kind == "fact" or not self._facts_only]
-            yield [rows[place] for place in kept], [vectors[place] for place in kept]
+            yield [rows[place] for place in kept], [embeddings[place] for place in kept]
 
     def _note_new(self, record: Record) -> None:
         if record.kind == "message":

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 
 from jepa_memory import checks
-from jepa_memory.encoders import Array, Encoder
+from jepa_memory.encoders import Array, Embedding, Encoder
 from jepa_memory.records import CONDENSED, Record
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.store import Store, Stored, Tables
@@ -43,10 +43,10 @@ class Edit:
         self.cached = self.refresh(self.cached)
         return self.cached
 
-    def add_fact(self, stored: Stored, vectors: Array, digest: str | None = None) -> None:
-        self.tables.insert([(stored, vectors, digest)])
+    def add_fact(self, stored: Stored, embedding: Embedding, digest: str | None = None) -> None:
+        self.tables.insert([(stored, embedding, digest)])
         if stored.record.until is None and stored.record.role != CONDENSED:
-            self.added[stored.record.id] = stored.record, vectors[0]
+            self.added[stored.record.id] = stored.record, embedding.vector
 
     def change(self, record: Record) -> Record:
         self.tables.update(self.state.stored(record))
@@ -129,11 +129,11 @@ class Users:
     def _refresh(self, tables: Tables, state: UserState | None) -> UserState:
         version = tables.version()
         if version is None:
-            return UserState()
+            return UserState(self.encoder)
         # A revision that went back means that the file was restored from a backup.
         if state is None or state.version.epoch != version.epoch or state.version.revision > version.revision:
             self.store.require(tables, self.encoder.spec)
-            state = UserState(version.epoch, facts_only=self.facts_only)
+            state = UserState(self.encoder, version.epoch, facts_only=self.facts_only)
         if state.version != version:
             state.catch_up(tables, version)
         return state

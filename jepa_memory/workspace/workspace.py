@@ -12,6 +12,7 @@ from jepa_memory.prompt import ContextPolicy
 from jepa_memory.records import in_utc
 from jepa_memory.settings import cache_bytes, default_db
 from jepa_memory.store import open_store
+from jepa_memory.workspace.backfill import Backfill
 from jepa_memory.workspace.background import Background, logger
 from jepa_memory.workspace.cache import Cache
 from jepa_memory.workspace.checkpoints import CheckpointChoice, Checkpoints, EncoderChoice
@@ -55,6 +56,7 @@ class Workspace:
         self.extractor = Extractor(self.encoder, extraction or ExtractionSettings(), llm)
         for notice in self.checkpoints.notices:
             logger.warning(notice)
+        self._backfill = Backfill(self.store, self.encoder)
 
     def now(self) -> datetime:
         moment = self._clock() if self._clock else datetime.now(UTC)
@@ -63,6 +65,7 @@ class Workspace:
 
     def close(self) -> None:
         try:
+            self._backfill.stop()
             self.background.wait()
         finally:
             self.store.close()

@@ -68,7 +68,7 @@ def reindex(encoder: Annotated[str, typer.Argument(help="A sentence-transformers
     with _open(db) as store:
         result = reindex_store(store, load_encoder(spec), _progress)
     if result is None:
-        say(f"The store already uses {spec}.")
+        say(f"The store already uses {spec}, and every record has its token codes.")
         return
     say(f"Embedded {counted(result.records, 'record')}. The store now uses {spec}: restart whatever has it open.")
     if result.checkpoints:

@@ -20,7 +20,7 @@ Db = Annotated[
 User = Annotated[str, typer.Option("--user", "-u", envvar="JEPA_MEMORY_USER", help="Whose memories to use.")]
 Json = Annotated[bool, typer.Option("--json", help="Print a JSON array.")]
 JsonReport = Annotated[bool, typer.Option("--json", help="Print the report as a JSON object.")]
-CheckpointName = Annotated[str, typer.Option("--checkpoint", help="A checkpoint's folder, 'default' or 'none'.")]
+CheckpointName = Annotated[str, typer.Option("--checkpoint", help="A folder, a Hugging Face id, 'default' or 'none'.")]
 EncoderName = Annotated[
     str | None,
     typer.Option("--encoder", help="A sentence-transformers model, for a new store.", show_default=False),

@@ -1,33 +1,19 @@
-"""Picks the candidates for a query, and computes the signals that the ranker scores them by."""
+"""The signals of pooled vectors, keywords, neighbouring turns, speakers, dates and style."""
 
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import date
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from jepa_memory.encoders import Array
 from jepa_memory.records import faded
 from jepa_memory.retrieval.bm25 import terms
-from jepa_memory.retrieval.index import Index, best
-from jepa_memory.retrieval.kind_index import STYLE, KindIndex, style
-from jepa_memory.retrieval.predictor import Predictor, Query, decayed_mean
-from jepa_memory.retrieval.whitening import Whitening
+from jepa_memory.retrieval.kind_index import STYLE, style
+from jepa_memory.retrieval.predictor import decayed_mean
+from jepa_memory.retrieval.scan import Rows, Scan
+from jepa_memory.retrieval.signals import Signals, group
 from jepa_memory.text.dates import query_days
 
-Rows = NDArray[np.intp]
-Signals = dict[str, Any]  # a name to a value for each row, or to one number for all; a signal left out is zero
-Group = Callable[["Scan", Any], Signals]  # takes rows, or a slice if it is one of _PICKING
-
-SHORTLIST = 128
-GROUPS: dict[str, tuple[str, ...]] = {}  # the names of each group's signals; checkpoints store these names
-_FUNCTIONS: dict[str, Group] = {}
-_PICKING = ("speaker", "dates", "facts")  # groups that help to pick candidates, so are computed for every record
-_PICKING_WEIGHTS = {"speaker": 1, "date_after": 3, "fact": 2}  # by signal
 _PLACES = ("before2", "before", "after", "after2")
 _AROUND = tuple(f"{score}_{place}" for score in ("dense", "keywords") for place in _PLACES)
 _SESSION = ("session_best", "session_mean", "session_keywords", "session_coverage")
@@ -35,79 +21,22 @@ _QUERY_STYLE = {"query_length": "length", "query_self": "about_self", "query_oth
 _WHEN = re.compile(r"\b(when|how long|(what|which) (year|month|day|date|week))\b|いつ", re.IGNORECASE)
 
 
-class Scan:
-    """A query's dense and keyword scores against every record of one kind, which the groups share."""
-
-    def __init__(self, index: Index, kind: str, query: Query, predictor: Predictor, whitening: Whitening) -> None:
-        self.index, self.kind, self.query, self.predictor, self.whitening = index, kind, query, predictor, whitening
-        self.part = part = index.kinds[kind]
-        self.whitener = part.whitener(whitening)
-        self.vector, self.earlier = self.whitener.whiten(query.vector), self.whitener.whiten(query.earlier)
-        self.dense = part.by_record(self.whitener.scan(part.vectors, predictor(self.vector, self.earlier)))
-        self.z = self.dense - self.dense.sum() / len(part)
-        self.z /= math.sqrt((self.z * self.z).sum() / len(part)) + 0.02
-
-        # A name says whose turn is wanted. As a keyword it would find the other side's "Hi, Ana".
-        words = list(dict.fromkeys(terms(query.text)))
-        self.named = {code: name for code, name in enumerate(part.names) if not name.isdisjoint(words)}
-        self.matches = part.keywords.match([w for w in words if not any(w in name for name in self.named.values())])
-        self.keywords = self.matches.scores / max(self.matches.scores.max(), 0.1)
-
-
-@dataclass(frozen=True)
-class Shortlist:
-    part: KindIndex
-    rows: Rows  # [C]
-    signals: Array  # [C, len(NAMES)]
-
-
-def shortlist(scan: Scan, eligible: NDArray[np.bool_], size: int = SHORTLIST) -> Shortlist:
-    """Pick candidates by a few cheap signals, and compute the other signals for those alone."""
-    cheap = {name: values for group in _PICKING for name, values in _FUNCTIONS[group](scan, slice(None)).items()}
-    rows = _candidates(scan, cheap, eligible, size)
-    signals = {name: values[rows] if isinstance(values, np.ndarray) else values for name, values in cheap.items()}
-    for group, compute in _FUNCTIONS.items():
-        if group not in _PICKING:
-            signals |= compute(scan, rows)
-    table = np.zeros((len(NAMES), len(rows)), np.float32)
-    for name, values in signals.items():
-        table[COLUMN[name]] = values
-    return Shortlist(scan.part, rows, table.T)
-
-
-def _candidates(scan: Scan, cheap: Signals, eligible: NDArray[np.bool_], size: int) -> Rows:
-    own = scan.z + 2 * scan.keywords
-    rough = sum((weight * cheap[name] for name, weight in _PICKING_WEIGHTS.items() if name in cheap), own)
-    if scan.kind == "message":
-        padded = np.zeros(len(own) + 1, np.float32)
-        np.maximum(own, 0, out=padded[:-1])
-        rough += 0.5 * padded[scan.part["previous"]] + 0.25 * padded[scan.part["next"]]
-    if not scan.query.encodable:  # z is then mostly noise, and must not crowd a match out
-        rough = rough + 100 * scan.keywords
-    return best(rough, eligible, size)
-
-
-def _group(name: str, *signals: str) -> Callable[[Group], Group]:
-    """Register a function that computes these signals, from nothing but what a live query has."""
-    GROUPS[name] = signals
-    return lambda function: _FUNCTIONS.setdefault(name, function)
-
-
-@_group("dense", "raw", "refined", "history", "predictor", "predictor_z", "predictor_gap", "distinct")
+@group("dense", "raw", "refined", "history", "predictor", "predictor_z", "predictor_gap", "distinct")
 def _dense(scan: Scan, rows: Rows) -> Signals:
     part, dense = scan.part, scan.dense[rows]
-    probes = np.array([scan.vector, decayed_mean(scan.earlier)] if scan.query.history else [scan.vector])
+    vector, earlier = scan.inputs.vector, scan.inputs.earlier
+    probes = np.array([vector, decayed_mean(earlier)] if scan.query.history else [vector])
     cosines = part.cosines(scan.whitener, scan.query.vector, probes, rows)
-    signals = dict(zip(("raw", "refined", "history"), cosines, strict=False))
+    signals: Signals = dict(zip(("raw", "refined", "history"), cosines, strict=False))
     if scan.kind == "message":
         signals["distinct"] = scan.whitener.lengths(part.vectors)[part["start"][rows]]
     return signals | {"predictor": dense, "predictor_z": scan.z[rows], "predictor_gap": dense - scan.dense.max()}
 
 
-@_group("keywords", "keywords", "keywords_relative", "coverage", "history_keywords")
+@group("keywords", "keywords", "keywords_relative", "coverage", "history_keywords")
 def _keywords(scan: Scan, rows: Rows) -> Signals:
     matches = scan.matches
-    signals = {"keywords": matches.scores[rows], "keywords_relative": scan.keywords[rows]}
+    signals: Signals = {"keywords": matches.scores[rows], "keywords_relative": scan.keywords[rows]}
     signals["coverage"] = np.bincount(matches.rows, matches.weights[matches.terms], len(scan.part))[rows]
     if scan.query.history:
         words = list(dict.fromkeys(terms(" ".join(scan.query.history))))
@@ -115,7 +44,7 @@ def _keywords(scan: Scan, rows: Rows) -> Signals:
     return signals
 
 
-@_group("neighbours", *_AROUND, "window_coverage", "answers", "answers_match", "opens", *_SESSION)
+@group("neighbours", *_AROUND, "window_coverage", "answers", "answers_match", "opens", *_SESSION)
 def _neighbours(scan: Scan, rows: Rows) -> Signals:
     if scan.kind != "message":
         return {}
@@ -148,7 +77,7 @@ def _sessions(scan: Scan, rows: Rows) -> Signals:
     return dict(zip(_SESSION, values * (own > 0), strict=True))
 
 
-@_group("speaker", "speaker", "other_speaker", "assistant")
+@group("speaker", "speaker", "other_speaker", "assistant")
 def _speaker(scan: Scan, rows: Rows | slice) -> Signals:
     signals = {"assistant": scan.part["assistant"][rows]}
     if scan.named:
@@ -159,7 +88,7 @@ def _speaker(scan: Scan, rows: Rows | slice) -> Signals:
     return signals
 
 
-@_group("dates", "date", "date_after", "date_before")
+@group("dates", "date", "date_after", "date_before")
 def _dates(scan: Scan, rows: Rows | slice) -> Signals:
     query, totals = scan.query, scan.part.totals
     if not totals.last_day:
@@ -180,7 +109,7 @@ def _dates(scan: Scan, rows: Rows | slice) -> Signals:
     return {name: (values * sharpness).max(axis=0).astype(np.float32)[row[rows]] for name, values in by_day.items()}
 
 
-@_group("style", *STYLE, "when_told")
+@group("style", *STYLE, "when_told")
 def _style(scan: Scan, rows: Rows) -> Signals:
     """Tell news from small talk. Every fact is news, and there these would only learn a writer's habits."""
     if scan.kind != "message":
@@ -189,20 +118,17 @@ def _style(scan: Scan, rows: Rows) -> Signals:
     return signals | {"when_told": signals["tells_time"] if _WHEN.search(scan.query.text) else 0}
 
 
-@_group("centroid", "centroid")
+@group("centroid", "centroid")
 def _centroid(scan: Scan, rows: Rows) -> Signals:
     return {"centroid": scan.part.by_category(scan.z)[scan.part["category"][rows]]}
 
 
-@_group("facts", "fact", "states_fact", "shelf_has_facts")
+@group("facts", "fact", "states_fact", "shelf_has_facts")
 def _facts(scan: Scan, rows: Rows | slice) -> Signals:
     """Score each message by the facts that it stated."""
     if scan.kind != "message" or not len(scan.index.links):
         return {}
-    facts = scan.index.kinds["fact"]
-    whitener = facts.whitener(scan.whitening)
-    target = scan.predictor(whitener.whiten(scan.query.vector), whitener.whiten(scan.query.earlier))
-    scores = facts.by_record(whitener.scan(facts.vectors, target))
+    scores = scan.of("fact").dense
     fact_rows, message_rows = scan.index.links.T
     keyed, stated = np.zeros((2, len(scan.part)), np.float32)
     np.maximum.at(keyed, message_rows, scores[fact_rows])
@@ -210,7 +136,7 @@ def _facts(scan: Scan, rows: Rows | slice) -> Signals:
     return {"fact": keyed[rows], "states_fact": stated[rows], "shelf_has_facts": 1.0}
 
 
-@_group("situation", "store_size", "is_message", "has_history", "asks_when", *_QUERY_STYLE)
+@group("situation", "store_size", "is_message", "has_history", "asks_when", *_QUERY_STYLE)
 def _situation(scan: Scan, rows: Rows) -> Signals:
     """Describe the query and the store, which tells the ranker which of the other signals to trust."""
     features = dict(zip(STYLE, style(scan.query.text), strict=True))
@@ -222,7 +148,7 @@ def _situation(scan: Scan, rows: Rows) -> Signals:
     }
 
 
-@_group("priors", "importance", "recency")
+@group("priors", "importance", "recency")
 def _priors(scan: Scan, rows: Rows) -> Signals:
     days, now = scan.part["day"][rows], scan.query.now
     signals = {"recency": np.expm1((days - scan.part.totals.last_day) / 90) * (days > 0)}
@@ -230,7 +156,3 @@ def _priors(scan: Scan, rows: Rows) -> Signals:
         facts = [scan.part.records[row] for row in rows.tolist()]
         signals["importance"] = np.array([faded(fact, now) if now else fact.importance for fact in facts]) - 0.5
     return signals
-
-
-NAMES = tuple(name for names in GROUPS.values() for name in names)
-COLUMN = {name: column for column, name in enumerate(NAMES)}

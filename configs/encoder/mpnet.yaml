@@ -1,0 +1,3 @@
+name: sentence-transformers/all-mpnet-base-v2
+query_prefix: ""
+document_prefix: ""

@@ -1,0 +1,14 @@
+# @package _global_
+# What `make run` trains and tests on: implicit needs, and questions about long chats.
+defaults:
+  - override /data: mix
+
+data:
+  split: test
+  weights:
+    chats: 1
+trainer:
+  epochs: 5
+  lr: 2e-4
+ranker:
+  folds: 2

@@ -1,0 +1,59 @@
+"""A folder in BEIR's layout: corpus.jsonl, queries.jsonl, and qrels/ with train, dev and test."""
+
+from pathlib import Path
+
+from jepa_memory.datasets.dataset import Query, User
+from jepa_memory.errors import InputError
+from jepa_memory.records import Record
+from jepa_memory.tabular import read_rows
+
+_PARTS = {"train": "train", "dev": "validation", "test": "test"}
+_COLUMNS = ("query_id", "corpus_id", "score")
+
+
+def read_beir(folder: Path) -> list[User]:
+    """One user who owns the corpus. A score of 0 is a negative, and a higher one the grade of an answer."""
+    files = {part: path for name, part in _PARTS.items() if (path := folder / "qrels" / f"{name}.tsv").is_file()}
+    if not files:
+        raise InputError(f"{folder} has no qrels/train.tsv, dev.tsv or test.tsv. Give a folder in BEIR's layout.")
+    documents, texts = _texts(folder / "corpus.jsonl"), _texts(folder / "queries.jsonl")
+    queries: dict[str, Query] = {}
+    for part, path in files.items():
+        for id, grades in _grades(path, texts, documents).items():
+            if id in queries:
+                raise InputError(f"{path}: the query {id!r} is in another part too, which would leak. Keep it in one.")
+            queries[id] = Query(
+                text=texts[id],
+                relevant=tuple(each for each, grade in grades.items() if grade > 0),
+                negatives=tuple(each for each, grade in grades.items() if grade <= 0),
+                grades=tuple((each, grade) for each, grade in grades.items() if grade > 0),
+                split=part,
+            )
+    labelled = tuple(query for query in queries.values() if query.relevant)
+    if not labelled:
+        raise InputError(f"{folder} holds no query with a score above 0. Add some.")
+    memories = tuple(Record(id=id, text=text, kind="message") for id, text in documents.items())
+    return [User(name=folder.resolve().name, source="beir", memories=memories, queries=labelled)]
+
+
+def _texts(path: Path) -> dict[str, str]:
+    texts = {}
+    for where, row in read_rows(path, ["id", "text"]):
+        id = row.get("_id", row.get("id"))
+        if id is None or str(id) in texts:
+            raise InputError(f"{where}: each row needs an _id of its own. Correct that row.")
+        texts[str(id)] = " ".join(str(row[key]) for key in ("title", "text") if row.get(key))
+    return texts
+
+
+def _grades(path: Path, queries: dict[str, str], documents: dict[str, str]) -> dict[str, dict[str, int]]:
+    grades: dict[str, dict[str, int]] = {}
+    for where, row in read_rows(path, _COLUMNS):
+        query, document, score = (str(row.get(column, "")) for column in _COLUMNS)
+        if not score.removeprefix("-").isdecimal():
+            raise InputError(f"{where}: the columns are query-id, corpus-id and a whole score. Correct that row.")
+        if query not in queries or document not in documents:
+            unknown = f"query {query!r}" if query not in queries else f"document {document!r}"
+            raise InputError(f"{where}: there is no {unknown}. Add it, or remove that row.")
+        grades.setdefault(query, {})[document] = int(score)
+    return grades
