@@ -68,7 +68,7 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 def test_samples_import_only_what_is_public():
-    public = r"jepa_memory(\.interfaces(\.(chroma|langchain|llamaindex|transfer))?)?"
+    public = r"jepa_memory(\.bench|\.interfaces(\.(chroma|langchain|llamaindex|transfer))?)?"
     code = [*(sample for page in PAGES for sample in samples(page)), *map(Path.read_text, ROOT.glob("examples/*.py"))]
     modules = set(re.findall(r"^\s*(?:from|import) (jepa_memory\S*)", "\n".join(code), re.MULTILINE))
     assert modules and [module for module in modules if not re.fullmatch(public, module)] == []

@@ -87,15 +87,13 @@ class Mlp(Model):
 class Tokens(Mlp):
     """Beside the memory's vector, it predicts a token of the memory from each of the query's, and which to trust."""
 
-    fast = (*Mlp.fast, "trust.")
-
     def __init__(self, width: int, settings: ModelSettings) -> None:
         super().__init__(width, settings)
         self.token_hidden = nn.Linear(width, settings.token_hidden)
         self.token_context = nn.Linear(width, settings.token_hidden, bias=False)
         self.token_out = zeros(settings.token_hidden, 2 * (width + 1))
-        self.trust = zeros(2, 1)
-        self.query_trust = zeros(width, 1)
+        # It learns slowly: on training pairs the tokens look better than they are.
+        self.trust = zeros(2 + width, 1)
         of_facts, of_messages = torch.tensor(TRUST).logit()
         self.trust.bias.data[0], self.trust.weight.data[0, 0] = of_facts, of_messages - of_facts
 
@@ -109,7 +107,7 @@ class Tokens(Mlp):
             vector=super().forward(query).vector,
             tokens=unit(query.tokens + output[..., :-1]),
             weights=shares(query.rarity * (4 * output[..., -1]).exp()),
-            trust=(self.trust(query.store) + self.query_trust(scaled(query.vector))).sigmoid()[:, 0],
+            trust=self.trust(torch.cat([query.store, scaled(query.vector) / 4], dim=-1)).sigmoid()[:, 0],
         )
 
 

@@ -71,6 +71,7 @@ class TrainerSettings(Section):
     lr: PositiveFloat
     weight_decay: NonNegativeFloat
     crowd: NonNegativeInt
+    follow_up_weight: PositiveFloat = 1
     threads: PositiveInt
 
 

@@ -12,7 +12,7 @@ import pytrec_eval
 
 from jepa_memory.experiments import evaluation, replay
 from jepa_memory.experiments.reports import with_interval
-from jepa_memory.experiments.results import category_first
+from jepa_memory.experiments.studies import category_first
 from jepa_memory.files import bundled
 from jepa_memory.records import Record
 from jepa_memory.retrieval import Checkpoint, Index, Query, embed
@@ -203,7 +203,7 @@ def test_category_first_falls_back_to_everything(encoder):
         ("I fear boats", "travel"),
     ]
     records = [Record(id=text, text=text, category=category) for text, category in facts]
-    index = Index()
+    index = Index(encoder)
     index.add(records, embed(encoder, records))
     query = Query.encode(encoder, "ramen for dinner in Tokyo")
     found = category_first(index, query, None, kinds=["fact"], k=3, retriever="raw")

@@ -64,7 +64,7 @@ def test_a_cut_file_is_refused(folder, pattern):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"format": 2}, "Upgrade"), ({"width": 768}, "wrong shape"), ({"signals": ["raw"]}, "wrong shape")],
+    [({"format": 3}, "Upgrade"), ({"width": 768}, "wrong shape"), ({"signals": ["raw"]}, "wrong shape")],
 )
 def test_a_mismatched_description_is_refused(folder, changes, message):
     edit(folder, **changes)
@@ -118,7 +118,7 @@ def test_weights_that_would_be_ignored_are_refused(changes, message):
 def test_weights_that_are_not_finite_are_refused():
     weights = {name: values * np.nan for name, values in SHIPPED.predictor.weights.items()}
     with pytest.raises(CheckpointError, match="not finite"):
-        Checkpoint.from_bytes(replace(SHIPPED, predictor=Predictor(weights)).to_bytes())
+        Checkpoint.from_bytes(replace(SHIPPED, predictor=replace(SHIPPED.predictor, weights=weights)).to_bytes())
 
 
 def test_another_encoder_of_the_same_width_is_refused():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jepa_memory.datasets.registry import bundled_users
-from jepa_memory.encoders import unit
+from jepa_memory.encoders import Embedding, unit
 from jepa_memory.errors import CheckpointError
 from jepa_memory.records import Record
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Index, Query, embed, floor, search
@@ -18,7 +18,7 @@ SHIPPED = Checkpoint.load("default")
 
 def indexed(encoder, records):
     records = [Record(id=str(n), text=each) if isinstance(each, str) else each for n, each in enumerate(records)]
-    index = Index()
+    index = Index(encoder)
     index.add(records, embed(encoder, records))
     return index
 
@@ -51,7 +51,7 @@ def test_whitening_fades_out_for_a_small_store():
 
 def test_results_do_not_depend_on_how_the_index_grew(encoder):
     user = bundled_users("chats")[0]
-    embedded, whole, grown = embed(encoder, user.memories), Index(), Index()
+    embedded, whole, grown = embed(encoder, user.memories), Index(encoder), Index(encoder)
     query = Query.encode(encoder, user.queries[0].text)
     whole.add(user.memories, embedded)
     for record, vector in zip(user.memories, embedded, strict=True):
@@ -182,10 +182,10 @@ def test_a_fact_is_linked_to_a_source_that_loads_after_it(encoder):
         assert index.links.tolist() == [[0, 0]]
 
 
-def test_a_shortlisted_record_scores_as_its_best_passage():
-    stored, index = vectors(300), Index()
+def test_a_shortlisted_record_scores_as_its_best_passage(encoder):
+    stored, index = vectors(300), Index(encoder)
     groups = np.split(stored, [1, 4, 5, *range(9, 300)])
-    index.add([Record(id=str(n), text="") for n in range(len(groups))], groups)
+    index.add([Record(id=str(n), text="") for n in range(len(groups))], list(map(Embedding, groups)))
     part, rows = index.kinds["fact"], np.array([3, len(groups) - 1, 0, 1])
     whitener = part.whitener(Whitening())
     probes = whitener.whiten(stored[[2, 7]])

@@ -10,15 +10,21 @@ from jepa_memory.datasets.splits import split_users
 from jepa_memory.encoders import unit
 from jepa_memory.encoders.cache import cached
 from jepa_memory.errors import InputError, TrainingError
-from jepa_memory.retrieval.predictor import TURNS
+from jepa_memory.retrieval import Checkpoint
+from jepa_memory.retrieval.predictor import Inputs
+from jepa_memory.retrieval.query import TURNS
 from jepa_memory.retrieval.ranker import Ranker
+from jepa_memory.retrieval.scan import Scan
 from jepa_memory.retrieval.signals import NAMES
 from jepa_memory.training import ranking
+from jepa_memory.training.batches import Pairs
 from jepa_memory.training.corpus import prepare
 from jepa_memory.training.fit import fit
+from jepa_memory.training.losses import Output, info_nce, listwise
 from jepa_memory.training.metrics import run, systems
-from jepa_memory.training.models import MODELS
-from jepa_memory.training.trainer import listwise
+from jepa_memory.training.models import MODELS, export
+from jepa_memory.training.recipe import Recipe
+from jepa_memory.training.trainer import build
 from tests.support.recipes import recipe
 
 PERSONAS = bundled_users("personas")
@@ -27,16 +33,42 @@ FEW = split_users(PERSONAS[:10])
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("turns", [0, 2, TURNS])
-def test_numpy_predicts_as_torch_does(name, turns):
+@pytest.mark.parametrize("length", [1, 5])
+def test_the_exported_model_predicts_as_torch_does(name, turns, length):
     random = np.random.default_rng(0)
     model = MODELS[name](16, recipe(f"model={name}").model).eval()
     for values in model.parameters():
         values.data += torch.tensor(random.normal(0, 0.2, tuple(values.shape)), dtype=torch.float32)
-    query, *earlier = unit(random.normal(size=(1 + TURNS, 16)).astype(np.float32))
-    earlier = np.array(earlier)
-    earlier[: TURNS - turns] = 0
-    expected = model(torch.tensor(query[None]), torch.tensor(earlier[None]))[0][0].detach()
-    np.testing.assert_allclose(model.export()(query, earlier[TURNS - turns :]), expected, atol=1e-5)
+    vectors = unit(random.normal(size=(1 + TURNS + length, 16)).astype(np.float32))
+    vectors[1 : 1 + TURNS - turns] = 0
+    rarity, store = random.random(length, np.float32), np.array([turns % 4 == 2, 0.5], np.float32)
+    query = Inputs(vectors[0], vectors[1:-length], vectors[-length:], rarity, store)
+    expected = model(Inputs(*(torch.tensor(each[None]) for each in query)))
+    for served, trained in zip(export(model, 16)(query), expected, strict=True):
+        np.testing.assert_allclose(served, trained[0].detach(), atol=1e-5)
+
+
+def test_training_scores_memories_as_search_does(encoder):
+    (case,) = prepare([replace(PERSONAS[0], queries=tuple(PERSONAS[0].labelled[:1]))], cached(encoder))
+    shipped = Checkpoint.load("default")
+    (batch,) = Pairs([case], shipped.whitening, torch.device("cpu")).batches(1, np.random.default_rng(0))
+    model = build(shipped.width, Recipe.model_validate(shipped.config), shipped.predictor).eval()
+    rows = np.array(batch.stores[0].near)
+    served = Scan(case.index, "fact", case.query, shipped.predictor, shipped.whitening).match(rows).score
+    np.testing.assert_allclose(Output.of(model, batch).scores()[0, rows].detach(), served, atol=1e-3)
+
+
+def test_a_labelled_negative_is_pushed_away_harder_than_other_memories(encoder):
+    user, query = PERSONAS[0], PERSONAS[0].labelled[0]
+    row, wrong = next((row, each.id) for row, each in enumerate(user.memories) if each.id not in query.relevant)
+
+    def push(negatives):
+        cases = prepare([replace(user, queries=(replace(query, negatives=negatives),))], cached(encoder))
+        (batch,) = Pairs(cases, recipe().whitening, torch.device("cpu")).batches(1, np.random.default_rng(0))
+        output = Output.of(build(384, recipe()).eval(), batch)
+        return torch.autograd.grad(info_nce(output, batch, recipe().loss)["pooled"], output.pooled)[0][0, row]
+
+    assert push((wrong,)) > 1.5 * push(()) > 0
 
 
 def test_numpy_ranks_as_torch_does():
@@ -106,7 +138,9 @@ def test_a_signal_that_the_data_lacks_keeps_its_built_in_weight(encoder):
 
 
 def test_the_monitor_sees_cosine_regression_collapse(encoder):
-    curve = fit(FEW, cached(encoder), recipe("loss=cosine", "trainer.lr=0.03", "ranker=none")).metrics["curve"]
+    curve = fit(
+        FEW, cached(encoder), recipe("loss=cosine", "loss.identity_pull=0", "trainer.lr=0.03", "ranker=none")
+    ).metrics["curve"]
     assert curve[-1]["effective_rank"] < 0.75 * curve[0]["effective_rank"]
 
 
