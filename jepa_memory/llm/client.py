@@ -100,9 +100,9 @@ class LLM:
         return answer
 
     def relay(self, request: Mapping[str, Any]) -> Generator[dict[str, Any], None, None]:
-        """Sends another client's request with our model and key, and yields the completion or its chunks."""
+        """Sends another client's request with our key, and yields the completion or its chunks."""
         # That client does its own retrying.
-        return self._send({"messages": [], "extra_body": {**request, "model": self.model}}, retry=False)
+        return self._send({"messages": [], "extra_body": {"model": self.model, **request}}, retry=False)
 
     @cached_property
     def _client(self) -> "openai.OpenAI":

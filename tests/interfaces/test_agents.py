@@ -125,6 +125,25 @@ def test_recall_finds_messages_too_but_none_that_is_outdated_or_repeats_a_fact(m
     assert len(hits) == 3
 
 
+def test_the_tools_list_update_and_read_the_profile(memory):
+    tools = MemoryTools(memory, user="ana")
+    name, tea, home = (memory.add(text, user="ana") for text in ("My name is Ana", "I love tea", "I live in Oslo"))
+    bens = memory.add("I love crisps", user="ben")
+    page = tools.call("list", {"limit": 2})
+    assert ([fact["id"] for fact in page["items"]], page["total"], page["next_offset"]) == ([home.id, tea.id], 3, 2)
+    page = tools.call("list", {"limit": 1, "offset": 2})
+    assert ([fact["id"] for fact in page["items"]], page["next_offset"]) == ([name.id], None)
+    moved = tools.call("update", {"id": home.id, "text": "I live in Rome", "tags": ["home"]})
+    assert tools.call("list", {"tag": "home", "category": ""})["items"] == [moved]
+    assert texts(memory.history(moved["id"], user="ana")) == ["I live in Oslo", "I live in Rome"]
+    answer = tools.dispatch({"id": "c1", "function": {"name": "profile", "arguments": ""}})
+    assert json.loads(answer["content"]) == memory.profile(user="ana") and "Ana" in answer["content"]
+    with pytest.raises(InputError, match="nothing to update"):
+        tools.call("update", {"id": tea.id})
+    with pytest.raises(NotFoundError):
+        tools.call("update", {"id": bens.id, "text": "I hate crisps"})
+
+
 def test_async_memory_has_every_method_with_its_signature():
     for name, method in inspect.getmembers(Memory, inspect.isfunction):
         if not name.startswith("_"):

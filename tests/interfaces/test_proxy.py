@@ -1,7 +1,9 @@
 import json
 import os
+import sqlite3
 import threading
 import time
+from contextlib import closing
 
 import openai
 import pytest
@@ -59,7 +61,7 @@ def dialogue(*turns):
 
 
 def ask(api, *turns, streamed=False, **options):
-    options = {"model": "any", "messages": dialogue(*turns)} | options
+    options = {"model": "scripted", "messages": dialogue(*turns)} | options
     with sdk(api) as client:
         if not streamed:
             return client.chat.completions.create(**options).choices[0].message.content
@@ -87,6 +89,43 @@ def test_it_recalls_strips_the_mark_and_logs_the_pair(api, memory, upstream, tmp
     assert (query.text, query.relevant, query.origin) == ("Can I eat peanuts?", (fact.id,), "used")
 
 
+@either_way
+def test_a_request_can_recall_without_being_stored_or_logged(api, memory, upstream, tmp_path, streamed):
+    fact = memory.add("I'm allergic to peanuts")
+
+    def dump():
+        with closing(sqlite3.connect(tmp_path / "m.db")) as database:
+            return "\n".join(database.iterdump())
+
+    before = dump()
+    assert (
+        ask(api, "I live in Porto. Can I eat peanuts?", streamed=streamed, extra_headers={"X-Store": "False"}) == "OK"
+    )
+    assert fact.text in upstream.requests[0]["messages"][0]["content"] and "[[used" not in str(upstream.requests)
+    with pytest.raises(openai.BadRequestError, match="X-Store"):
+        ask(api, "I live in Porto", extra_headers={"X-Store": "never"})
+    assert stored(api) == [] and dump() == before
+    ask(api, "Can I eat peanuts?", extra_headers={"X-Store": "true"})
+    assert stored(api) == ["Can I eat peanuts?", "OK"]
+    assert "Can I eat peanuts?" in str([line for line in dump().splitlines() if 'INTO "retrievals"' in line])
+
+
+def test_the_client_chooses_among_the_allowed_models(upstream):
+    with commanded(
+        "-u", "ana", "--allow-model", "small, a/b:free", "--allow-model=scripted", **upstream.environment
+    ) as api:
+        assert [model.id for model in sdk(api).models.list()] == ["scripted", "small", "a/b:free"]
+        for other in ({"model": "large"}, {"model": "small", "extra_body": {"models": ["a/b:free", "large"]}}):
+            with pytest.raises(openai.NotFoundError, match=r"large.*scripted or small.*--allow-model") as refused:
+                ask(api, "Hello", **other)
+            assert refused.value.code == "model_not_found"
+        assert upstream.requests == [] and stored(api, user="ana") == []
+        for asked in ({"model": "a/b:free"}, {"model": "small"}, {"model": ""}, {"model": None}, {}):
+            body = {"messages": dialogue("Hello")} | asked
+            api.post("/v1/chat/completions", json=body, headers={"X-Store": "false"}).raise_for_status()
+    assert [sent["model"] for sent in upstream.requests] == ["a/b:free", "small", "scripted", "scripted", "scripted"]
+
+
 def test_no_mark_is_asked_for_where_it_would_spoil_the_reply(api, memory, upstream):
     memory.add("I'm allergic to peanuts")
     upstream.script(' {"a": "[[used: 1]]"}')
@@ -97,9 +136,9 @@ def test_no_mark_is_asked_for_where_it_would_spoil_the_reply(api, memory, upstre
 def test_the_clients_key_chooses_the_user_and_goes_no_further(memory, upstream):
     with served(memory, Access(keys={"anas-key": "ana", "general-key": None})) as api:
         ana = sdk(api, key="anas-key", organization="the-clients-organization", default_headers={"Cookie": "clients"})
-        ana.chat.completions.create(model="any", messages=dialogue("I live in Porto"))
+        ana.chat.completions.create(model="scripted", messages=dialogue("I live in Porto"))
         ben = sdk(api, "/v1/users/ben", "general-key")
-        ben.chat.completions.create(model="any", messages=dialogue("Where do I live?"))
+        ben.chat.completions.create(model="scripted", messages=dialogue("Where do I live?"))
         assert [model.id for model in ana.models.list()] == [model.id for model in ben.models.list()] == ["scripted"]
     assert [headers["authorization"] for headers in upstream.headers] == ["Bearer the-servers-key"] * 2
     assert not any(word in str([upstream.headers, upstream.requests]) for word in ("anas", "general", "clients"))
@@ -128,7 +167,7 @@ def test_the_body_names_the_user_unless_the_key_does(memory, upstream):
             ("general-key", {"user": " "}, "zoe"),
         ]:
             text = f"Question {len(upstream.requests)}?"
-            sdk(api, key=key).chat.completions.create(model="any", messages=dialogue(text), extra_body=names)
+            sdk(api, key=key).chat.completions.create(model="scripted", messages=dialogue(text), extra_body=names)
             api.get(
                 f"/v1/users/{user}/messages", headers={"Authorization": "Bearer general-key"}
             )  # waits for the write
@@ -281,7 +320,7 @@ def test_tool_calls_pass_untouched(api, memory, upstream, streamed):
     body = {"id": "x", "object": "chat.completion" + ".chunk" * streamed, "choices": [choice]}
     upstream.script(stream(event(body), "data: [DONE]\n\n") if streamed else Raw([json.dumps(body)]), "Sunny.")
     messages = dialogue("How is the weather in Porto?")
-    reply = sdk(api).chat.completions.create(model="any", messages=messages, tools=TOOLS, stream=streamed)
+    reply = sdk(api).chat.completions.create(model="scripted", messages=messages, tools=TOOLS, stream=streamed)
     assert [part.to_dict() for part in (reply if streamed else [reply])] == [body]
     messages += [message, said("22 degrees", "tool", tool_call_id="c1")]
     assert ask(api, messages=messages, tools=TOOLS, streamed=streamed) == "Sunny."
@@ -334,7 +373,7 @@ def test_the_wait_the_code_and_the_providers_cause_reach_the_client(api, upstrea
 @pytest.mark.parametrize("path", ["/v1", "/v1/users/ana"])
 def test_the_responses_api_names_the_switch(api, path):
     with pytest.raises(openai.NotFoundError, match="set_default_openai_api"):
-        sdk(api, path).responses.create(model="any", input="Hello")
+        sdk(api, path).responses.create(model="scripted", input="Hello")
 
 
 def test_bad_requests_are_not_forwarded(api, upstream):
@@ -351,7 +390,7 @@ def test_bad_requests_are_not_forwarded(api, upstream):
 
 def test_pieces_arrive_as_they_are_written_and_hanging_up_keeps_the_turn(api, upstream):
     upstream.script(stream(*[delta("word "), 0.05] * 10_000))
-    with sdk(api).chat.completions.create(model="any", messages=dialogue("I love tea"), stream=True) as chunks:
+    with sdk(api).chat.completions.create(model="scripted", messages=dialogue("I love tea"), stream=True) as chunks:
         assert next(chunks).choices[0].delta.content == "word "
     for _ in range(600):
         if stored(api):
@@ -379,7 +418,7 @@ def test_with_a_real_ollama_and_a_restart_between_turns():
         with commanded(
             "--user", "default", **{f"JEPA_MEMORY_LLM_{name}": value for name, value in settings.items()}
         ) as api:
-            turns += [text, ask(api, *turns, text, streamed=streamed, max_tokens=12)]
+            turns += [text, ask(api, *turns, text, streamed=streamed, model="smol", max_tokens=12)]
     assert "Paris" in turns[1]
     with Memory(llm=None) as memory:
         assert texts(memory.list(kind="message")) == [turn.strip() for turn in turns]

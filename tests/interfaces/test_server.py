@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from jepa_memory import InputError, Memory
 from jepa_memory.interfaces.server.access import Access
-from jepa_memory.interfaces.server.app import listen, run
+from jepa_memory.interfaces.server.app import create_app, listen, run
 from tests.support import commands
 from tests.support.memories import opened, said
 from tests.support.served import commanded, served
@@ -197,12 +197,12 @@ def test_an_exposed_or_damaged_key_file_is_refused(content, mode):
 
 
 @pytest.mark.parametrize("is_terminal", [False, True])
-def test_only_a_terminal_is_shown_the_key(monkeypatch, capsys, is_terminal):
+def test_only_a_terminal_is_shown_the_key(memory, monkeypatch, capsys, is_terminal):
     access = Access.from_environment("127.0.0.1", [])
     monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     with listen("127.0.0.1", 0) as listener:
-        run(None, listener, access)
+        run(create_app(memory, access), listener, access)
     printed = "".join(capsys.readouterr())
     assert str(access.key_file) in printed and "Authorization: Bearer" in printed
     assert (access.key_file.read_text().strip() in printed) == is_terminal

@@ -82,8 +82,12 @@ def serve(
             "--user",
             "-u",
             envvar="JEPA_MEMORY_USER",
-            help="The proxy's user for requests that name none. Without it they are refused.",
+            help="The user for proxy and MCP requests that name none. Without it they are refused.",
         ),
+    ] = None,
+    allow_model: Annotated[
+        list[str] | None,
+        typer.Option(help="A model that the proxy's clients may ask for, besides the server's own. Repeatable."),
     ] = None,
     max_tokens: Annotated[int, typer.Option(min=0, help="The proxy's budget for memory in a prompt.")] = 800,
     max_body_mb: Annotated[int, typer.Option(min=1, help="The largest request, in megabytes.")] = MAX_BODY_MB,
@@ -91,7 +95,7 @@ def serve(
     encoder: EncoderName = None,
     log: Log = True,
 ) -> None:
-    """Serve the REST API and an OpenAI-compatible proxy.
+    """Serve the REST API, an OpenAI-compatible proxy, and MCP over HTTP.
 
     The proxy gives any OpenAI client a memory. The key is JEPA_MEMORY_API_KEY, or else one kept in your data folder.
     """
@@ -102,11 +106,14 @@ def serve(
     from jepa_memory.memory import Memory
 
     access = Access.from_environment(host, allow_host or ())
+    models = [name.strip() for names in allow_model or () for name in names.split(",") if name.strip()]
     with (
         listen(host, port) as listener,
         Memory(db, checkpoint=checkpoint_named(checkpoint), encoder=encoder, log=log) as memory,
     ):
-        app = create_app(memory, access, user=user, max_tokens=max_tokens, max_bytes=max_body_mb * 2**20, log=log)
+        app = create_app(
+            memory, access, user=user, models=models, max_tokens=max_tokens, max_bytes=max_body_mb * 2**20, log=log
+        )
         # uvicorn raises the signal again when it has stopped, and the store has yet to be closed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):

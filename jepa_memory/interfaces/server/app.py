@@ -3,9 +3,9 @@
 import asyncio
 import socket
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
 from typing import Any
 
@@ -21,7 +21,7 @@ from jepa_memory import checks
 from jepa_memory.asynchronous import AsyncMemory
 from jepa_memory.errors import InputError, StoreError, first_line
 from jepa_memory.interfaces.adapters import logger
-from jepa_memory.interfaces.server import proxy, routes
+from jepa_memory.interfaces.server import mcp, proxy, routes
 from jepa_memory.interfaces.server.access import UNLIMITED, Access
 from jepa_memory.interfaces.server.bodies import Failure, error_response
 from jepa_memory.interfaces.server.middleware import Middleware
@@ -38,6 +38,7 @@ def create_app(
     access: Access,
     *,
     user: str | None = None,
+    models: Iterable[str] = (),
     max_tokens: int = 800,
     max_bytes: int = MAX_BODY_MB * 2**20,
     log: bool = True,
@@ -58,15 +59,18 @@ def create_app(
     app.state.learning = asyncio.Lock()
     app.state.proxy = proxy.ProxySettings(
         user=checks.optional_name(user if user and user.strip() else None, "--user"),
+        models=checks.names(models, "--allow-model"),
         max_tokens=max_tokens,
         citations=log,
         threads=anyio.CapacityLimiter(_REPLIES),
     )
+    app.state.mcp = mcp.transport(max_bytes)
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     app.add_middleware(Middleware, access=access, max_bytes=max_bytes, registry=registry)
     app.include_router(routes.router)
     app.include_router(proxy.router)
+    app.include_router(mcp.router)
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:
@@ -107,6 +111,7 @@ def run(app: FastAPI, listener: socket.socket, access: Access) -> None:
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     print(_how_to_send_the_key(access), file=sys.stderr)
+    print(f"MCP is at {url}/mcp" if app.state.mcp else mcp.NOT_INSTALLED, file=sys.stderr)
     print(f"Serving on {url} with its documentation at /docs. Ctrl+C stops it.", file=sys.stderr, flush=True)
     config = uvicorn.Config(
         app,
@@ -131,7 +136,8 @@ def _how_to_send_the_key(access: Access) -> str:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
-    yield
+    async with app.state.mcp.run() if app.state.mcp else nullcontext():
+        yield
     await app.state.backlog.drain()
 
 

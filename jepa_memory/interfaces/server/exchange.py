@@ -1,5 +1,6 @@
 """One request through the proxy: recall, ask the LLM, store the new turns. It blocks, and knows nothing of HTTP."""
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
@@ -45,22 +46,22 @@ class Exchange:
         self._reply: list[str] = []
         self._finished = False
 
-    def recall(self, max_tokens: int, *, citations: bool) -> None:
+    def recall(self, max_tokens: int, *, citations: bool, log: bool) -> None:
         """Add what is remembered to the system prompt."""
         asked = self._transcript.asked
         if not asked:
             return
         # The session's last messages are for a client that does not send them itself.
         session, history = (None, asked[:-1]) if asked[:-1] else (self._session, None)
-        citations = citations and self._request.get("n") in (None, 1) and not any(map(self._request.get, _EXACT))
+        exact = self._request.get("n") not in (None, 1) or any(map(self._request.get, _EXACT))
         self._recall = Recall(
-            self._memory,
+            self._memory if log else _unlogged(self._memory),
             asked[-1],
             user=self._user,
             session=session,
             history=history,
             max_tokens=max_tokens,
-            citations=citations,
+            citations=citations and log and not exact,
         )
         if self._recall.prompt:
             self._request["messages"] = _with_system(self._request["messages"], self._recall.prompt)
@@ -134,6 +135,14 @@ class Exchange:
         if text != given:
             choice[name] = message | {"content": text}
         self._reply.append(text)
+
+
+def _unlogged(memory: Memory) -> Memory:
+    """The same open memory with its log off, for one request. Other requests go on logging."""
+    unlogged = copy.copy(memory)
+    unlogged._workspace = copy.copy(workspace_of(memory))
+    unlogged._workspace.log = False
+    return unlogged
 
 
 def _with_system(messages: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:

@@ -31,6 +31,7 @@ _NO_RESPONSES = (
 )
 
 Session = Annotated[str | None, Header(alias="X-Session", description="Names the conversation.")]
+Store = Annotated[bool, Header(alias="X-Store", description="With false, it recalls, but stores and logs nothing.")]
 
 router = APIRouter(tags=["proxy"])
 
@@ -38,41 +39,52 @@ router = APIRouter(tags=["proxy"])
 @dataclass(frozen=True, kw_only=True)
 class ProxySettings:
     user: str | None  # for requests that name none
+    models: tuple[str, ...]  # that clients may ask for, besides the LLM's own
     max_tokens: int
     citations: bool
     threads: anyio.CapacityLimiter  # its own, so that slow replies leave threads for the other routes
 
 
 class Chat(BaseModel):
-    """Any other field goes to the LLM as it is, but for `model`: the server's own is used."""
+    """Any other field goes to the LLM as it is."""
 
     model_config = ConfigDict(extra="allow", strict=True)
     messages: list[dict[str, Any]] = Field(min_length=1, examples=[[{"role": "user", "content": "Suggest a snack"}]])
+    model: str | None = Field(None, description="One of /v1/models. Left out, the first.")
+    models: list[str] | None = Field(None, description="OpenRouter's fallbacks, each one of /v1/models.")
     stream: bool | None = None
     user: str | None = Field(None, description="Whose memory to use.")
     safety_identifier: str | None = Field(None, description="Whose memory to use, if there is no `user`.")
 
 
 @router.post("/v1/chat/completions")
-async def chat(request: Request, memory: Served, body: Chat, session: Session = None) -> Response:
+async def chat(request: Request, memory: Served, body: Chat, session: Session = None, store: Store = True) -> Response:
     _llm(memory.sync.llm)  # naming a user would not help a server that has none
     # A one-user key comes first, as some clients put an id of their own in the body.
     names = (request.state.limited_to, body.user, body.safety_identifier, request.app.state.proxy.user)
     user = next((name for name in names if name and name.strip()), None)
     if user is None:
         raise InputError(_NO_USER)
-    return await chat_as(request, memory, await admitted(request, user), body, session)
+    return await chat_as(request, memory, await admitted(request, user), body, session, store)
 
 
 @router.post("/v1/users/{user}/chat/completions")
-async def chat_as(request: Request, memory: Served, user: ProxyUser, body: Chat, session: Session = None) -> Response:
+async def chat_as(
+    request: Request, memory: Served, user: ProxyUser, body: Chat, session: Session = None, store: Store = True
+) -> Response:
     """For a client that can set nothing but its base URL."""
     llm, settings = _llm(memory.sync.llm), request.app.state.proxy
     checks.optional_name(session, "X-Session")
-    sendable = await asyncio.to_thread(_sendable, await request.json())
+    allowed = _allowed_models(request)
+    model = body.model or llm.model
+    for name in (model, *(body.models or ())):
+        if name not in allowed:
+            return _no_such_model(name, allowed)
+    sendable = await asyncio.to_thread(_sendable, await request.json() | {"model": model})
     exchange = await asyncio.to_thread(Exchange, memory.sync, sendable, user=user, session=session)
-    await asyncio.to_thread(exchange.recall, settings.max_tokens, citations=settings.citations)
-    request.app.state.backlog.add(user, exchange.store_turns)
+    await asyncio.to_thread(exchange.recall, settings.max_tokens, citations=settings.citations, log=store)
+    if store:
+        request.app.state.backlog.add(user, exchange.store_turns)
     parts = exchange.answer(llm)
     storing: list[asyncio.Task[None]] = []
 
@@ -80,7 +92,9 @@ async def chat_as(request: Request, memory: Served, user: ProxyUser, body: Chat,
         return await anyio.to_thread.run_sync(next, parts, None, limiter=settings.threads)
 
     async def finish() -> None:
-        if not storing:
+        if not store:
+            parts.close()
+        elif not storing:
             storing.append(request.app.state.backlog.add(user, exchange.store_reply))
             parts.close()
             await asyncio.wait(storing, timeout=_PATIENCE)
@@ -103,14 +117,17 @@ async def responses() -> Response:
 
 
 @router.get("/v1/models")
-async def models(memory: Served) -> dict[str, Any]:
-    model = {"id": _llm(memory.sync.llm).model, "object": "model", "created": 0, "owned_by": "jepa-memory"}
-    return {"object": "list", "data": [model]}
+async def models(request: Request) -> dict[str, Any]:
+    """The models that a client may ask for. The first is the default."""
+    data = [
+        {"id": name, "object": "model", "created": 0, "owned_by": "jepa-memory"} for name in _allowed_models(request)
+    ]
+    return {"object": "list", "data": data}
 
 
 @router.get("/v1/users/{user}/models")
-async def models_as(memory: Served, user: ProxyUser) -> dict[str, Any]:
-    return await models(memory)
+async def models_as(request: Request, user: ProxyUser) -> dict[str, Any]:
+    return await models(request)
 
 
 class _Stream(StreamingResponse):
@@ -149,6 +166,19 @@ def _llm(llm: LLM | None) -> LLM:
         remedy = "Start it with OPENROUTER_API_KEY, or with JEPA_MEMORY_LLM_BASE_URL and JEPA_MEMORY_LLM_MODEL."
         raise HTTPException(503, f"This server has no LLM. {remedy}", {"X-Should-Retry": "false"})
     return llm
+
+
+def _allowed_models(request: Request) -> list[str]:
+    own = _llm(request.app.state.memory.sync.llm).model
+    return list(dict.fromkeys([own, *request.app.state.proxy.models]))
+
+
+def _no_such_model(name: str, allowed: list[str]) -> Response:
+    """OpenAI's status and code for this, which its clients know."""
+    remedy = f"Ask for {' or '.join(allowed)}, or start the server with --allow-model NAME."
+    body = error_body(HTTPException(404, f"This server does not allow the model {name[:100]!r}. {remedy}"))
+    body["error"]["code"] = "model_not_found"
+    return json_response(body, 404)
 
 
 def _sendable(body: dict[str, Any]) -> dict[str, Any]:
