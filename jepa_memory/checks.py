@@ -10,11 +10,13 @@ from numbers import Integral, Real
 from typing import Any
 
 from jepa_memory.errors import InputError
-from jepa_memory.records import Record, in_utc, zoned
+from jepa_memory.records import Metadata, Record, Scalar, Where, in_utc, zoned
 from jepa_memory.settings import MAX_BATCH, MAX_NAME, MAX_TAGS, MAX_TEXT
 
 Moment = datetime | date | str
 
+_MAX_KEYS = 32  # of metadata
+_MAX_VALUE = 1024  # characters in a value of metadata
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # no database, and no tokenizer, takes these
 
 
@@ -63,6 +65,36 @@ def names(value: object, what: str, limit: int = MAX_BATCH) -> tuple[str, ...]:
 
 def tags(value: object) -> tuple[str, ...]:
     return names(value, "tags", MAX_TAGS)
+
+
+def metadata(value: object) -> Metadata:
+    """A key whose value is None is left out."""
+    return Metadata((key, each) for key, each in where(value, "metadata").items() if each is not None)
+
+
+def where(value: object, what: str = "where") -> Where:
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
+        raise InputError(f'{what} must be an object such as {{"project": "shop"}}, not {type(value).__name__}.')
+    if len(value) > _MAX_KEYS:
+        raise InputError(f"{what} has {len(value):,} keys, and the limit is {_MAX_KEYS}. Give fewer.")
+    return {name(key, f"Each key of {what}"): _scalar(each, f"{what}[{key!r}]") for key, each in value.items()}
+
+
+def _scalar(value: object, what: str) -> Scalar | None:
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        if len(value) > _MAX_VALUE or _UNSTORABLE.search(value):
+            raise InputError(f"{what} must have at most {_MAX_VALUE:,} valid characters. Keep long texts in a fact.")
+        return str.__str__(value)  # an enum's plain value
+    if not isinstance(value, Real):
+        raise InputError(f"{what} must be a string, a number or a boolean, not {type(value).__name__}.")
+    real = number(value, what)
+    if isinstance(value, Integral):
+        return int(value)
+    return int(real) if real.is_integer() else real  # JSON has one kind of number, so 1.0 is 1
 
 
 def choice(value: object, what: str, allowed: Collection[str]) -> str:

@@ -17,7 +17,7 @@ from jepa_memory.llm import LLM
 from jepa_memory.messages import Message
 from jepa_memory.prompt import Context, ContextPolicy
 from jepa_memory.recall import browse, context, search
-from jepa_memory.records import Hit, Record
+from jepa_memory.records import Hit, Record, Where
 from jepa_memory.remember import erase, facts, key_values, observe, reread, summaries
 from jepa_memory.remember.erase import Erased, Erasure
 from jepa_memory.remember.observe import Observed
@@ -88,10 +88,16 @@ class Memory:
         session: str | None = None,
         at: Moment | None = None,
         expires: Moment | None = None,
+        metadata: Where | None = None,
     ) -> Record:
-        """Store a fact as given. If it repeats a known one, that one is reinforced and returned."""
+        """Store a fact as given. If it repeats a known one, that one is reinforced and returned.
+
+        `metadata` is a flat JSON object. Only facts with equal metadata repeat or replace each other.
+        """
         given = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
-        return facts.add(self._workspace, [text], user, at, session=session, expires=expires, **given)[0]
+        return facts.add(
+            self._workspace, [text], user, at, session=session, expires=expires, metadata=metadata, **given
+        )[0]
 
     def add_many(
         self,
@@ -105,10 +111,11 @@ class Memory:
         session: str | None = None,
         at: Moment | None = None,
         expires: Moment | None = None,
+        metadata: Where | None = None,
     ) -> builtins.list[Record]:
         """`add` for each text, in one transaction."""
         given = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
-        return facts.add(self._workspace, texts, user, at, session=session, expires=expires, **given)
+        return facts.add(self._workspace, texts, user, at, session=session, expires=expires, metadata=metadata, **given)
 
     def observe(
         self,
@@ -117,9 +124,10 @@ class Memory:
         user: str = DEFAULT_USER,
         session: str | None = None,
         extract: bool = True,
+        metadata: Where | None = None,
     ) -> Observed:
-        """Store messages in OpenAI's form, and the facts that the user states in them."""
-        return observe.observe(self._workspace, messages, user, session, extract)
+        """Store messages in OpenAI's form, and the facts that the user states in them, all with this `metadata`."""
+        return observe.observe(self._workspace, messages, user, session, extract, metadata)
 
     def search(
         self,
@@ -137,12 +145,14 @@ class Memory:
         since: Moment | None = None,
         until: Moment | None = None,
         retired: bool = False,
+        where: Where | None = None,
     ) -> builtins.list[Hit]:
         """The k best records, best first. `history` holds the conversation's earlier turns.
 
         `kind` is "fact", "message", "summary" or several. `retriever` is "raw", "predictor", "hybrid" or "full".
+        `where` is the metadata that a record must have, such as {"project": "shop"}.
         """
-        wanted = browse.Filter.of(kind, category, tag, session, since, until, retired)
+        wanted = browse.Filter.of(kind, category, tag, session, since, until, retired, where)
         return search.search(self._workspace, query, user, wanted, k, history, retriever, min_score)
 
     def context(
@@ -154,9 +164,10 @@ class Memory:
         max_tokens: int = 800,
         history: Iterable[Message | str] | None = None,
         retriever: str = "full",
+        where: Where | None = None,
     ) -> Context:
-        """Text for a prompt, within the budget. `history` left out is the session's own."""
-        return context.context(self._workspace, query, user, session, max_tokens, history, retriever)
+        """Text for a prompt, within the budget. `history` left out is the session's own. `where` limits every layer."""
+        return context.context(self._workspace, query, user, session, max_tokens, history, retriever, where)
 
     def feedback(
         self,
@@ -204,11 +215,12 @@ class Memory:
         since: Moment | None = None,
         until: Moment | None = None,
         retired: bool = False,
+        where: Where | None = None,
         limit: int | None = None,
         offset: int = 0,
     ) -> builtins.list[Record]:
         """Current records, oldest first. `retired=True` adds the rest."""
-        wanted = browse.Filter.of(kind, category, tag, session, since, until, retired)
+        wanted = browse.Filter.of(kind, category, tag, session, since, until, retired, where)
         return browse.select(self._workspace.users, user, wanted, limit, offset)
 
     def update(
@@ -222,7 +234,7 @@ class Memory:
         importance: float | None = None,
         pinned: bool | None = None,
     ) -> Record:
-        """Change a fact. A new text gets a new id, and the old fact stays in its history."""
+        """Change a fact. A new text gets a new id and is checked as in `add`; the old fact stays in its history."""
         given = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
         return facts.update(self._workspace.users, self._workspace.extractor, id, user, text, **given)
 
@@ -230,9 +242,9 @@ class Memory:
         """Every version of a fact, oldest first. Each held from its `at` to its `until`."""
         return browse.history(self._workspace.users, id, user)
 
-    def profile(self, *, user: str = DEFAULT_USER) -> dict[str, Any]:
+    def profile(self, *, user: str = DEFAULT_USER, where: Where | None = None) -> dict[str, Any]:
         """The name, preferences and habits that the current facts tell."""
-        return browse.profile(self._workspace.users, self._workspace.extractor, user)
+        return browse.profile(self._workspace.users, self._workspace.extractor, user, where)
 
     def archive(self, *, user: str = DEFAULT_USER, session: str | None = None) -> Archived:
         """Summarise a session and its days; without `session`, every session that was left open."""

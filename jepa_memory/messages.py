@@ -11,7 +11,7 @@ from jepa_memory.errors import InputError
 from jepa_memory.extraction import question_in
 from jepa_memory.llm.replies import without_reasoning
 from jepa_memory.prompt.packing import ORDERS, PREFACE
-from jepa_memory.records import Record, new_id
+from jepa_memory.records import Metadata, Record, new_id
 from jepa_memory.text.secrets import mask, mask_answer
 
 
@@ -25,6 +25,7 @@ Message = Mapping[str, Any] | Model
 
 _ROLES = {"developer": "system", "function": "tool"} | {role: role for role in ("user", "assistant", "system", "tool")}
 _ATTACHMENTS = {"image_url": "[image]", "input_image": "[image]", "input_audio": "[audio]", "file": "[file]"}
+_LONG_NUMBER = re.compile(r"\d{13,}")
 _TURNS = 10  # of history: more than retrieval looks at
 # What `context()` writes: the preface, then headings, dates, the profile and quoted lines.
 _RECALLED = re.compile(
@@ -54,6 +55,21 @@ def _as_answer(message: Record, before: Record) -> Record:
     if (before.role, message.role) != ("assistant", "user"):
         return message
     return replace(message, text=mask_answer(message.text, question_in(before.text)))
+
+
+def read_metadata(given: object) -> Metadata:
+    """A secret is refused. Masking it would put what has different secrets in one scope."""
+    metadata = checks.metadata(given)
+    for key, value in metadata.items():
+        line = f"{key}: {value}"
+        # One long id in ten passes for a card number.
+        is_id = _LONG_NUMBER.fullmatch(str(value)) and "card" not in key.lower()
+        if not is_id and not isinstance(value, bool) and mask(line) != line:
+            raise InputError(
+                f"metadata[{mask(key)!r}] looks like a password, key or card number, and metadata is stored unmasked. "
+                "Give a name or an id instead."
+            )
+    return metadata
 
 
 def read_history(history: Iterable[Message | str] | None) -> tuple[str, ...]:

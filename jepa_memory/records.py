@@ -1,20 +1,45 @@
 """What a memory is, in a store and in a data set alike."""
 
+import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 Kind = Literal["fact", "message", "summary"]
 
 Span = tuple[int, int]  # the start and end of a part of a text
+
+Scalar = str | bool | int | float
+Where = Mapping[str, Scalar | None]  # the metadata that a record must have; None stands for a key that it must lack
 
 CONDENSED = "condensed"  # the role of a fact that stands for several others
 SESSION, DAY = "session", "daily"  # the roles of summaries
 FORGOTTEN = "forgotten"  # the tag of a fact that the user asked, in a message, to be forgotten
 
 _HALF_LIFE_DAYS = 180
+
+
+class Metadata(dict[str, Scalar]):
+    """A flat JSON object. It is read-only, since callers share records with the cache."""
+
+    __slots__ = ("scope",)
+
+    def __init__(self, entries: Mapping[str, Scalar] | Iterable[tuple[str, Scalar]] = ()) -> None:
+        super().__init__(sorted(dict(entries).items()))
+        self.scope = json.dumps(self) if self else ""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Metadata, (dict(self),)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("A record's metadata is read-only. Change a copy: dict(record.metadata).")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+
+NO_METADATA = Metadata()
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -36,11 +61,17 @@ class Record:
     confirmed: datetime | None = None  # when it was last repeated or found useful
     expires: datetime | None = None  # when a plan stops being news
     until: datetime | None = None  # when it was retired; None while it is current
+    metadata: Mapping[str, Scalar] = field(default_factory=lambda: NO_METADATA, hash=False)
 
     @property
     def document(self) -> str:
         """The text that is embedded."""
         return f"{self.speaker}: {self.text}" if self.speaker else self.text
+
+    @property
+    def scope(self) -> str:
+        """The metadata as JSON, or "" for none. Only records of one scope repeat, replace or summarise each other."""
+        return (self.metadata if isinstance(self.metadata, Metadata) else Metadata(self.metadata)).scope
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -57,6 +88,15 @@ class Attributes(NamedTuple):
     kind: str  # home, job, allergy, instruction and so on
     fields: tuple[tuple[str, str], ...] = ()  # what it gives the profile: ("home", "Porto")
     by_hand: bool = False  # whether the caller added or edited it, so that it does not rest on any message
+
+
+def typed(value: object) -> tuple[bool, object]:
+    """A value of metadata in a form to compare: in Python, True equals 1."""
+    return isinstance(value, bool), value
+
+
+def matches(record: Record, where: Where) -> bool:
+    return all(typed(record.metadata.get(key)) == typed(value) for key, value in where.items())
 
 
 def new_id() -> str:

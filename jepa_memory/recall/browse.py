@@ -1,14 +1,19 @@
 """Looking records up, without ranking."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import datetime, time
+from itertools import compress
 from typing import Any, cast, get_args
+
+import numpy as np
+from numpy.typing import NDArray
 
 from jepa_memory import checks
 from jepa_memory.errors import InputError
 from jepa_memory.extraction import Extractor
-from jepa_memory.records import Kind, Record
+from jepa_memory.records import Kind, Record, Where
+from jepa_memory.retrieval import Index
 from jepa_memory.workspace.users import Users
 
 _KINDS = get_args(Kind)
@@ -23,6 +28,7 @@ class Filter:
     since: datetime | None = None
     until: datetime | None = None
     retired: bool = False  # whether retired records pass too
+    where: Where = field(default_factory=dict)
     without: frozenset[str] = frozenset()  # ids
 
     @classmethod
@@ -35,6 +41,7 @@ class Filter:
         since: checks.Moment | None,
         until: checks.Moment | None,
         retired: bool,
+        where: Where | None = None,
     ) -> "Filter":
         if not (kinds := tuple(checks.choice(name, "kind", _KINDS) for name in checks.names(kind, "kind"))):
             raise InputError(f"kind must name at least one of {', '.join(_KINDS)}.")
@@ -46,25 +53,30 @@ class Filter:
             since=None if since is None else checks.moment(since, "since"),
             until=None if until is None else checks.moment(until, "until", time.max),
             retired=checks.flag(retired, "retired"),
+            where=checks.where(where),
         )
 
-    def passes(self, record: Record) -> bool:
-        return (
-            (self.retired or record.until is None)
-            and record.id not in self.without
-            and self.category in (None, record.category)
-            and self.session in (None, record.session)
-            and (self.tag is None or self.tag in record.tags)
-            and (self.since is None or (record.at is not None and record.at >= self.since))
-            and (self.until is None or (record.at is not None and record.at <= self.until))
-        )
+    def mask(self, index: Index, kind: Kind) -> NDArray[np.bool_]:
+        """[N] whether each record of a kind passes."""
+        part = index.kinds[kind]
+        passing = ~index.among(kind, self.without)
+        if not part:
+            return passing
+        if not self.retired:
+            passing &= part["current"]
+        for name, value in (("category", self.category), ("session", self.session), ("tag", self.tag)):
+            if value is not None:
+                passing &= part.labelled(name, value)
+        if self.since:
+            passing &= part["at"] >= self.since.timestamp()
+        if self.until:
+            passing &= part["at"] <= self.until.timestamp()
+        if self.where:
+            passing &= part.matching(self.where)
+        return passing
 
-    @property
-    def keep(self) -> Callable[[Record], bool] | None:
-        """None when only retired records are left out, which retrieval does without a call for each record."""
-        if self.retired or self.category or self.tag or self.session or self.since or self.until:
-            return self.passes
-        return (lambda record: record.until is None and record.id not in self.without) if self.without else None
+    def records(self, index: Index, kind: Kind) -> Iterable[Record]:
+        return compress(index.records(kind), self.mask(index, kind).tolist())
 
 
 def get(users: Users, id: str, user: str) -> Record:
@@ -78,8 +90,8 @@ def select(users: Users, user: str, wanted: Filter, limit: int | None, offset: i
     stop = None if limit is None else start + checks.count(limit, "limit")
     with users.read(user) as state:
         hidden = set() if wanted.retired else state.folded()
-        records = [record for kind in wanted.kinds for record in state.index.records(kind)]
-    return _by_time(record for record in records if wanted.passes(record) and record.id not in hidden)[start:stop]
+        records = [each for kind in wanted.kinds for each in wanted.records(state.index, kind)]
+    return _by_time(record for record in records if record.id not in hidden)[start:stop]
 
 
 def history(users: Users, id: str, user: str) -> list[Record]:
@@ -89,13 +101,13 @@ def history(users: Users, id: str, user: str) -> list[Record]:
         if record.kind != "fact":
             return [record]
         last = state.latest(id)
-        related = {last} | {other for other in state.successors if state.latest(other) == last}
+        related = {last, *state.versions(last)}
         return _by_time(fact for fact in state.index.records("fact") if fact.id in related)
 
 
-def profile(users: Users, extractor: Extractor, user: str) -> dict[str, Any]:
+def profile(users: Users, extractor: Extractor, user: str, where: Where | None) -> dict[str, Any]:
     with users.read(user) as state:
-        return state.profile(extractor.attributes)
+        return state.profile(extractor.attributes, checks.where(where))
 
 
 def _by_time(records: Iterable[Record]) -> list[Record]:

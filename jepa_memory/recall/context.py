@@ -15,7 +15,7 @@ from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.recall.outdated import as_of_now, corrected
 from jepa_memory.recall.search import log, read_query, with_history
 from jepa_memory.recall.selection import recall
-from jepa_memory.records import DAY, SESSION, Hit, Record
+from jepa_memory.records import DAY, SESSION, Hit, Record, Where, matches
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Query, is_impersonal, predicted
 from jepa_memory.store.digests import as_logged, id_digest
 from jepa_memory.text.secrets import mask_answer
@@ -38,29 +38,32 @@ def context(
     max_tokens: int,
     history: Iterable[Message | str] | None,
     retriever: str,
+    where: Where | None,
 ) -> Context:
     """The steps that a query goes through."""
     checks.optional_name(session, "session")
     max_tokens = checks.count(max_tokens, "max_tokens")
     retriever = checks.choice(retriever, "retriever", RETRIEVERS)
+    where = checks.where(where)
     given = None if history is None else read_history(history)
     policy, now = workspace.policy, workspace.now()
 
     query = Query.encode(workspace.encoder, read_query(text), now=now)
     with workspace.users.read_for(user, as_logged(query.text)) as reading:
         state, version = reading.state, reading.state.version
-        buffer = _buffer(state, session, policy, now)
+        buffer = _buffer(state, session, where, policy, now)
         if buffer and buffer[-1].role == "assistant":
             query = replace(query, text=mask_answer(query.text, question_in(buffer[-1].text)))
         turns = _earlier_turns(buffer, query.text) if given is None else given
         query = with_history(query, turns, state, workspace.encoder)
         impersonal = is_impersonal(query, reading.checkpoint, retriever)
-        recalled = recall(reading, query, buffer, max_tokens, retriever, impersonal=impersonal)
-        profile = _for_prompt(state.profile(workspace.extractor.attributes), needed=bool(recalled) and not impersonal)
-        layers = replace(_layers(state, session, buffer, policy, now), recalled=recalled, profile=profile)
+        recalled = recall(reading, query, buffer, where, max_tokens, retriever, impersonal=impersonal)
+        profile = state.profile(workspace.extractor.attributes, where)
+        profile = _for_prompt(profile, needed=bool(recalled) and not impersonal)
+        layers = replace(_layers(state, session, where, buffer, policy, now), recalled=recalled, profile=profile)
         told = {each.id: _fields(state, each) for each in (*buffer, *recalled, *layers.pinned)}
         order = sorted((hit.id for hit in recalled if hit.kind == "message"), key=state.index.row)
-    outside, notices = _external(workspace.users, user, query, reading.checkpoint, policy)
+    outside, notices = _external(workspace.users, user, query, where, reading.checkpoint, policy)
     layers = replace(layers, external=outside)
     packed = pack(layers, max_tokens=max_tokens, policy=policy, query=query.text, order=order, told=told)
     if workspace.log and not workspace.extractor.is_private(query.text):
@@ -70,22 +73,23 @@ def context(
 
 
 def _layers(
-    state: UserState, session: str | None, buffer: list[Record], policy: ContextPolicy, now: datetime
+    state: UserState, session: str | None, where: Where, buffer: list[Record], policy: ContextPolicy, now: datetime
 ) -> Layers:
-    summary = state.summaries.get((SESSION, session))
-    standing = sorted(state.standing(), key=lambda fact: state.index.row(fact.id), reverse=True)[:_MOST_STANDING]
+    summaries = state.summaries_of(SESSION, session, where)
+    standing = sorted(state.standing(where), key=lambda fact: state.index.row(fact.id), reverse=True)[:_MOST_STANDING]
     return Layers(
         instructions=[fact for fact in standing if state.kind_of(fact.id) == INSTRUCTION],
         pinned=[fact for fact in standing if state.kind_of(fact.id) != INSTRUCTION],
         buffer=[corrected(state, message) for message in buffer],
-        session_summary=as_of_now(state, summary).text if summary else "",
-        daily=[as_of_now(state, day) for day in _recent_days(state, policy, now)],
+        session_summary="\n".join(as_of_now(state, summary).text for summary in summaries),
+        daily=[as_of_now(state, day) for day in _recent_days(state, where, policy, now)],
     )
 
 
-def _buffer(state: UserState, session: str | None, policy: ContextPolicy, now: datetime) -> list[Record]:
+def _buffer(state: UserState, session: str | None, where: Where, policy: ContextPolicy, now: datetime) -> list[Record]:
     ids = [] if session is None else state.sessions.get(session, [])
-    last = list(islice(filter(spoken, (state[id] for id in reversed(ids))), policy.buffer_size))
+    messages = (state[id] for id in reversed(ids))
+    last = list(islice((each for each in messages if spoken(each) and matches(each, where)), policy.buffer_size))
     return [message for message in reversed(last) if message.at and now - message.at <= policy.buffer_expiry]
 
 
@@ -111,14 +115,15 @@ def _fields(state: UserState, record: Record) -> list[tuple[str, str]]:
     return [field for id in facts if id in state.attributes for field in state.attributes[id].fields]
 
 
-def _recent_days(state: UserState, policy: ContextPolicy, now: datetime) -> list[Record]:
+def _recent_days(state: UserState, where: Where, policy: ContextPolicy, now: datetime) -> list[Record]:
     """Today's, and those of the days before it."""
     days = [(now - timedelta(days=ago)).date().isoformat() for ago in range(policy.days + bool(policy.days))]
-    return [state.summaries[DAY, day] for day in days if (DAY, day) in state.summaries][: policy.days]
+    by_day = filter(None, (state.summaries_of(DAY, day, where) for day in days))
+    return [summary for summaries in islice(by_day, policy.days) for summary in summaries]
 
 
 def _external(
-    users: Users, user: str, query: Query, checkpoint: Checkpoint | None, policy: ContextPolicy
+    users: Users, user: str, query: Query, where: Where, checkpoint: Checkpoint | None, policy: ContextPolicy
 ) -> tuple[list[Hit], list[str]]:
     """Our own records are ranked here, where it is known which are current, so their mirror images are left out."""
     if users.external is None or not policy.weights["external"]:
@@ -136,4 +141,4 @@ def _external(
         foreign = [hit for hit in others if hit.id not in erased and tables.record(hit.id) is None]
     if erased:  # it was down when they were erased
         notices += attempt(users.external, "it still holds erased facts", lambda tier: tier.delete(erased, user=user))
-    return foreign[:_EXTERNAL_HITS], notices
+    return [hit for hit in foreign if matches(hit, where)][:_EXTERNAL_HITS], notices

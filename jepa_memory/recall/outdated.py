@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 
 from jepa_memory.messages import spoken
 from jepa_memory.prompt.layers import CORRECTS
-from jepa_memory.records import CONDENSED, Hit, Record, Span
+from jepa_memory.records import CONDENSED, Hit, Record, Span, matches
 from jepa_memory.text.redaction import ERASED, OUTDATED, Redactor, cut, topic_words
 from jepa_memory.workspace.state import UserState
 
@@ -22,7 +22,7 @@ def corrected(state: UserState, message: Record) -> Record:
     ]
     spans += [state.spans[id][message.id] for id in state.stated.get(message.id, ()) if id in state.forgotten]
     if state.forgotten and message.role == "assistant":
-        spans += Redactor([state[id].text for id in state.forgotten], ()).sentences(message.text)
+        spans += Redactor(_forgotten(state, message), ()).sentences(message.text)
     return replace(message, text=cut(message.text, spans, OUTDATED)) if spans else message
 
 
@@ -67,9 +67,14 @@ def _echoed(state: UserState, reply: Record) -> list[Span]:
     """Where a reply repeats a fact that held when it was written, and has been superseded since."""
     if reply.role != "assistant" or reply.at is None:
         return []
-    replaced = (state[id] for id in state.successors)
+    replaced = (state[id] for id in state.successors if state[id].scope == reply.scope)
     held = [fact.text for fact in replaced if fact.at and fact.until and fact.at <= reply.at <= fact.until]
-    return Redactor(held + [state[id].text for id in state.forgotten], ()).sentences(reply.text)
+    return Redactor(held + _forgotten(state, reply), ()).sentences(reply.text)
+
+
+def _forgotten(state: UserState, reply: Record) -> list[str]:
+    """What the user asked to forget, in any scope that the reply's own includes."""
+    return [state[id].text for id in state.forgotten if matches(reply, state[id].metadata)]
 
 
 def as_of_now(state: UserState, summary: Record) -> Record:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from jepa_memory.recall.browse import Filter
 from jepa_memory.records import Hit
 from jepa_memory.retrieval import RETRIEVERS, Query
 from jepa_memory.retrieval.query import TURNS
+from jepa_memory.retrieval.search import Eligible
 from jepa_memory.settings import MAX_K
 from jepa_memory.store import Retrieval, Store, Version
 from jepa_memory.store.digests import as_logged
@@ -72,27 +74,13 @@ def rank(reading: Reading, query: Query, wanted: Filter, k: int, retriever: str,
     """What the user marked for this very query comes first or not at all. `raw` stays the untouched baseline."""
     index, checkpoint = reading.state.index, reading.checkpoint
     corrections = {} if retriever == "raw" else reading.corrections
-    hits = retrieval.search(
-        index,
-        query,
-        checkpoint,
-        kinds=wanted.kinds,
-        k=k + len(corrections),
-        retriever=retriever,
-        keep=wanted.keep,
-        min_score=floor,
-    )
+    find = partial(retrieval.search, index, query, checkpoint, retriever=retriever)
+    masks: Eligible = {kind: wanted.mask(index, kind) for kind in wanted.kinds}
+    hits = find(k=k + len(corrections), masks=masks, min_score=floor)
     if not corrections:
         return hits
-    good = retrieval.search(
-        index,
-        query,
-        checkpoint,
-        kinds=wanted.kinds,
-        k=len(corrections),
-        retriever=retriever,
-        keep=lambda record: corrections.get(record.id, False) and wanted.passes(record),
-    )
+    relevant = [id for id in corrections if corrections[id]]
+    good = find(k=len(corrections), masks={kind: masks[kind] & index.among(kind, relevant) for kind in wanted.kinds})
     others = [hit for hit in hits if hit.id not in corrections]
     least = [hit.score for hit in others[:1]] + ([] if floor is None else [floor])
     lifted = [replace(hit, score=max([hit.score, *least]), signals={**hit.signals, "feedback": 1.0}) for hit in good]

@@ -9,7 +9,7 @@ from jepa_memory.extraction.reader import with_question
 from jepa_memory.recall.browse import Filter
 from jepa_memory.recall.outdated import still_true, with_corrections
 from jepa_memory.recall.search import rank
-from jepa_memory.records import Hit, Record
+from jepa_memory.records import Hit, Record, Where
 from jepa_memory.retrieval import Query, floor
 from jepa_memory.retrieval.bm25 import terms
 from jepa_memory.text.redaction import ERASED
@@ -37,7 +37,14 @@ _COURTESIES = frozenset(
 
 
 def recall(
-    reading: Reading, query: Query, buffer: Sequence[Record], max_tokens: int, retriever: str, *, impersonal: bool
+    reading: Reading,
+    query: Query,
+    buffer: Sequence[Record],
+    where: Where,
+    max_tokens: int,
+    retriever: str,
+    *,
+    impersonal: bool,
 ) -> list[Hit]:
     state = reading.state
     corrections = {} if retriever == "raw" else reading.corrections
@@ -47,7 +54,8 @@ def recall(
     k = min(max(max_tokens // _TOKENS_A_HIT, _FEWEST_HITS), _MOST_HITS)
     lowest = floor(reading.checkpoint, retriever)
     # Twice as many, or a long history's messages would crowd out the facts.
-    hits = rank(reading, query, Filter(kinds=("fact", "message"), without=repeated), 2 * k, retriever, lowest)
+    wanted = Filter(kinds=("fact", "message"), where=where, without=repeated)
+    hits = rank(reading, query, wanted, 2 * k, retriever, lowest)
     hits = [hit for hit in hits if state.kind_of(hit.id) != INSTRUCTION and _says_something(state, hit)]
     if lowest is not None:
         hits = _outright(state, hits) if impersonal else _worth_their_room(state, hits, max_tokens)

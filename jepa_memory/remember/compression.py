@@ -55,7 +55,11 @@ def schedule(workspace: Workspace, user: str) -> None:
 def condense(users: Users, llm: LLM, user: str) -> list[str]:
     with users.read(user) as state:
         folded = state.folded()
-        facts = {fact.id: fact for fact in state.facts() if fact.id not in folded}
+        by_scope: dict[str, dict[str, Record]] = {}
+        for fact in state.facts():
+            if fact.id not in folded:
+                by_scope.setdefault(fact.scope, {})[fact.id] = fact
+        facts = max(by_scope.values(), key=len, default={})
         if not compression_due(len(facts)):
             return []
         epoch, vectors = state.version.epoch, [state.index.vector(id) for id in facts]
@@ -72,6 +76,7 @@ def condense(users: Users, llm: LLM, user: str) -> list[str]:
             text=checks.text(result.text, "A condensed fact"),
             role=CONDENSED,
             speaker=facts[result.sources[0]].speaker,
+            metadata=facts[result.sources[0]].metadata,
             category=result.category,
             at=max(at for id in result.sources if (at := facts[id].at)),
             tags=tuple(dict.fromkeys(tag for id in result.sources for tag in facts[id].tags)),

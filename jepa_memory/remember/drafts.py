@@ -82,7 +82,7 @@ def drafted(
 def _nearest_facts(users: Users, user: str, message: Record, embeddings: Embeddings) -> list[Record]:
     embeddings.add(users.encoder, [message])
     with users.read(user) as state:
-        nearest = state.index.nearest(embeddings[message.document].vector, "fact", 4 * _KNOWN_FACTS)
+        nearest = state.index.nearest(embeddings[message.document].vector, "fact", 4 * _KNOWN_FACTS, message.scope)
     return [fact for fact, _ in nearest if fact.role != CONDENSED and fact.speaker == message.speaker][:_KNOWN_FACTS]
 
 
@@ -93,6 +93,7 @@ def _fact(message: Record, found: Candidate, private: bool) -> Stored:
         at=message.at and in_utc(message.at),
         session=message.session,
         speaker=message.speaker,
+        metadata=message.metadata,
         tags=found.tags,
         sources=(message.id,),
     )

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 from jepa_memory import checks
 from jepa_memory.errors import InputError
-from jepa_memory.extraction import Extractor
+from jepa_memory.extraction import Candidate, Extractor
 from jepa_memory.extraction.kinds import INSTRUCTION
-from jepa_memory.messages import without_recall
+from jepa_memory.messages import read_metadata, without_recall
 from jepa_memory.records import CONDENSED, Attributes, Record, new_id
 from jepa_memory.remember import compression
 from jepa_memory.remember.drafts import Embeddings, drafted
@@ -19,6 +20,7 @@ from jepa_memory.store import Stored
 from jepa_memory.store.digests import timed_digest
 from jepa_memory.text.redaction import ERASED
 from jepa_memory.text.secrets import mask
+from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Edit, Users
 from jepa_memory.workspace.workspace import Workspace
 
@@ -34,13 +36,16 @@ class Given:
     @classmethod
     def of(cls, text: str, at: checks.Moment | None, **given: Any) -> "Given":
         moment = None if at is None else checks.moment(at, "at")
-        return cls(Record(id=new_id(), text=_statement(text), at=moment), _overrides(given))
+        metadata = read_metadata(given.pop("metadata", None))
+        return cls(Record(id=new_id(), text=_statement(text), at=moment, metadata=metadata), _overrides(given))
 
 
 def add(workspace: Workspace, texts: Iterable[str], user: str, at: checks.Moment | None, **given: Any) -> list[Record]:
     checks.name(user, "user")
+    metadata = read_metadata(given.pop("metadata", None))
     overrides, moment = _overrides(given), None if at is None else checks.moment(at, "at")
-    drafts = [Record(id=new_id(), text=_statement(text), at=moment) for text in checks.items(texts, "texts")]
+    statements = map(_statement, checks.items(texts, "texts"))
+    drafts = [Record(id=new_id(), text=text, at=moment, metadata=metadata) for text in statements]
     records, new = keep_facts(workspace.users, workspace.extractor, [Given(draft, overrides) for draft in drafts], user)
     if new:
         compression.schedule(workspace, user)
@@ -90,31 +95,53 @@ def _imported_before(edit: Edit, fact: Record) -> str | None:
 
 
 def update(users: Users, extractor: Extractor, id: str, user: str, text: str | None, **given: Any) -> Record:
-    """A new text makes a new fact and retires the old one; anything else changes in place."""
+    """A new text retires the old fact, and is checked against the others as in `add`. The rest changes in place."""
     overrides, now = _overrides(given), users.now()
+    if "importance" in overrides:
+        overrides["confirmed"] = now  # or it would count as having faded since the fact was stated
     wording = None if text is None else _statement(text)
     with users.read(user) as state:
-        speaker = state[checks.name(id, "id")].speaker
-    embedding = None if wording is None else embed(users.encoder, [Record(id=id, text=wording, speaker=speaker)])[0]
+        old, kind = _current_fact(state, checks.name(id, "id")), state.kind_of(id)
+    if wording is None or wording == old.text:
+        with users.edit(user) as edit:
+            return edit.change(replace(_current_fact(edit.state, id), **overrides))
+    new = _reworded(old, new_id(), wording, now)
+    found = Candidate(text=wording, kind=INSTRUCTION) if kind == INSTRUCTION else extractor.describe(wording)
+    stored = Stored(new, attributes=Attributes(found.kind, found.fields, by_hand=True))
+    draft = Draft(stored, embed(users.encoder, [new])[0], found, now, now)
+    keeper = Keeper(users, extractor, user, [draft])
     with users.edit(user) as edit:
-        old = edit.state[id]
-        if old.kind != "fact" or old.until is not None:
-            raise InputError(f"{id} is not a current fact, so it cannot be updated. Add a new fact, or forget this.")
-        new = replace(old, **overrides)
-        if "importance" in overrides:
-            new = replace(new, confirmed=now)  # or it would count as having faded since the fact was stated
-        if wording is None or embedding is None or wording == old.text:
-            return edit.change(new)
-        new = replace(new, id=new_id(), text=wording, at=now, role=None, sources=(old.id,), confirmed=None)
-        if old.role == CONDENSED:  # the facts that it stood for would contradict the correction
-            for source in old.sources:
-                edit.retire(edit.state[source], now, new.id)
-        edit.retire(old, now, new.id)
-        edit.tables.move_pairs(old.id, new.id)
-        instruction = edit.state.kind_of(old.id) == INSTRUCTION
-        attributes = Attributes(INSTRUCTION) if instruction else extractor.attributes(new)
-        edit.add_fact(Stored(new, attributes=attributes._replace(by_hand=True)), embedding, timed_digest(user, new))
-        return new
+        edit.expire(now)
+        old = _current_fact(edit.state, id)  # its labels may have changed meanwhile
+        new = _reworded(replace(old, **overrides), new.id, wording, now)
+        kept = _supersede(edit, keeper, old, replace(draft, stored=stored._replace(record=new)))
+        if kept != new.id and overrides:  # it repeats another fact
+            edit.change(replace(edit.state[kept], **overrides))
+        return edit.state[kept]
+
+
+def _current_fact(state: UserState, id: str) -> Record:
+    fact = state[id]
+    if fact.kind != "fact" or fact.until is not None:
+        raise InputError(f"{id} is not a current fact, so it cannot be updated. Add a new fact, or forget this.")
+    return fact
+
+
+def _reworded(old: Record, id: str, text: str, now: datetime) -> Record:
+    return replace(old, id=id, text=text, at=now, role=None, sources=(old.id,), confirmed=None)
+
+
+def _supersede(edit: Edit, keeper: Keeper, old: Record, draft: Draft) -> str:
+    """Returns the id of the fact that now stands for the old one."""
+    # The facts that a condensed one stood for would contradict the correction.
+    replaced = [*old.sources, old.id] if old.role == CONDENSED else [old.id]
+    for id in replaced:
+        edit.retire(edit.state[id], draft.at)
+    kept = keeper.keep(edit, draft)
+    for id in replaced:
+        edit.tables.update(edit.state.stored(edit.state[id])._replace(successor=kept))
+    edit.tables.move_pairs(old.id, kept)
+    return kept
 
 
 def _statement(text: object) -> str:

@@ -8,8 +8,8 @@ from types import MappingProxyType
 from jepa_memory import checks
 from jepa_memory.extraction import Extractor
 from jepa_memory.extraction.extractor import commands_privacy
-from jepa_memory.messages import Message, read_messages
-from jepa_memory.records import SESSION, Record
+from jepa_memory.messages import Message, read_messages, read_metadata
+from jepa_memory.records import SESSION, Record, Where
 from jepa_memory.remember import compression, screening, summaries
 from jepa_memory.remember.drafts import Drafts, Embeddings, draft_facts
 from jepa_memory.remember.keeping import Keeper
@@ -34,10 +34,17 @@ class Observed:
 
 
 def observe(
-    workspace: Workspace, messages: Message | Iterable[Message], user: str, session: str | None, extract: bool
+    workspace: Workspace,
+    messages: Message | Iterable[Message],
+    user: str,
+    session: str | None,
+    extract: bool,
+    metadata: Where | None,
 ) -> Observed:
     extractor = workspace.extractor if checks.flag(extract, "extract") else None
     given = read_messages(messages, checks.optional_name(session, "session"))
+    if labels := read_metadata(metadata):
+        given = [replace(message, metadata=labels) for message in given]
     seen = keep_messages(workspace.users, extractor, given, user)
     notices = workspace.background.notices(user)
     if extract and seen.added:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 
 import numpy as np
 
@@ -68,6 +69,7 @@ class Reconciler:
         for place, draft in enumerate(drafts):
             cosines = vectors[:place] @ vectors[place]
             earlier = [(drafts[row].stored.record, float(cosines[row])) for row in np.argsort(-cosines)[:_NEIGHBOURS]]
+            earlier = [(other, cosine) for other, cosine in earlier if other.scope == draft.stored.record.scope]
             neighbours = sorted([*_neighbours(state, draft), *earlier], key=lambda pair: -pair[1])
             for other in _shortlist(state, draft, neighbours[:_NEIGHBOURS], kinds):
                 self._judge(other.text, draft.found.text)
@@ -184,10 +186,10 @@ def _is_history(draft: Draft, other: Record) -> bool:
 
 
 def _neighbours(state: UserState, draft: Draft) -> list[tuple[Record, float]]:
-    """The same speaker's current facts, nearest first. No name means the only speaker, while there is one."""
+    """The speaker's current facts in its scope, nearest first. No name means the only speaker, while there is one."""
     speaker = draft.stored.record.speaker
     alone = len(state.speakers | {speaker} - {None}) <= 1
-    nearest = state.index.nearest(draft.embedding.vector, "fact", _NEIGHBOURS)
+    nearest = state.index.nearest(draft.embedding.vector, "fact", _NEIGHBOURS, draft.stored.record.scope)
     return [(fact, cosine) for fact, cosine in nearest if fact.role != CONDENSED and (alone or fact.speaker == speaker)]
 
 
@@ -202,13 +204,10 @@ def _shortlist(
 
 def _adjacent_versions(state: UserState, facts: Sequence[Record], draft: Draft) -> Iterator[Record]:
     """For each newer fact, the retired versions of it that held at that time and next after it."""
-    chains: dict[str, list[Record]] = {fact.id: [] for fact in facts if draft.precedes(fact.at)}
-    for id in state.successors if chains else ():
-        old = state.index.get(id)
-        if old and draft.precedes(old.until) and state.latest(id) in chains:
-            chains[state.latest(id)].append(old)
-    for versions in chains.values():
-        yield from sorted(versions, key=lambda old: old.at or draft.at)[:2]
+    for fact in facts:
+        if draft.precedes(fact.at) and fact.id not in state.successors:
+            versions = (state[id] for id in state.versions(fact.id))
+            yield from islice((old for old in versions if draft.precedes(old.until)), 2)
 
 
 def _times_stated(state: UserState, tables: Tables, fact: Record) -> list[datetime]:

@@ -96,8 +96,8 @@ def apply(users: Users, user: str, changes: Reread) -> None:
         edit.tables.renew()  # links were dropped, so every copy must start again
 
 
-def _key(fact: Stored) -> tuple[str | None, str]:
-    return fact.record.speaker, plain(fact.record.text)
+def _key(fact: Stored) -> tuple[str, str | None, str]:
+    return fact.record.scope, fact.record.speaker, plain(fact.record.text)
 
 
 def _as_draft(state: UserState, extractor: Extractor, fact: Stored, now: datetime) -> Draft:

@@ -23,7 +23,11 @@ class Batch:
         self._now, self._digests = now, digests
         self._before = messages_before(tables, given)
         self.questions = questions(given, self._before)
-        self._given = [_without_secret_answer(message, self.questions.get(message.id)) for message in given]
+        # A secret stays one even if the caller gives a message and its reply different metadata.
+        self._adjacent = messages_before(tables, given, any_scope=True)
+        for asked in (self.questions, questions(given, self._adjacent)):
+            given = [_without_secret_answer(message, asked.get(message.id)) for message in given]
+        self._given = given
         self.known = _known(tables, self._given, now, digests)
         self.fresh = [replace(each, at=each.at or now) for each in self._given if each.id not in self.known]
         self.kept = self.fresh
@@ -34,6 +38,7 @@ class Batch:
         """Put a placeholder for each message that is off the record, and drop the replies that would tell it."""
         erased = {id for id, each in self.known.items() if (each.role, each.text) == ("user", ERASED)}
         replies = _replies_to(private | erased, self._given, self._before)
+        replies |= _replies_to(private | erased, self._given, self._adjacent)
         self._private, self._hidden = private, private | replies
         kept = (each for each in self.fresh if each.id not in replies)
         self.kept = [replace(each, text=ERASED) if each.id in private else each for each in kept]
@@ -68,16 +73,17 @@ def _without_secret_answer(message: Record, question: str | None) -> Record:
     return replace(message, text=mask_answer(message.text, question)) if question else message
 
 
-def messages_before(tables: Tables | None, messages: Sequence[Record]) -> dict[str, Record]:
-    """For each message, the last thing said before it in its session. `tables` has the earlier messages."""
-    before, last = {}, dict[str | None, Record | None]()
+def messages_before(tables: Tables | None, messages: Sequence[Record], *, any_scope: bool = False) -> dict[str, Record]:
+    """For each message, the last thing said before it in its session and scope. `tables` has the earlier messages."""
+    before, last = {}, dict[tuple[str | None, str], Record | None]()
     for message in messages:
-        if message.session not in last:
-            last[message.session] = tables.message_before(message) if tables else None
-        if previous := last[message.session]:
+        conversation = message.session, "" if any_scope else message.scope
+        if conversation not in last:
+            last[conversation] = tables.message_before(message, any_scope=any_scope) if tables else None
+        if previous := last[conversation]:
             before[message.id] = previous
         if spoken(message) and message.text:
-            last[message.session] = message
+            last[conversation] = message
     return before
 
 

@@ -6,6 +6,7 @@ Each new one has the last as a source, and retires it.
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from jepa_memory import checks
 from jepa_memory.errors import LLMError
@@ -47,18 +48,19 @@ class Archived:
 def schedule(workspace: Workspace, user: str, session: str) -> None:
     """Roll the session's summary once a message that it lacks has left the buffer."""
     with workspace.users.read(user) as state:
-        scope = (SESSION, session)
         ids, size = state.sessions.get(session, []), max(workspace.policy.buffer_size, 2)
         if len(ids) <= size or ids[-size - 1] in state.summarized[SESSION]:
             return
+        scopes = dict.fromkeys(state[id].scope for id in ids if id not in state.summarized[SESSION])
 
-    def job() -> list[str]:
+    def job(scope: Scope) -> list[str]:
         return roll(workspace.users, user, scope, ids, workspace.llm)[1]
 
-    if workspace.llm is None:
-        job()
-    else:
-        workspace.background.submit(user, scope, job)
+    for scope in ((SESSION, session, each) for each in scopes):
+        if workspace.llm is None:
+            job(scope)
+        else:
+            workspace.background.submit(user, scope, partial(job, scope))
 
 
 def archive(workspace: Workspace, user: str, session: str | None) -> Archived:
@@ -88,18 +90,19 @@ def _open(state: UserState, wanted: Callable[[str | None], bool]) -> dict[Scope,
     for name in filter(wanted, state.sessions):
         for id in state.sessions[name]:
             if name is not None and id not in state.summarized[SESSION]:
-                due.setdefault((SESSION, name), []).append(state[id])
+                due.setdefault((SESSION, name, state[id].scope), []).append(state[id])
             if id not in state.summarized[DAY]:
-                due.setdefault((DAY, day_of(state[id])), []).append(state[id])
+                due.setdefault((DAY, day_of(state[id]), state[id].scope), []).append(state[id])
     return due
 
 
 def roll(users: Users, user: str, scope: Scope, ids: Sequence[str], llm: LLM | None) -> tuple[Record | None, list[str]]:
-    """Add to a summary those of these messages that it lacks."""
-    role, name = scope
+    """Add to a summary those of these messages that are in its scope, and that it lacks."""
+    role, name, metadata = scope
     with users.read(user) as state:
-        epoch, previous = state.version.epoch, state.summaries.get(scope)
+        epoch, previous = state.version.epoch, state.summary(scope)
         messages = [message for id in ids if id not in state.summarized[role] and (message := state.index.get(id))]
+    messages = [message for message in messages if message.scope == metadata]
     if not messages:
         return None, []
     written = summarize(messages, previous=previous.text if previous else "", llm=llm)
@@ -112,6 +115,7 @@ def roll(users: Users, user: str, scope: Scope, ids: Sequence[str], llm: LLM | N
         role=role,
         tags=(role,),
         session=name if role == SESSION else None,
+        metadata=messages[0].metadata,
         at=at,
         sources=tuple(source.id for source in sources),
         until=None if written.text else at,  # an empty one only marks its messages as done
@@ -119,7 +123,7 @@ def roll(users: Users, user: str, scope: Scope, ids: Sequence[str], llm: LLM | N
     embedding = embed(users.encoder, [summary])[0]
     with users.edit(user) as edit:
         state = edit.state
-        latest = state.summaries.get(scope)
+        latest = state.summary(scope)
         if state.version.epoch != epoch or (latest and latest.id) != (previous and previous.id):
             return None, []  # something was erased meanwhile, or another writer was quicker
         if previous:

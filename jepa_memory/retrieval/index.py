@@ -1,6 +1,6 @@
 """Everything one user has stored, retired records included, ready to rank."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import get_args
 
@@ -61,6 +61,14 @@ class Index:
         """Its place among the records of its kind, which are in the order that they were stored."""
         return self._places[id][1]
 
+    def among(self, kind: Kind, ids: Iterable[str]) -> NDArray[np.bool_]:
+        """[N] whether each record of a kind has one of these ids."""
+        part = self.kinds[kind]
+        places = (self._places[id] for id in ids if id in self._places)
+        found = np.zeros(len(part), np.bool_)
+        found[[row for owner, row in places if owner is part]] = True
+        return found
+
     def vector(self, id: str) -> Array:
         part, row = self._places[id]
         return part.vectors[part["start"][row]]
@@ -68,13 +76,14 @@ class Index:
     def records(self, kind: Kind) -> Sequence[Record]:
         return self.kinds[kind].records
 
-    def nearest(self, vector: Array, kind: Kind, k: int) -> list[tuple[Record, float]]:
-        """Find the k nearest current records, by plain cosine."""
+    def nearest(self, vector: Array, kind: Kind, k: int, scope: str | None = None) -> list[tuple[Record, float]]:
+        """Find the k nearest current records, of one scope or of all, by plain cosine."""
         part = self.kinds[kind]
         if not part:
             return []
         scores = (part.vectors @ vector)[part["start"]]
-        return [(part.records[row], float(scores[row])) for row in best(scores, part["current"], k)]
+        eligible = part["current"] if scope is None else part["current"] & part.in_scope(scope)
+        return [(part.records[row], float(scores[row])) for row in best(scores, eligible, k)]
 
     @property
     def nbytes(self) -> int:
@@ -83,8 +92,8 @@ class Index:
 
 def best(scores: Array, eligible: NDArray[np.bool_], k: int) -> NDArray[np.intp]:
     """The rows of the k highest eligible scores, best first. Of equals, the earlier row wins."""
-    if len(scores) > k > 0:
-        masked = np.where(eligible, scores, -np.inf)
-        eligible = eligible & (masked >= np.partition(masked, -k)[-k])
     rows = np.flatnonzero(eligible)
+    if len(rows) > k > 0:
+        own = scores if len(rows) == len(scores) else scores[rows]
+        rows = rows[own >= np.partition(own, -k)[-k]]
     return rows[np.argsort(-scores[rows], kind="stable")[:k]]

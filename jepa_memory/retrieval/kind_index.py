@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jepa_memory.encoders import Array, Embedding
-from jepa_memory.records import Record
+from jepa_memory.records import Record, Where, typed
 from jepa_memory.retrieval.bm25 import Keywords, terms
+from jepa_memory.retrieval.labels import LabelSets
 from jepa_memory.retrieval.whitening import Whitener, Whitening
 
 Embed = Callable[[Sequence[Record]], list[Embedding]]
@@ -28,6 +29,9 @@ _COLUMNS = {
     "next": np.intp,
     "turn": np.int32,
     "day": np.int32,  # an ordinal; 0 is undated
+    "at": np.float64,  # the rest are for filters. A timestamp; NaN is undated
+    "labels": np.intp,  # the code of the category, the session and the tags together
+    "scope": np.intp,
 }
 _SPACED = bytes(code if bytes([code]).islower() else 32 for code in range(256))  # all but a to z parts words
 _SELF = frozenset(b"i my me we our im ive".split())
@@ -102,6 +106,7 @@ class KindIndex:
         self.speakers: dict[str | None, int] = {None: 0}
         self._categories: dict[str | None, int] = {None: 0}
         self._sessions: dict[str | None, int] = {None: 0}
+        self._label_sets, self._scopes = LabelSets(), LabelSets()
         self._last_turn: dict[int, tuple[int, int]] = {}  # session: row, turn
         self._vectors, self._styles = GrowableArray(), GrowableArray()
         self._columns = {name: GrowableArray() for name in _COLUMNS}
@@ -127,10 +132,12 @@ class KindIndex:
             previous, turn = self._last_turn.get(session, (-1, -1))
             if session:
                 self._last_turn[session] = (row, turn + 1)
-            rows.append((start, *self._labels(record), session, previous, -1, turn + 1, _day(record)))
+            rows.append(
+                (start, *self._labels(record), session, previous, -1, turn + 1, _day(record), *self._keys(record))
+            )
             start += len(embedding.vectors)
             self._code_bytes += sum(map(len, embedding.codes))
-            self._text_bytes += len(record.text)
+            self._text_bytes += len(record.text) + len(record.scope)
         self.records += records
         self._codes += [each.codes for each in embeddings]
         self._vectors.extend(np.concatenate([each.vectors for each in embeddings], dtype=np.float32))
@@ -144,11 +151,32 @@ class KindIndex:
         self.records[row] = record
         self["current"][row], self["assistant"][row], self["category"][row], self["speaker"][row] = self._labels(record)
         self["day"][row] = _day(record)
+        self["at"][row], self["labels"][row], self["scope"][row] = self._keys(record)
         vars(self).pop("totals", None)
 
     def _labels(self, record: Record) -> tuple[bool, bool, int, int]:
         category, speaker = _code(self._categories, record.category), _code(self.speakers, record.speaker)
         return record.until is None, record.role == "assistant", category, speaker
+
+    def _keys(self, record: Record) -> tuple[float, int, int]:
+        labels = self._label_sets.code((record.category, record.session, record.tags), _filter_labels(record))
+        scope = self._scopes.code(record.scope, _metadata_labels(record))
+        return record.at.timestamp() if record.at else math.nan, labels, scope
+
+    def labelled(self, field: str, value: str) -> NDArray[np.bool_]:
+        """[N] whether each record has this "category", "session" or "tag"."""
+        return self._label_sets.has((field, value)).take(self["labels"])
+
+    def in_scope(self, scope: str) -> NDArray[np.bool_]:
+        """[N] whether each record has exactly this metadata."""
+        return np.equal(self["scope"], self._scopes.find(scope))
+
+    def matching(self, where: Where) -> NDArray[np.bool_]:
+        """[N] `records.matches` for each record. `where` is not empty."""
+        scopes = self._scopes
+        each = [~scopes.has(key) if value is None else scopes.has((key, typed(value))) for key, value in where.items()]
+        passing: NDArray[np.bool_] = np.logical_and.reduce(each)
+        return passing.take(self["scope"])
 
     @property
     def vectors(self) -> Array:
@@ -236,6 +264,19 @@ class KindIndex:
 
 def _code(codes: dict[str | None, int], name: str | None) -> int:
     return codes.setdefault(name, len(codes))
+
+
+def _filter_labels(record: Record) -> Iterator[Hashable]:
+    yield "category", record.category
+    yield "session", record.session
+    for tag in record.tags:
+        yield "tag", tag
+
+
+def _metadata_labels(record: Record) -> Iterator[Hashable]:
+    for key, value in record.metadata.items():
+        yield key
+        yield key, typed(value)
 
 
 def _day(record: Record) -> int:

@@ -55,9 +55,10 @@ def search(
     k: int = 5,
     retriever: str = "full",
     keep: Callable[[Record], bool] | None = None,
+    masks: Eligible | None = None,
     min_score: float | None = None,
 ) -> list[Hit]:
-    """Find the best k among the current records, or among those that `keep` accepts.
+    """Find the best k among the current records, or among those that `keep` accepts, or that `masks` has by kind.
 
     A long query is ranked whole and by each of its ends, and a record takes its best score.
     """
@@ -65,7 +66,7 @@ def search(
         raise InputError(f"There is no retriever {retriever!r}. Choose one of {', '.join(RETRIEVERS)}.")
     if retriever == "predictor" and checkpoint is None:
         raise CheckpointError("The predictor retriever needs a checkpoint. Give one, or choose raw, hybrid or full.")
-    masks = {kind: _eligible(index.kinds[kind], keep) for kind in kinds}
+    masks = masks or {kind: _eligible(index.kinds[kind], keep) for kind in kinds}
     eligible = {kind: mask for kind, mask in masks.items() if mask.any()}
     if not eligible:
         return []

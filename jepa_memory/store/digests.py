@@ -28,13 +28,19 @@ def id_digest(id: str) -> str:
     return digest("id", id)
 
 
+def said(record: Record) -> tuple[object, ...]:
+    """Who said what, and in which scope if any."""
+    parts = (record.kind, record.role, record.speaker, record.text)
+    return (*parts, record.scope) if record.metadata else parts
+
+
 def timed_digest(user: str, record: Record) -> str:
-    return digest(user, record.kind, record.role, record.speaker, record.text, "at", record.at)
+    return digest(user, *said(record), "at", record.at)
 
 
 def session_digest(user: str, record: Record) -> str:
     """For a message that came without a time."""
-    return digest(user, record.kind, record.role, record.speaker, record.text, "in", record.session)
+    return digest(user, *said(record), "in", record.session)
 
 
 def text_digest(user: str, record: Record) -> str:

@@ -59,6 +59,7 @@ def _third(database: Database, connection: Connection) -> None:
     """`store/backfill.py` fills in the codes afterwards, so that the store opens at once."""
     for column in ("codes", "next_codes"):
         connection.execute(f"ALTER TABLE records ADD COLUMN {column} {database.types['blob']}")
+    connection.execute("ALTER TABLE records ADD COLUMN metadata TEXT")
     connection.execute("CREATE INDEX records_without_codes ON records (owner) WHERE codes IS NULL")
     # An unfinished move to another encoder has vectors without codes, so it starts again.
     connection.execute("UPDATE records SET next_passages = NULL, next_vectors = NULL WHERE next_passages IS NOT NULL")

@@ -7,12 +7,12 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from jepa_memory.encoders import Embedding
-from jepa_memory.records import Attributes, Record, Span, in_utc
+from jepa_memory.records import NO_METADATA, Attributes, Metadata, Record, Span, in_utc
 from jepa_memory.store.database import Database
 
 RECORD_COLUMNS = (
     "id, kind, text, category, at, session, role, speaker, tags, importance, pinned, sources, confirmed, expires, "
-    "until, spans, successor, attributes"
+    "until, spans, successor, attributes, metadata"
 )
 
 
@@ -103,6 +103,7 @@ def to_columns(stored: Stored) -> tuple[Any, ...]:
         json_column(stored.spans),
         stored.successor,
         json_column(stored.attributes),
+        record.scope or None,
     )
 
 
@@ -123,6 +124,7 @@ def from_columns(row: Sequence[Any]) -> Stored:
         confirmed=row[12] and datetime.fromisoformat(row[12]),
         expires=row[13] and datetime.fromisoformat(row[13]),
         until=row[14] and datetime.fromisoformat(row[14]),
+        metadata=Metadata(json.loads(row[18])) if row[18] else NO_METADATA,
     )
     spans = row[15] and {source: (start, end) for source, (start, end) in json.loads(row[15]).items()}
     return Stored(record, spans, row[16], _attributes(row[17]) if row[17] else None)

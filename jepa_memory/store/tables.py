@@ -124,14 +124,16 @@ class Tables:
         row = self._one(f"SELECT {RECORD_COLUMNS} FROM records WHERE owner = ? AND id = ?", id)
         return None if row is None else from_columns(row)
 
-    def message_before(self, message: Record) -> Record | None:
-        """The last thing said in its session: before it if it is stored, or else so far."""
+    def message_before(self, message: Record, *, any_scope: bool = False) -> Record | None:
+        """The last thing said in its session and scope: before it if it is stored, or else so far."""
         place = self._one("SELECT created FROM records WHERE owner = ? AND id = ?", message.id)
         session, names = ("session IS NULL", ()) if message.session is None else ("session = ?", (message.session,))
+        scope, scopes = ("", ()) if any_scope else ("AND COALESCE(metadata, '') = ?", (message.scope,))
         row = self._one(
-            f"SELECT {RECORD_COLUMNS} FROM records WHERE owner = ? AND {session} AND created < ? "
+            f"SELECT {RECORD_COLUMNS} FROM records WHERE owner = ? AND {session} {scope} AND created < ? "
             "AND kind = 'message' AND role IN ('user', 'assistant') ORDER BY created DESC LIMIT 1",
             *names,
+            *scopes,
             place[0] if place else 2**62,
         )
         return None if row is None else from_columns(row).record
@@ -284,6 +286,14 @@ class Tables:
         return {id: bool(relevant) for id, relevant in self._run(sql, query_digest(query))}
 
     def move_pairs(self, old: str, new: str) -> None:
+        """Where both records have a verdict on one query, that of `new` stays."""
+        self._run(
+            "DELETE FROM pairs WHERE owner = ? AND id = ? "
+            "AND (digest, origin) IN (SELECT digest, origin FROM pairs WHERE owner = ? AND id = ?)",
+            old,
+            self.owner,
+            new,
+        )
         self._connection.execute("UPDATE pairs SET id = ? WHERE owner = ? AND id = ?", (new, self.owner, old))
 
     def delete_pairs(self, pairs: Iterable[Pair]) -> None:

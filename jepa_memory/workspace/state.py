@@ -1,6 +1,6 @@
 """One user's records in memory. Everything here is read from the store, so every process sees the same."""
 
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -10,12 +10,12 @@ from jepa_memory.encoders import Embedding, Encoder
 from jepa_memory.errors import NotFoundError
 from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.prompt import build_profile
-from jepa_memory.records import CONDENSED, DAY, FORGOTTEN, SESSION, Attributes, Record, Span
+from jepa_memory.records import CONDENSED, DAY, FORGOTTEN, SESSION, Attributes, Record, Span, Where, matches
 from jepa_memory.retrieval import Index
 from jepa_memory.store import Stored, Tables, Version
 from jepa_memory.store.digests import query_digest
 
-Scope = tuple[str, str | None]  # what a summary is of: its role, with the session's name or the day
+Scope = tuple[str, str | None, str]  # what a summary is of: its role, the session's name or the day, and `Record.scope`
 
 _LARGE_LOAD = 10_000  # writes to catch up with; from here on it pays to count first, and make room once
 _LINK_BYTES = 300  # about what an entry of the mappings below takes
@@ -27,7 +27,7 @@ def day_of(record: Record) -> str:
 
 
 def scope_of(summary: Record) -> Scope:
-    return (DAY, day_of(summary)) if summary.role == DAY else (SESSION, summary.session)
+    return (DAY, day_of(summary), summary.scope) if summary.role == DAY else (SESSION, summary.session, summary.scope)
 
 
 class UserState:
@@ -38,8 +38,10 @@ class UserState:
         self.spans: dict[str, Mapping[str, Span]] = {}  # fact -> message -> where the fact is stated
         self.stated: dict[str, list[str]] = {}  # message -> facts
         self.successors: dict[str, str] = {}
+        self._predecessors: dict[str, list[str]] = {}
+        self._versions: dict[str, list[str]] = {}  # what `versions` returned, under the id of each fact in that history
         self.sessions: dict[str | None, list[str]] = {}  # the messages of each, in order
-        self.summaries: dict[Scope, Record] = {}  # the latest of each
+        self._summaries: dict[tuple[str, str | None], dict[str, Record]] = {}  # the latest of each `Scope`
         self.summarized: dict[str, set[str]] = {SESSION: set(), DAY: set()}
         self.condensed: dict[str, Record] = {}  # the current ones
         self.plans: dict[str, datetime] = {}  # when each expires
@@ -78,7 +80,7 @@ class UserState:
             + len(self.stated)
             + len(self.successors)
             + len(self.sessions)
-            + len(self.summaries)
+            + len(self._summaries)
         )
         self.version, self.nbytes = version, self.index.nbytes + _LINK_BYTES * links
 
@@ -91,8 +93,9 @@ class UserState:
         if record.kind == "message":
             self.sessions.setdefault(record.session, []).append(record.id)
         elif record.kind == "summary":
-            self.summaries[scope_of(record)] = record
-            self.summarized[scope_of(record)[0]].update(record.sources)
+            role, name, scope = scope_of(record)
+            self._summaries.setdefault((role, name), {})[scope] = record
+            self.summarized[role].update(record.sources)
 
     def _note_fact(self, row: Stored) -> None:
         fact = row.record
@@ -100,8 +103,8 @@ class UserState:
             for message in row.spans.keys() - self.spans.get(fact.id, {}).keys():
                 self.stated.setdefault(message, []).append(fact.id)
             self.spans[fact.id] = row.spans
-        if row.successor:
-            self.successors[fact.id] = row.successor
+        if row.successor and row.successor != self.successors.get(fact.id):
+            self._note_successor(fact.id, row.successor)
         if fact.until and FORGOTTEN in fact.tags:
             self.forgotten.add(fact.id)
         if fact.speaker:
@@ -115,6 +118,22 @@ class UserState:
             self.condensed[fact.id] = fact
         elif fact.expires and not fact.pinned:
             self.plans[fact.id] = fact.expires
+
+    def _note_successor(self, id: str, successor: str) -> None:
+        linked = id in self.successors or id in self._predecessors or id in self._versions
+        if id in self.successors:
+            self._predecessors[self.successors[id]].remove(id)
+        self.successors[id] = successor
+        self._predecessors.setdefault(successor, []).append(id)
+        if linked:
+            self._versions.clear()
+        elif successor in self._versions:  # a history that is imported newest first is not walked for each fact
+            self._versions[id] = self._versions[successor]
+            insort(self._versions[id], id, key=self._when)
+
+    def _when(self, id: str) -> tuple[float, int]:
+        at = self[id].at
+        return at.timestamp() if at else 0, self.index.row(id)
 
     def _note_attributes(self, fact: Record, attributes: Attributes | None) -> None:
         current = fact.until is None and fact.role != CONDENSED
@@ -160,29 +179,46 @@ class UserState:
         return self.with_replies([each for each in near if each.role == "user" and query_digest(each.text) == wanted])
 
     def message_before(self, message: Record) -> Record | None:
+        """In its session and its scope."""
         ids = self.sessions[message.session]
         place = bisect_left(ids, self.index.row(message.id), key=self.index.row)
-        return self[ids[place - 1]] if place else None
+        earlier = (self[ids[before]] for before in reversed(range(place)))
+        return next((each for each in earlier if each.scope == message.scope), None)
 
     def with_replies(self, messages: Sequence[Record]) -> Iterator[str]:
-        """Each message, and what followed it until the user spoke again."""
+        """Each message, and what followed it until the user spoke again: in its scope, or directly after it."""
         ids = {message.id for message in messages}
         for session in {message.session for message in messages}:
-            inside = False
+            directly, scopes = False, set()
             for id in self.sessions[session]:
-                inside = id in ids or (inside and self[id].role != "user")
-                if inside:
+                if id in ids:
+                    directly = True
+                    scopes.add(self[id].scope)
+                    yield id
+                elif scopes and self[id].role == "user":
+                    directly = False
+                    scopes.discard(self[id].scope)
+                elif scopes and (directly or self[id].scope in scopes):
                     yield id
 
-    def standing(self) -> list[Record]:
-        """The pinned facts and the standing instructions."""
-        return [self[id] for id in self._standing]
+    def summary(self, scope: Scope) -> Record | None:
+        """The latest one."""
+        return self._summaries.get(scope[:2], {}).get(scope[2])
 
-    def profile(self, describe: Callable[[Record], Attributes]) -> dict[str, Any]:
+    def summaries_of(self, role: str, name: str | None, where: Where) -> list[Record]:
+        """The latest summaries of a session or a day, one for each scope that matches."""
+        return [each for each in self._summaries.get((role, name), {}).values() if matches(each, where)]
+
+    def standing(self, where: Where) -> list[Record]:
+        """The pinned facts and the standing instructions."""
+        return [self[id] for id in self._standing if matches(self[id], where)]
+
+    def profile(self, describe: Callable[[Record], Attributes], where: Where) -> dict[str, Any]:
         """`describe` reads the facts that have no attributes, once in each process."""
         for fact in [self[id] for id in self._unread]:
             self._note_attributes(fact, describe(fact))
-        return build_profile([(self[id], self.attributes[id]) for id in sorted(self._telling, key=self.index.row)])
+        facts = (self[id] for id in sorted(self._telling, key=self.index.row))
+        return build_profile([(fact, self.attributes[fact.id]) for fact in facts if matches(fact, where)])
 
     def expire(self, now: datetime) -> None:
         """Show the plans that have passed as retired. Nothing is stored, so a wrong clock does no lasting harm."""
@@ -190,6 +226,16 @@ class UserState:
         for id in passed ^ self.expired:
             self.index.replace(replace(self[id], until=self.plans[id] if id in passed else None))
         self.expired = passed
+
+    def versions(self, last: str) -> Sequence[str]:
+        """The facts that led to one that has no successor, oldest first."""
+        if last not in self._versions:
+            found = list(self._predecessors.get(last, ()))
+            for id in found:
+                found += self._predecessors.get(id, ())
+            found.sort(key=self._when)
+            self._versions.update(dict.fromkeys([last, *found], found))
+        return self._versions[last]
 
     def latest(self, id: str) -> str:
         """The last of the facts that followed from this one."""

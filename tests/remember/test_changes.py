@@ -95,3 +95,23 @@ def test_repeats_keep_tags_within_the_limit(memory):
     for batch in range(2):
         fact = memory.add("I love jazz", tags=[f"{batch}-{number}" for number in range(MAX_TAGS - 1)])
     assert len(fact.tags) == MAX_TAGS
+
+
+def test_an_edit_is_checked_against_the_other_facts(memory):
+    home, oboe, jazz = memory.add_many(["I live in Leeds", "I play the oboe", "I love jazz"])
+    moved = memory.update(oboe.id, text="I moved to York")
+    assert memory.list() == [jazz, moved] and texts(memory.history(moved.id)) == [home.text, oboe.text, moved.text]
+    memory.feedback("music?", relevant=[moved.id, jazz.id])
+    merged = memory.update(moved.id, text="I love jazz", tags=["music"])
+    assert (merged.id, merged.tags) == (jazz.id, ("music",)) and memory.list() == [merged]
+    assert merged in memory.history(moved.id)
+
+
+@pytest.mark.parametrize("order", [(4, 3, 2, 1, 0), (4, 0, 2, 1, 3), (2, 1, 4, 0, 3)])
+def test_changes_in_any_order_make_one_history(memory, order):
+    homes = [f"I moved to {town}" for town in ("Oslo", "Rome", "Leeds", "Porto", "York")]
+    for place in order:
+        memory.add(homes[place], at=f"202{place}-01-01")
+    [current] = memory.list()
+    history = memory.history(current.id)
+    assert texts(history) == homes and [fact.until for fact in history] == [*(fact.at for fact in history[1:]), None]
