@@ -38,7 +38,7 @@ def test_a_cached_transformer_loads_without_asking_the_hub(monkeypatch):
     asked = []
     monkeypatch.setitem(sys.modules, "sentence_transformers", SimpleNamespace(SentenceTransformer=load))
     for name in ("org/cached", "org/new"):
-        assert TransformerEncoder(EncoderSpec(name=name))._model is None
+        assert TransformerEncoder(EncoderSpec(name=name)).model is None
     assert asked == [True, True, False]
 
 

@@ -79,6 +79,6 @@ def test_the_multilingual_encoder_finds_the_end_of_a_text_past_its_128_tokens():
     encoder = load_encoder(MULTILINGUAL)
     text = REPORT * 2 + "Rooms 12, 14, 17, 21, 23, 28, 31, 35, 38 and 42 stay shut. " * 2 + "I am allergic to peanuts."
     assert len(text.encode()) < 800
-    (vectors,) = embed(encoder, [Record(id="m", text=text)])
-    whole, *passages = vectors @ encoder.queries(["peanut allergy"])[0]
+    (embedding,) = embed(encoder, [Record(id="m", text=text)])
+    whole, *passages = embedding.vectors @ encoder.queries(["peanut allergy"])[0]
     assert max(passages) > whole + 0.2

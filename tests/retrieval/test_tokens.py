@@ -11,9 +11,10 @@ from jepa_memory.retrieval.whitening import Whitening
 
 SHIPPED = Checkpoint.load("default")
 CHAT = [
-    "Long week! Work was mad, the kids had colds, the boiler broke, and I finally picked up my old violin again.",
-    "I love music.",
-    "What do you play with the kids?",
+    "Long week! Work was mad, the kids had colds, the boiler broke, the car needs new tyres, I tripped over the "
+    "violin, my sister called twice about the wedding, and the roof is leaking again.",
+    "I love to play classical music.",
+    "Do you play the piano?",
 ]
 
 
@@ -45,7 +46,9 @@ def test_codes_are_the_signs_of_the_tokens(encoder):
 
 
 def test_a_match_equals_its_formula(encoder):
-    scan = Scan(indexed(encoder, CHAT), "message", Query.encode(encoder, "the violin"), Untrained((1, 1)), Whitening())
+    scan = Scan(
+        indexed(encoder, CHAT), "message", Query.encode(encoder, "the violin"), Untrained(trust=(1, 1)), Whitening()
+    )
     asked, weights = unit(scan.query.tokens.astype(np.float32)), np.array([1, np.log(4 / 1.5)])
     best = [(asked @ unit(np.sign(each.tokens)).T).max(axis=1) for each in encoder.document_tokens(CHAT)]
     assert scan.match(np.arange(3)).score == pytest.approx(np.array(best) @ weights / weights.sum(), abs=1e-5)

@@ -9,9 +9,9 @@ def test_metrics_equal_pytrec_eval():
     random, cutoffs = np.random.default_rng(0), ",".join(map(str, CUTOFFS))
     for _ in range(100):
         ranking = [f"d{n}" for n in random.permutation(70)[: random.integers(1, 51)]]
-        relevant = {f"d{n}" for n in random.permutation(70)[: random.integers(1, 8)]}
+        relevant = {f"d{n}": int(random.integers(1, 4)) for n in random.permutation(70)[: random.integers(1, 8)]}
         oracle = pytrec_eval.RelevanceEvaluator(
-            {"q": dict.fromkeys(relevant, 1)}, {f"recall.{cutoffs}", f"ndcg_cut.{cutoffs}", "recip_rank"}
+            {"q": relevant}, {f"recall.{cutoffs}", f"ndcg_cut.{cutoffs}", "recip_rank"}
         ).evaluate({"q": {name: float(-rank) for rank, name in enumerate(ranking)}})["q"]
         expected = {f"recall@{k}": oracle[f"recall_{k}"] for k in CUTOFFS} | {"mrr": oracle["recip_rank"]}
         assert measure(ranking, relevant) == pytest.approx(
