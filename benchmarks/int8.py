@@ -6,7 +6,7 @@ Each text is encoded alone, as a query is. Both encoders' vectors go through the
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Annotated
 
@@ -18,6 +18,7 @@ from jepa_memory.datasets.registry import BUNDLED, bundled_users
 from jepa_memory.encoders import Array, Encoder, EncoderSpec, load_encoder
 from jepa_memory.encoders.cache import cached
 from jepa_memory.encoders.onnx import OnnxEncoder
+from jepa_memory.encoders.tokens import Encoded
 from jepa_memory.experiments.datasets import held_out, load_users
 from jepa_memory.experiments.reports import gain
 from jepa_memory.experiments.settings import DataSettings
@@ -36,6 +37,9 @@ class Int8(OnnxEncoder):
 class Singly(Int8):
     def encode(self, texts: Sequence[str]) -> Array:
         return np.concatenate([Int8.encode(self, [text]) for text in texts]) if texts else Int8.encode(self, texts)
+
+    def encode_tokens(self, texts: Sequence[str]) -> Iterator[tuple[int, Encoded]]:
+        return ((row, each) for row, text in enumerate(texts) for _, each in Int8.encode_tokens(self, [text]))
 
 
 def stability(exact: Encoder, quantised: Encoder) -> None:

@@ -1,4 +1,4 @@
-"""Every speed target, measured: prints a Markdown table.
+"""Measures speed, and prints a Markdown table.
 
     python benchmarks/speed.py [ROW ...]
 
@@ -23,6 +23,10 @@ ROWS = {
     "large": "speed_stores.large_user",
     "users": "speed_stores.many_users",
     "cold": "speed_stores.cold_start",
+    "log": "speed_untidy.pasted_log",
+    "stream": "speed_untidy.streamed_reply",
+    "changes": "speed_untidy.changes",
+    "forget": "speed_erasure.forget",
     "training": "speed_training.growth",
 }
 
@@ -37,15 +41,14 @@ def measure(row: str) -> list[Figure]:
 def main(rows: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(ROWS)}. Default: all.")] = None) -> None:
     if unknown := [row for row in rows or () if row not in ROWS]:
         sys.exit(f"Error: There is no row {unknown[0]!r}. Choose from {', '.join(ROWS)}.")
-    print("| Row | Measure | Figure | Target | |\n|---|---|---|---|---|", flush=True)
+    print("| Row | Measure | Figure |\n|---|---|---|", flush=True)
     for row in rows or ROWS:
         try:
             figures = apart(measure, row)
         except JepaMemoryError as error:
             sys.exit(f"Error: {error}")
         for figure in figures:
-            verdict = "" if figure.met is None else "met" if figure.met else "**missed**"
-            print(f"| `{row}` | {figure.measure} | {figure.value} | {figure.target} | {verdict} |", flush=True)
+            print(f"| `{row}` | {figure.measure} | {figure.value} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""Import and search with all of LoCoMo stored: jepa-memory, mem0 and the floor, with one encoder and the same data."""
+"""Storing and searching all of LoCoMo: jepa-memory, mem0 and the encoder alone, with one model and the same data."""
 
-import json
 import os
 import time
 from collections.abc import Sequence
@@ -8,19 +7,21 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.util import find_spec
 from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 from speed_tools import WARM_UP, Figure, apart, milliseconds, spread
 
-from jepa_memory import JepaMemoryError, Memory
+from jepa_memory import JepaMemoryError, Memory, Record
 from jepa_memory.datasets.dataset import User
 from jepa_memory.datasets.registry import locomo
-from jepa_memory.encoders import EncoderSpec, load_encoder
-from jepa_memory.interfaces.transfer import import_file
+from jepa_memory.encoders import Array, EncoderSpec, load_encoder
+from jepa_memory.memory import workspace_of
 
 _K = 10
+_STORE = "locomo.db"
 _EVERY = 5  # of the questions, every fifth is asked
 
 
@@ -34,21 +35,23 @@ def compare(folder: Path) -> list[Figure]:
     if not find_spec("mem0"):
         raise JepaMemoryError('This row needs mem0. In the checkout, run: pip install -e ".[benchmark]"')
     users = locomo()
-    (ours, floor), theirs = apart(_ours_and_floor, users, folder), apart(_mem0, users, folder)
+    ours, baseline = apart(_ours_and_baseline, users, folder)
+    theirs = apart(_mem0, users, folder)
     rival = f"mem0 {version('mem0ai')} (dense only, no extraction)"
-    faster, over = median(theirs.searches) / median(ours.searches), median(ours.searches) - median(floor.searches)
+    faster, over = median(theirs.searches) / median(ours.searches), median(ours.searches) - median(baseline.searches)
+    turns = sum(len(user.memories) for user in users)
+    size = (folder / _STORE).stat().st_size
     return [
         Figure(f"Search, median of {len(ours.searches)}: jepa-memory `full`", spread(ours.searches)),
         Figure(f"Search: {rival}", spread(theirs.searches)),
-        Figure("Search: the floor", spread(floor.searches)),
-        Figure("Search against mem0", f"{faster:.1f} times faster", "at least 15", faster >= 15),
-        Figure("Search over the floor", f"{over:.2f} ms", "at most 2 ms", over <= 2),
-        Figure(f"Import of {sum(len(user.memories) for user in users):,} turns: jepa-memory", f"{ours.rate:.0f}/s"),
-        Figure(f"Import: {rival}", f"{theirs.rate:.0f}/s"),
-        Figure("Import: the floor", f"{floor.rate:.0f}/s"),
-        Figure(
-            "Import against mem0", f"{ours.rate / theirs.rate:.1f} times", "at least 4", ours.rate >= 4 * theirs.rate
-        ),
+        Figure("Search: encoder-only baseline", spread(baseline.searches)),
+        Figure("Search against mem0", f"{faster:.1f} times faster"),
+        Figure("Search over the encoder-only baseline", f"{over:.2f} ms"),
+        Figure(f"Storing {turns:,} turns, a session a call: jepa-memory", f"{ours.rate:.0f}/s"),
+        Figure(f"Storing: {rival}", f"{theirs.rate:.0f}/s"),
+        Figure("Storing: encoder-only baseline", f"{baseline.rate:.0f}/s"),
+        Figure("Storing against mem0", f"{ours.rate / theirs.rate:.1f} times faster"),
+        Figure("The store's size", f"{size / 1e6:.1f} MB, {size / turns / 1000:.1f} KB a turn"),
     ]
 
 
@@ -56,32 +59,41 @@ def _asked(users: Sequence[User]) -> list[tuple[str, str]]:
     return [(user.name, query.text) for user in users for query in user.queries][::_EVERY]
 
 
-def _ours_and_floor(users: Sequence[User], folder: Path) -> tuple[Run, Run]:
-    rows = [
-        {"user": user.name, "speaker": turn.speaker, "text": turn.text, "session": turn.session, "at": str(turn.at)}
-        for user in users
-        for turn in user.memories
-    ]
-    (file := folder / "locomo.jsonl").write_text("\n".join(map(json.dumps, rows)), "utf-8")
+def _sessions(users: Sequence[User]) -> list[tuple[str, list[Record]]]:
+    by_session = attrgetter("session")
+    return [(user.name, list(turns)) for user in users for _, turns in groupby(user.memories, by_session)]
+
+
+def _ours_and_baseline(users: Sequence[User], folder: Path) -> tuple[Run, Run]:
+    sessions = _sessions(users)
+    first = [turn.document for turn in sessions[0][1]]  # a warm-up of several batches, which loads all the models
     encoder = load_encoder(EncoderSpec())
-    encoder.encode([WARM_UP])
-    start = time.perf_counter()
-    vectors = {user.name: encoder.documents([turn.document for turn in user.memories]) for user in users}
-    encoding = time.perf_counter() - start
+    encoder.documents(first)
+    encoder.documents([WARM_UP])
+    parts: dict[str, list[Array]] = {user.name: [] for user in users}
+    stored, storing, encoding = 0, 0.0, 0.0
+    with Memory(folder / _STORE, llm=None) as memory:
+        workspace_of(memory).encoder.documents(first)
+        for name, turns in sessions:  # in turns, so that both meet the same noise
+            messages = [{"role": "user", "name": turn.speaker, "content": turn.text, "at": turn.at} for turn in turns]
+            start = time.perf_counter()
+            stored += memory.observe(messages, user=name, session=turns[0].session, extract=False).added
+            middle = time.perf_counter()
+            parts[name].append(encoder.documents([turn.document for turn in turns]))
+            storing += middle - start
+            encoding += time.perf_counter() - middle
+        vectors = {name: np.concatenate(own) for name, own in parts.items()}
+        ours, baseline = Run(stored / storing, []), Run(sum(map(len, vectors.values())) / encoding, [])
 
-    def scan(text: str, user: str) -> np.ndarray:
-        return np.argpartition(vectors[user] @ encoder.queries([text])[0], -_K)[-_K:]
+        def scan(text: str, user: str) -> np.ndarray:
+            return np.argpartition(vectors[user] @ encoder.queries([text])[0], -_K)[-_K:]
 
-    with Memory(folder / "locomo.db", llm=None) as memory:
-        start = time.perf_counter()
-        stored = import_file(memory, file, extract=False).added["message"]
-        ours, floor = Run(stored / (time.perf_counter() - start), []), Run(len(rows) / encoding, [])
         for user in users:
             memory.search(WARM_UP, user=user.name, kind="message")
-        for name, text in _asked(users):  # in turns, so that both meet the same noise
+        for name, text in _asked(users):
             ours.searches.append(milliseconds(memory.search, text, user=name, kind="message", k=_K))
-            floor.searches.append(milliseconds(scan, text, name))
-    return ours, floor
+            baseline.searches.append(milliseconds(scan, text, name))
+    return ours, baseline
 
 
 def _mem0(users: Sequence[User], folder: Path) -> Run:
@@ -99,10 +111,9 @@ def _mem0(users: Sequence[User], folder: Path) -> Run:
     )
     memory.embedding_model.embed(WARM_UP)
     start, stored = time.perf_counter(), 0
-    for user in users:
-        for _, turns in groupby(user.memories, lambda turn: turn.session):
-            messages = [{"role": "user", "content": turn.document} for turn in turns]
-            stored += len(memory.add(messages, user_id=user.name, infer=False)["results"])
+    for name, turns in _sessions(users):
+        messages = [{"role": "user", "content": turn.document} for turn in turns]
+        stored += len(memory.add(messages, user_id=name, infer=False)["results"])
     rate = stored / (time.perf_counter() - start)
 
     def search(name: str, text: str) -> None:

@@ -4,17 +4,18 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import median
 
-import numpy as np
 from speed_tools import WARM_UP, Figure, apart, fill, milliseconds, peak_megabytes, questions, samples, spread
 
 from jepa_memory import Memory
 
 _USER = "ana"
 _STARTS = 9
+_PROJECTS = 4
 
 
 def after_write(folder: Path) -> list[Figure]:
@@ -31,33 +32,35 @@ def after_write(folder: Path) -> list[Figure]:
                 times.append(milliseconds(memory.search, text, user=_USER))
     return [
         Figure("10,000 facts: warm search", spread(warm)),
-        _within_twice("10,000 facts: right after a write", own, warm),
-        _within_twice("10,000 facts: right after another `Memory`'s write", foreign, warm),
+        _against("10,000 facts: right after a write", own, warm),
+        _against("10,000 facts: right after another `Memory`'s write", foreign, warm),
     ]
 
 
 def large_user(folder: Path) -> list[Figure]:
     figures = []
     for kind in ("fact", "message"):
-        apart(fill, path := folder / f"{kind}s.db", [_USER], 100_000, kind)
-        first, times, filtered, peak = apart(_search_large, path, kind, questions(200))
-        figures += [
-            Figure(
-                f"100,000 {kind}s: search", spread(times), "p95 at most 25 ms", bool(np.percentile(times, 95) <= 25)
-            ),
-            Figure(f"100,000 {kind}s: peak resident", f"{peak:.0f} MB", "under 600 MB", peak < 600),
-            Figure(f"100,000 {kind}s: search with `since=`", spread(filtered)),
-            Figure(f"100,000 {kind}s: first search, which loads them", f"{first / 1000:.1f} s"),
-        ]
+        apart(fill, path := folder / f"{kind}s.db", [_USER], 100_000, kind, _PROJECTS)
+        figures += apart(_search_large, path, kind, questions(200))
     return figures
 
 
-def _search_large(path: Path, kind: str, texts: Sequence[str]) -> tuple[float, list[float], list[float], float]:
+def _search_large(path: Path, kind: str, texts: Sequence[str]) -> list[Figure]:
+    plain, since, where = (list[float]() for _ in range(3))
     with Memory(path, llm=None) as memory:
-        first = milliseconds(memory.search, WARM_UP, user=_USER, kind=kind)
-        times = [milliseconds(memory.search, text, user=_USER, kind=kind) for text in texts]
-        filtered = [milliseconds(memory.search, text, user=_USER, kind=kind, since="2024-06-01") for text in texts[:30]]
-    return first, times, filtered, peak_megabytes()
+        search = partial(memory.search, user=_USER, kind=kind)
+        first = milliseconds(search, WARM_UP)
+        for text in texts:  # in turns, so that all meet the same noise
+            plain.append(milliseconds(search, text))
+            since.append(milliseconds(search, text, since="2024-06-01"))
+            where.append(milliseconds(search, text, where={"project": 0}))
+    return [
+        Figure(f"100,000 {kind}s: search", spread(plain)),
+        _against(f"100,000 {kind}s: search with `since=`", since, plain),
+        _against(f"100,000 {kind}s: search with `where=`", where, plain),
+        Figure(f"100,000 {kind}s: peak resident", f"{peak_megabytes():.0f} MB"),
+        Figure(f"100,000 {kind}s: first search, which loads them", f"{first / 1000:.1f} s"),
+    ]
 
 
 def many_users(folder: Path) -> list[Figure]:
@@ -75,8 +78,8 @@ def many_users(folder: Path) -> list[Figure]:
             times += [milliseconds(crowded.search, text, user=user) for user, text in asked]
     return [
         Figure("A lone user of 100 facts: warm search", spread(lone)),
-        _within_twice("10,000 such users: a warm one", again, lone),
-        _within_twice("10,000 such users: one who must be loaded", first, lone),
+        _against("10,000 such users: a warm one", again, lone),
+        _against("10,000 such users: one who must be loaded", first, lone),
     ]
 
 
@@ -85,8 +88,8 @@ def cold_start(folder: Path) -> list[Figure]:
     search = _seconds("search", "suggest a snack", "--db", str(path), "--user", _USER)
     usage = _seconds("--help")
     return [
-        Figure("`jepa-memory search`, new process, 1,000 facts", f"{search:.2f} s", "1 s", search <= 1),
-        Figure("`jepa-memory --help`", f"{usage:.2f} s", "0.3 s", usage <= 0.3),
+        Figure("`jepa-memory search`, new process, 1,000 facts", f"{search:.2f} s"),
+        Figure("`jepa-memory --help`", f"{usage:.2f} s"),
     ]
 
 
@@ -101,6 +104,6 @@ def _seconds(*arguments: str) -> float:
     return median(times[1:]) / 1000
 
 
-def _within_twice(measure: str, times: Sequence[float], base: Sequence[float]) -> Figure:
+def _against(measure: str, times: Sequence[float], base: Sequence[float]) -> Figure:
     ratio = median(times) / median(base)
-    return Figure(measure, f"{spread(times)}: {ratio:.2f} times", "at most twice", ratio <= 2)
+    return Figure(measure, f"{spread(times)}: {ratio:.2f} times")

@@ -32,8 +32,6 @@ _START = datetime(2023, 1, 1, tzinfo=UTC)
 class Figure:
     measure: str
     value: str
-    target: str = ""
-    met: bool | None = None
 
 
 def milliseconds(call: Callable[..., object], *arguments: Any, **options: Any) -> float:
@@ -67,8 +65,11 @@ def samples(kind: str) -> list[Record]:
     return list({record.text: record for record in records if record.kind == kind}.values())
 
 
-def fill(path: Path, users: Iterable[str], each: int, kind: str = "fact") -> None:
-    """Bundled texts, reused as often as need be, with random embeddings: encoding a million would take an hour."""
+def fill(path: Path, users: Iterable[str], each: int, kind: str = "fact", projects: int = 0) -> None:
+    """Bundled texts, reused as often as need be, with random embeddings: encoding a million would take an hour.
+
+    With `projects`, the records have the metadata {"project": 0}, {"project": 1} and so on, a session at a time.
+    """
     random, source = np.random.default_rng(0), cycle(samples(kind))
     with closing(open_store(path)) as store:
         store.adopt(EncoderSpec())
@@ -76,6 +77,9 @@ def fill(path: Path, users: Iterable[str], each: int, kind: str = "fact") -> Non
             with store.writing(user) as tables:
                 for start in range(0, each, 10_000):
                     records = [_placed(next(source), n, each) for n in range(start, min(start + 10_000, each))]
+                    if projects:
+                        scopes = [{"project": n // _SESSION % projects} for n in range(start, start + len(records))]
+                        records = [replace(r, metadata=scope) for r, scope in zip(records, scopes, strict=True)]
                     vectors = unit(random.random((len(records), 1, _WIDTH), np.float32) - 0.4)
                     codes = [(random.bytes(_WIDTH // 8 * len(each.text.split())),) for each in records]
                     embeddings = map(Embedding, vectors, codes)

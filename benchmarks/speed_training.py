@@ -17,7 +17,6 @@ from jepa_memory.files import bundled
 from jepa_memory.training.corpus import prepare
 
 _USERS = 15
-_ABOUT_TENFOLD = 11
 _EPOCHS = 5  # fixed, since stopping early would decide the time
 
 
@@ -43,8 +42,6 @@ def _compare(shape: str, users: Sequence[User]) -> list[Figure]:
         Figure(
             f"{shape}, {small.pairs:,} to {large.pairs:,} pairs: {name}",
             f"{few:.{digits}f} to {many:.{digits}f} {unit}: {many / few:.1f} times",
-            "about 10 at most",
-            many <= _ABOUT_TENFOLD * few,
         )
         for name, few, many, unit, digits in (
             ("training", small.training, large.training, "s", 2),

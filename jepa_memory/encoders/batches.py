@@ -1,16 +1,20 @@
-"""Threads that encode at the same time share runs. Half of a short text's run goes to reading the weights."""
+"""Shares the cores among runs, and runs among threads. Half of a short run goes to reading the weights."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from jepa_memory.encoders.base import Array
 
 MAX_TOKENS = 1024  # larger batches fall out of the CPU's cache and run slower
+_MOST_WORKERS = 16  # each holds a batch's activations
 
 Tokens = Sequence[int]
+Run = Callable[[list[Tokens]], Array]
 
 
 @dataclass
@@ -20,11 +24,14 @@ class _Batch:
 
 
 class Batches:
-    """At most `lanes` batches run at once. Texts join one of their own length while it waits for its turn."""
+    """At most `lanes` batches run at once, each on `threads` cores.
 
-    def __init__(self, run: Callable[[list[Tokens]], Array], lanes: int) -> None:
-        self._run = run
-        self._lanes = threading.Semaphore(lanes)
+    Texts join a batch of their own length while it waits for its turn.
+    """
+
+    def __init__(self, run: Run, lanes: int, threads: int = 1) -> None:
+        self._run, self._threads = run, threads
+        self._cores = threading.Semaphore(lanes * threads)
         self._next = threading.Lock()
         self._waiting: dict[int, _Batch] = {}  # by length
         self._guard = threading.Lock()
@@ -42,9 +49,32 @@ class Batches:
             self._lead(batch, length)
         return batch.vectors.result()[start : start + len(texts)]
 
+    def side_by_side(self, run: Run, batches: Sequence[list[Tokens]]) -> Iterator[Array]:
+        """Each batch's result, in order, from a one-thread `run` on each of a lane's cores."""
+
+        def on_one_core(texts: list[Tokens]) -> Array:
+            with self._taken(1):
+                return run(texts)
+
+        workers = min(self._threads, _MOST_WORKERS)
+        pool = ThreadPoolExecutor(workers, "jepa-memory-encoder")
+        started: deque[Callable[[], Array]] = deque()
+        try:
+            for texts in batches:
+                try:
+                    started.append(pool.submit(on_one_core, texts).result)
+                except RuntimeError:  # no thread starts once Python is exiting, as in an atexit handler
+                    started.append(partial(on_one_core, texts))
+                if len(started) > 2 * workers:  # or an import would hold every token's state at once
+                    yield started.popleft()()
+            while started:
+                yield started.popleft()()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
     def _lead(self, batch: _Batch, length: int) -> None:
         try:
-            with self._lane():
+            with self._taken(self._threads):
                 with self._guard:
                     if self._waiting.get(length) is batch:
                         del self._waiting[length]
@@ -53,10 +83,9 @@ class Batches:
             batch.vectors.set_exception(error)
 
     @contextmanager
-    def _lane(self) -> Iterator[None]:
-        with self._next:  # or an import would take the lane again at once, ahead of a waiting search
-            self._lanes.acquire()
-        try:
+    def _taken(self, cores: int) -> Iterator[None]:
+        with ExitStack() as held:
+            with self._next:  # or an import would take the cores again at once, ahead of a waiting search
+                for _ in range(cores):
+                    held.enter_context(self._cores)
             yield
-        finally:
-            self._lanes.release()

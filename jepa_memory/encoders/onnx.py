@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _WIDTH = 384
 _WINDOW = 256  # tokens; sentence-transformers' own limit for this model
+_SEVERAL = 8  # batches, from which they run side by side. That loads the weights again, which no query should do
 
 
 def _fetch(filename: str) -> str:
@@ -47,6 +48,11 @@ def _threads() -> int:
     return int(threads) if threads.isdecimal() else 0
 
 
+def _cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def open_session(model: str | bytes, threads: int = 0) -> "InferenceSession":
     # Unless this is set first, the import writes a device id in the home folder and reports to Microsoft.
     private = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") == "1"
@@ -66,9 +72,9 @@ class OnnxEncoder(Encoder):
 
     def __init__(self, spec: EncoderSpec) -> None:
         super().__init__(spec)
-        threads = _threads()
-        cores = (os.cpu_count() or 1) - 1  # one is left for the Python around the runs
-        self._batches = Batches(self._run, lanes=max(cores // threads, 1) if threads else 1)
+        self._threads = _threads() or _cores()
+        lanes = (_cores() - 1) // self._threads  # one core is left for the Python around the runs
+        self._batches = Batches(lambda texts: _run(self._session, texts), max(lanes, 1), self._threads)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
@@ -80,6 +86,10 @@ class OnnxEncoder(Encoder):
     @cached_property
     def _session(self) -> "InferenceSession":
         return open_session(_fetch(self.weights))
+
+    @cached_property
+    def _one_thread_session(self) -> "InferenceSession":
+        return open_session(_fetch(self.weights), threads=1)
 
     def encode(self, texts: Sequence[str]) -> Array:
         vectors = np.empty((len(texts), _WIDTH), np.float32)
@@ -95,17 +105,31 @@ class OnnxEncoder(Encoder):
 
     def _states(self, tokens: list[Encoding]) -> Iterator[tuple[list[int], Array]]:
         """The rows of each batch, with their last states [B, T, D]."""
-        # Batches of equal length need no padding, so a text's vector does not depend on its companions.
-        by_length: dict[int, list[int]] = {}
-        for row, each in enumerate(tokens):
-            by_length.setdefault(len(each), []).append(row)
-        for length, rows in by_length.items():
-            size = MAX_TOKENS // length
-            for start in range(0, len(rows), size):
-                batch = rows[start : start + size]
-                yield batch, self._batches.encode([tokens[row].ids for row in batch])
+        rows = _batched(tokens)
+        batches: list[list[Tokens]] = [[tokens[row].ids for row in batch] for batch in rows]
+        states: Iterator[Array]
+        if self._threads > 1 and len(batches) >= _SEVERAL:  # threads that share one run spend much of it waiting
+            states = self._batches.side_by_side(partial(_run, self._one_thread_session), batches)
+        else:
+            states = map(self._batches.encode, batches)
+        return zip(rows, states, strict=True)
 
-    def _run(self, texts: list[Tokens]) -> Array:
-        ids = np.array(texts, np.int64)  # [B, T]
-        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        return self._session.run(None, feed)[0]
+
+def _batched(tokens: list[Encoding]) -> list[list[int]]:
+    """The rows of each batch, the largest first, so that the cores finish together."""
+    # Batches of equal length need no padding, so a text's vector does not depend on its companions.
+    by_length: dict[int, list[int]] = {}
+    for row, each in enumerate(tokens):
+        by_length.setdefault(len(each), []).append(row)
+    batches = []
+    for length, rows in by_length.items():
+        size = MAX_TOKENS // length
+        batches += [rows[start : start + size] for start in range(0, len(rows), size)]
+    return sorted(batches, key=lambda rows: len(rows) * len(tokens[rows[0]]), reverse=True)
+
+
+def _run(session: "InferenceSession", texts: list[Tokens]) -> Array:
+    ids = np.array(texts, np.int64)  # [B, T]
+    feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    states: Array = session.run(None, feed)[0]
+    return states

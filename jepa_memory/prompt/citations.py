@@ -10,14 +10,21 @@ _OPEN = r"(?:[*`]{0,2}\[\[|[*`]{0,2}(?<![A-Za-z0-9_\])])\[) ?"
 _BODY = r"used ?[:：](?P<numbers>[^\]\n]{0,80})"
 _MARK = re.compile(rf"[ \n]{{0,4}}{_OPEN}{_BODY}(?:\]\]?[*`]{{0,2}}|$)", re.IGNORECASE | re.MULTILINE)
 _CUT = re.compile(r"\[\[ ?(?:u|us|use|used ?)?\Z", re.IGNORECASE)
-_UNDECIDED = re.compile(rf"[\s*`]*(?:{_OPEN}(?:u|us|use|used ?)?)?\Z", re.IGNORECASE)
-_SETTLED = 100  # characters; no mark is this long
+_UNDECIDED = re.compile(rf"[\s*`]*(?:{_OPEN}(?:u|us|use|used ?)?|\[)?\Z", re.IGNORECASE)
+_HELD = 40  # characters, at most, that wait to see whether a mark follows
 
 
 class Citations:
+    """Only the undecided end of the reply is kept, so a piece costs the same however much came before it."""
+
     def __init__(self) -> None:
-        self.numbers: list[int] = []
-        self._text, self._sent = "", 0
+        self._numbers: dict[int, None] = {}
+        self._last = ""  # the last character shown, which tells a mark from code
+        self._held = ""
+
+    @property
+    def numbers(self) -> list[int]:
+        return list(self._numbers)
 
     def strip(self, pieces: Iterable[str]) -> Iterator[str]:
         """The reply without its marks, each part as soon as it cannot be the start of one."""
@@ -27,23 +34,29 @@ class Citations:
 
     def feed(self, piece: str) -> str:
         """What can be shown, now that this piece has come."""
-        self._text += piece
-        visible = _MARK.sub("", self._text).lstrip()
-        held = _UNDECIDED.search(visible, max(self._sent, len(visible) - 40))
-        shown = visible[self._sent : held.start() if held else len(visible)]
-        self._sent += len(shown)
-        if self._sent == len(visible) > _SETTLED and "[" not in self._text[-_SETTLED:]:
-            self._note(self._text)
-            self._text, self._sent = self._text[-1], 1  # or a long reply would be read again for every piece
-        return shown
+        visible, unfinished = self._unmarked(self._held + piece)
+        text, start = self._last + visible, len(self._last)
+        undecided = _UNDECIDED.search(text, max(start, len(text) - _HELD))
+        end = undecided.start() if undecided else len(text)
+        self._last, self._held = text[:end][-1:], text[end:] + unfinished
+        return text[start:end]
 
     def finish(self) -> str:
         """What was held back, and is no mark after all."""
-        self._note(self._text)
-        rest = _CUT.sub("", _MARK.sub("", self._text)).strip()[self._sent :]
-        self._sent += len(rest)
-        return rest
+        visible, _ = self._unmarked(self._held + "\n")  # which ends a mark that was cut short
+        self._held = ""
+        return _CUT.sub("", visible.removesuffix("\n")).rstrip()
 
-    def _note(self, text: str) -> None:
-        cited = " ".join(mark["numbers"] for mark in _MARK.finditer(text))
-        self.numbers = list(dict.fromkeys([*self.numbers, *map(int, re.findall(r"\d+", cited))]))
+    def _unmarked(self, new: str) -> tuple[str, str]:
+        """Split text into what is no mark, and a mark at its end that may yet grow. Note the others' numbers."""
+        text, position = self._last + new, len(self._last)
+        parts, unfinished = [], ""
+        for mark in _MARK.finditer(text, position):
+            parts.append(text[position : mark.start()])
+            position = mark.end()
+            if position == len(text):
+                unfinished = mark[0]
+            else:
+                self._numbers.update(dict.fromkeys(map(int, re.findall(r"\d+", mark["numbers"]))))
+        visible = "".join(parts) + text[position:]
+        return visible if self._last else visible.lstrip(), unfinished

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
+from jepa_memory.prompt.abridge import Abridger
 from jepa_memory.prompt.layers import CORRECTS, Layers
 from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.records import Hit, Record, in_utc
@@ -102,19 +103,30 @@ class Entry:
         return self._voice == other._voice and self._sentences <= other._sentences
 
 
-def entries(layers: Layers, told: Mapping[str, Collection[tuple[str, str]]]) -> dict[str, list[Entry]]:
-    """Each layer's lines, the most wanted first. The hits come masked. `told` has each record's profile fields."""
+def entries(
+    layers: Layers, told: Mapping[str, Collection[tuple[str, str]]], abridge: Abridger
+) -> dict[str, list[Entry]]:
+    """Each layer's lines, the most wanted first. `told` has each record's profile fields.
+
+    The hits come masked, but for those that `abridge` applies to.
+    """
 
     def entry(layer: str, record: Record) -> Entry:
-        return Entry(layer, record, [record] if isinstance(record, Hit) else [], fields=told.get(record.id, ()))
+        hits = [record] if isinstance(record, Hit) else []
+        if abridge.applies(record):
+            chooser = abridge if layer in ("recalled", "external") else replace(abridge, query="")
+            record = replace(record, text=chooser(record.text))
+        elif layer not in ("recalled", "external"):
+            record = masked(record)
+        return Entry(layer, record, hits, fields=told.get(record.id, ()))
 
     daily = sorted(layers.daily, key=lambda record: record.at.timestamp() if record.at else 0, reverse=True)
     return {
-        "instructions": [entry("instructions", masked(order)) for order in layers.instructions],
-        "buffer": [entry("buffer", masked(message)) for message in reversed(layers.buffer)],
+        "instructions": [entry("instructions", order) for order in layers.instructions],
+        "buffer": [entry("buffer", message) for message in reversed(layers.buffer)],
         "session_summary": list(_lines("session_summary", [Record(id="", text=layers.session_summary)])),
         "recalled": [entry("recalled", hit) for hit in layers.recalled],
-        "pinned": [entry("pinned", masked(fact)) for fact in layers.pinned],
+        "pinned": [entry("pinned", fact) for fact in layers.pinned],
         "profile": list(_profile(layers)),
         "daily": list(_lines("daily", daily)),
         "external": [entry("external", hit) for hit in layers.external],

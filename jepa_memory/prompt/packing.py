@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from jepa_memory.errors import InputError
+from jepa_memory.prompt.abridge import Abridger
 from jepa_memory.prompt.entries import STANDING, Entry, entries, masked
 from jepa_memory.prompt.excerpt import excerpt
 from jepa_memory.prompt.layers import CORRECTS, ContextPolicy, Layers
@@ -60,8 +61,10 @@ def pack(
     for rule in policy.rules:
         if not isinstance(layers := rule(layers), Layers):
             raise InputError("A rule must return Layers, such as dataclasses.replace(layers, daily=()).")
-    layers = replace(layers, recalled=[*map(masked, layers.recalled)], external=[*map(masked, layers.external)])
-    offered = {layer: lines for layer, lines in entries(layers, told or {}).items() if policy.weights[layer]}
+    abridge = Abridger(query, max_tokens)
+    recalled = [hit if abridge.applies(hit) else masked(hit) for hit in layers.recalled]
+    layers = replace(layers, recalled=recalled, external=[*map(masked, layers.external)])
+    offered = {layer: lines for layer, lines in entries(layers, told or {}, abridge).items() if policy.weights[layer]}
     chosen = _Prompt(max_tokens, query)
     chosen.fill(offered, policy.weights)
     kept = {layer: [entry for entry in offered.get(layer, ()) if entry in chosen.costs] for layer in _HEADINGS}

@@ -1,24 +1,27 @@
 """Erasure: the one thing that destroys. It is planned first, so it can be shown, and then done in one transaction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from jepa_memory import checks
-from jepa_memory.encoders import Embedding
 from jepa_memory.errors import InputError, NotFoundError, StoreError
-from jepa_memory.extraction import Extractor
+from jepa_memory.extraction import Extractor, Judge
 from jepa_memory.records import CONDENSED, Record
 from jepa_memory.remember import key_values, summaries
+from jepa_memory.remember.drafts import Embeddings
 from jepa_memory.remember.reach import Plan, heir, plan_erasure
-from jepa_memory.retrieval import embed
 from jepa_memory.store import Pair, Store, Stored, Tables
 from jepa_memory.store.digests import digest, erased_digests, id_digest, query_digest, stored_digest
-from jepa_memory.text.redaction import ERASED, merged, moved
+from jepa_memory.store.erasures import note_erasure
+from jepa_memory.text.redaction import ERASED, Redactor, merged, moved
 from jepa_memory.workspace.background import Background
 from jepa_memory.workspace.external import attempt
 from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Edit, Users
+
+_TRIES = 3  # plans that are made without the write lock, before one is brought up to date under it
+_KEYS_NAMED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,37 +83,33 @@ def forget(users: Users, extractor: Extractor | None, target: Target, user: str)
     judge = extractor.judge() if extractor else None
     users.store.log.flush()
     try:
-        with users.read(user) as state, users.store.reading(user) as tables:
-            plan = plan_erasure(state, tables, judge, target.records(state))
+        plan, notices = _erase(users, judge, target, user)
     except NotFoundError:
         with users.store.reading(user) as tables:
             retried = tables.tombstone(target.digest)
         if retried:  # finish an erasure that was cut short, and then say that its target is gone
             _scrub(users.store)
         raise
-    embeddings = embed(users.encoder, plan.redacted)
-    with users.edit(user) as edit:
-        if edit.state.version != plan.version:  # the judge remembers its verdicts, so this is quick
-            plan = plan_erasure(edit.state, edit.tables, judge, target.records(edit.state))
-            embeddings = embed(users.encoder, plan.redacted)
-        _apply(edit, plan, embeddings)
-        key_values.delete_items(edit.tables, plan.gone, users.now())
-        edit.tables.add_tombstones([(target.digest, target.id or next(iter(plan.gone)))])
     _scrub(users.store)
     for scope, chain in plan.summaries.items():
         # Without the LLM: erasing sends nothing anywhere.
         summaries.roll(users, user, scope, [source for summary in chain for source in summary.sources], None)
     users.checkpoints.clear()
+    notices += _values_that_hold(users, user, plan.redactor)
     restored = tuple(fact.id for fact in plan.restored)
-    return Erased(
-        ids=tuple(sorted(plan.gone)), redacted=tuple(plan.cuts), restored=restored, notices=tuple(edit.notices)
-    )
+    return Erased(ids=tuple(sorted(plan.gone)), redacted=tuple(plan.cuts), restored=restored, notices=tuple(notices))
 
 
 def forget_user(users: Users, background: Background, user: str) -> Erased:
-    with users.edit(user) as edit:
-        edit.tables.delete_user()
-        edit.cached = None
+    with users.store.reading(checks.name(user, "user")) as tables:
+        stored = tables.version() is not None
+    if stored:
+        with users.edit(user) as edit:
+            edit.tables.delete_user()
+            note_erasure(edit.tables)
+            edit.cached = None
+    with users.cache.lock(user):
+        users.cache.take(user)  # even if another process erased them first
     users.checkpoints.clear()
     background.notices(user)
     consequence = "it may still hold this user's facts: erase the user again when it is back"
@@ -119,14 +118,60 @@ def forget_user(users: Users, background: Background, user: str) -> Erased:
     return Erased(notices=tuple(notices))
 
 
-def _apply(edit: Edit, plan: Plan, embeddings: Sequence[Embedding]) -> None:
+def _erase(users: Users, judge: Judge | None, target: Target, user: str) -> tuple[Plan, list[str]]:
+    """Plan and encode without the write lock, and start again if the user's records changed meanwhile."""
+    embeddings, tries = Embeddings(), 0
+    while True:
+        tries += 1
+        with users.read(user) as state, users.store.reading(user) as tables:
+            plan = plan_erasure(state, tables, judge, target.records(state))
+        embeddings.add(users.encoder, plan.redacted)
+        with users.edit(user) as edit:
+            if edit.tables.version() != plan.version:
+                if tries < _TRIES:
+                    continue
+                # Or a steady writer would put it off for ever. The judge remembers its verdicts, so this is quick.
+                plan = plan_erasure(edit.state, edit.tables, judge, target.records(edit.state))
+                if any(message.document not in embeddings for message in plan.redacted):
+                    continue
+            _apply(edit, plan, embeddings)
+            key_values.delete_items(edit.tables, plan.gone, users.now())
+            edit.tables.add_tombstones([(target.digest, target.id or next(iter(plan.gone)))])
+            note_erasure(edit.tables)
+        return plan, edit.notices
+
+
+def _values_that_hold(users: Users, user: str, redactor: Redactor) -> list[str]:
+    """The application's key-values are its own to change, so they are only named."""
+    values = key_values.all_values(users, user)
+    own = (key for key in values if not key.startswith(key_values.ITEM_PREFIX))
+    keys = [key for key in own if "\n".join(_texts({key: values[key]})) in redactor]
+    if not keys:
+        return []
+    named = ", ".join(map(repr, keys[:_KEYS_NAMED]))
+    more = f" and {len(keys) - _KEYS_NAMED} more" if len(keys) > _KEYS_NAMED else ""
+    return [f"Words of the erased text are still in these key-values: {named}{more}. `delete_value` removes one."]
+
+
+def _texts(value: object) -> Iterator[str]:
+    """The names, strings and numbers in a JSON value."""
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif not isinstance(value, bool | None):
+        yield str(value)
+
+
+def _apply(edit: Edit, plan: Plan, embeddings: Embeddings) -> None:
     state, tables = edit.state, edit.tables
     erased = [*plan.gone.values(), *(state[id] for id in plan.cuts)]
     tables.add_tombstones((digest, each.id) for each in erased for digest in erased_digests(tables.owner, each))
     tables.add_tombstones((id_digest(id), id) for id in plan.gone)
     _unlink(edit, state, plan)
-    for message, own in zip(plan.redacted, embeddings, strict=True):
-        tables.reword(Stored(message), own, stored_digest(tables.owner, message))
+    for message in plan.redacted:
+        tables.reword(Stored(message), embeddings[message.document], stored_digest(tables.owner, message))
     tables.delete(plan.gone)
     tables.clear_log()  # its queries have no links to follow, and nothing is learned from it unlabelled
     texts = {query_digest(each.text) for each in erased}

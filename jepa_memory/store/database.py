@@ -50,8 +50,12 @@ class Database(ABC):
     def unpack(self, value: Any, passages: int) -> Array: ...
 
     @abstractmethod
+    def note_erasure(self, connection: Connection) -> None:
+        """Record, as part of a transaction, that it leaves something for `scrub` to remove."""
+
+    @abstractmethod
     def scrub(self) -> None:
-        """Remove deleted rows from the database's files, as far as it allows."""
+        """Remove erased rows from the database's files, as far as it allows. With none there, it locks nothing."""
 
     @abstractmethod
     def damage(self) -> list[str]:

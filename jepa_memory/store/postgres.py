@@ -110,6 +110,9 @@ class Postgres(Database):
     def unpack(self, value: list[Vector], passages: int) -> Array:
         return np.array([row.to_numpy() for row in value], np.float32)
 
+    def note_erasure(self, connection: Connection) -> None:
+        """Nothing is scrubbed, so nothing is noted."""
+
     def scrub(self) -> None:
         """Only the server can rewrite its files, and that would lock every user out."""
 

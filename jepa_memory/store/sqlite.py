@@ -1,6 +1,7 @@
 """SQLite in WAL mode, with a pool of connections that threads share."""
 
 import os
+import secrets
 import sqlite3
 import threading
 import time
@@ -15,6 +16,7 @@ from jepa_memory.errors import StoreError, first_line
 from jepa_memory.store.database import PATIENCE, Connection, Database
 
 _IN_MEMORY = ":memory:"
+_GRACE = 0.05  # seconds for which emptying the WAL may keep writers waiting for a reader
 _DAMAGED = "is damaged. Restore it from a backup."
 _PROBLEMS = {
     sqlite3.SQLITE_BUSY: "is kept locked by another writer. Try again when it has finished.",
@@ -86,17 +88,24 @@ class SQLite(Database):
     def unpack(self, value: bytes, passages: int) -> Array:
         return np.frombuffer(value, "<f4").reshape(passages, -1)
 
+    def note_erasure(self, connection: Connection) -> None:
+        connection.execute(f"PRAGMA user_version = {1 + secrets.randbelow(2**31 - 1)}")
+
     def scrub(self) -> None:
+        with self.reading() as reader:
+            erasure = _erasure(reader)
+        if not erasure:
+            return
         with self._queued(PATIENCE), self._connection() as connection:
             connection.be_patient(PATIENCE)
             connection.be_durable(True)
             # secure_delete misses the copies that a row leaves behind when it moves between pages.
             connection.execute("VACUUM")
-            deadline = time.monotonic() + PATIENCE
-            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                if time.monotonic() > deadline:
-                    raise StoreError(f"{self.name} is kept busy by a reader. Close the program that holds it.")
-                time.sleep(0.01)
+        self._empty_wal()
+        # A note that stays costs only a needless rewrite.
+        with suppress(StoreError), self.writing(1.0, durable=False) as writer:
+            if _erasure(writer) == erasure:
+                writer.execute("PRAGMA user_version = 0")
 
     def damage(self) -> list[str]:
         with self.reading() as connection:
@@ -107,6 +116,23 @@ class SQLite(Database):
         with suppress(IndexError):
             while True:
                 self._idle.pop().close()
+
+    def _empty_wal(self) -> None:
+        """Wait for readers without a lock. A passive checkpoint takes none, and shows whether they have moved on."""
+        deadline, before = time.monotonic() + PATIENCE, None
+        while True:
+            with self._connection() as connection:
+                connection.be_patient(_GRACE)
+                connection.be_durable(True)
+                [(_, frames, copied)] = connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+                if copied == frames or before not in (None, copied):
+                    [(busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                    if not busy:
+                        return
+            if time.monotonic() > deadline:
+                raise StoreError(f"{self.name} is kept busy by a reader. Close the program that holds it.")
+            before = copied
+            time.sleep(_GRACE)
 
     @contextmanager
     def _queued(self, wait: float) -> Iterator[None]:
@@ -178,6 +204,11 @@ def _create(name: str) -> Path:
         cause = getattr(error, "strerror", None) or first_line(error)
         raise StoreError(f"Cannot create the store {name}: {cause}. Choose another path.") from error
     return path
+
+
+def _erasure(connection: Connection) -> int:
+    """The number of the last erasure, or 0 once the files have been scrubbed of it."""
+    return int(connection.execute("PRAGMA user_version").fetchall()[0][0])
 
 
 def _code(error: sqlite3.Error) -> int:

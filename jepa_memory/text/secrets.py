@@ -175,6 +175,8 @@ _ANSWER = pattern(
     r"(?P<value>[^\n]+?)(?:,? (?:thanks|thank you|i think|i believe|please))?(?:\.|(?<= thanks)!)?\s*"
 )
 _LONGEST_ANSWER = 300
+_REACH = 600  # characters; no label or other sign of a secret stands further from it
+_LONGEST_VALUE = 4000  # characters
 
 
 def mask(text: str) -> str:
@@ -192,6 +194,15 @@ def mask_answer(text: str, question: str) -> str:
     if answer and any(_answers(answer["value"], label) for label in _asked_labels(question)):
         return _hide(text, [answer.span("value")])
     return text
+
+
+def shows_secret(text: str, span: Span) -> bool:
+    """Tell whether a part of a text may need masking, reading only what stands near it."""
+    start, end = span
+    earliest = max(start - _LONGEST_VALUE, 0)
+    word = max(text.rfind(" ", earliest, start), text.rfind("\n", earliest, start), earliest)
+    near = text[max(word - _REACH, 0) : end + _REACH]
+    return mask(near) != near or "PRIVATE KEY" in text  # the one secret that runs over many lines
 
 
 def secret_spans(text: str) -> list[Span]:

@@ -2,6 +2,8 @@
 
 import re
 
+LONGEST_TOKEN = 8  # characters
+
 # Each match is one token. None spans a line break, so the count of lines is the sum of their counts.
 _TOKEN = re.compile(
     r"""
@@ -27,9 +29,9 @@ def clip(text: str, max_tokens: int) -> str:
     """The text, or as much of its start as fits with an ellipsis."""
     if len(text) <= max_tokens and text.isascii():
         return text
-    if len(text) <= 8 * max_tokens and count_tokens(text) <= max_tokens:
+    if len(text) <= LONGEST_TOKEN * max_tokens and count_tokens(text) <= max_tokens:
         return text
-    low, high = 0, min(len(text), 8 * max_tokens)
+    low, high = 0, min(len(text), LONGEST_TOKEN * max_tokens)
     while low < high:
         middle = (low + high + 1) // 2
         low, high = (middle, high) if count_tokens(text[:middle]) < max_tokens else (low, middle - 1)

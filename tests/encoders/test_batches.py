@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from jepa_memory.encoders import EncoderSpec
 from jepa_memory.encoders.batches import MAX_TOKENS, Batches
+from jepa_memory.encoders.onnx import OnnxEncoder
 
 
 def queued(requests, fail=False):
@@ -74,3 +76,31 @@ def test_a_vector_does_not_depend_on_other_threads(encoder):
     with ThreadPoolExecutor(16) as threads:
         together = list(threads.map(lambda text: encoder.encode([text]), texts))
     np.testing.assert_allclose(together, [encoder.encode([text]) for text in texts], atol=1e-6)
+
+
+def test_batches_run_side_by_side_on_no_more_cores_than_allowed():
+    running, most, together = [], [], threading.Barrier(2, timeout=60)
+
+    def run(texts):
+        running.append(texts)
+        together.wait()
+        most.append(len(running))
+        together.wait()
+        running.remove(texts)
+        return np.array(texts, np.float32)
+
+    batches, requests = Batches(run, lanes=1, threads=2), [[[number]] for number in range(12)]
+    assert [each.tolist() for each in batches.side_by_side(run, requests)] == requests
+    assert set(most) == {2}
+
+
+def test_side_by_side_runs_give_the_same_tokens_and_a_query_starts_none(monkeypatch):
+    texts = ["The locker is full" + " and red" * number for number in range(12)]
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    encoder = OnnxEncoder(EncoderSpec())
+    alone = [encoder.document_tokens([text])[0] for text in texts]
+    assert "_one_thread_session" not in vars(encoder)
+    for one, other in zip(alone, encoder.document_tokens(texts), strict=True):
+        np.testing.assert_allclose(one.vector, other.vector, atol=1e-6)
+        np.testing.assert_allclose(one.tokens, other.tokens, atol=1e-5)
+    assert "_one_thread_session" in vars(encoder)
