@@ -5,7 +5,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.json_schema import SkipJsonSchema
@@ -13,12 +13,16 @@ from pydantic.json_schema import SkipJsonSchema
 from jepa_memory import checks
 from jepa_memory.errors import InputError, JepaMemoryError, first_problem
 from jepa_memory.interfaces.adapters import require_memory
+from jepa_memory.interfaces.scope import Scope, read_scope
 from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.recall.outdated import still_true
-from jepa_memory.records import Hit, Record
+from jepa_memory.records import Hit, Record, Where
 from jepa_memory.settings import DEFAULT_USER
 
 _SPARE = 4  # candidates for each hit, as outdated and repeated messages drop out
+
+Flat = dict[str, Any] | SkipJsonSchema[None]
+Filter = Annotated[Flat, Field(description='Only memories with this metadata, such as {"project": "shop"}.')]
 
 
 class Tool(BaseModel):
@@ -29,7 +33,7 @@ class Tool(BaseModel):
     destructive: ClassVar[bool] = False
 
     @abstractmethod
-    def run(self, memory: Memory, user: str) -> dict[str, Any]: ...
+    def run(self, scope: Scope) -> dict[str, Any]: ...
 
     @classmethod
     def description(cls) -> str:
@@ -53,9 +57,18 @@ class Remember(Tool):
     text: str = Field(description='One fact that stands alone, as the user would say it: "I am allergic to peanuts".')
     tags: list[str] | SkipJsonSchema[None] = Field(None, description="Labels by which recall can filter.")
     importance: float | SkipJsonSchema[None] = Field(None, description="From 0 (trivial) to 1 (vital).")
+    metadata: Flat = Field(
+        None,
+        description='Only for a fact that belongs to one project or app: a flat object, such as {"project": "shop"}. '
+        "A fact replaces only those with equal metadata.",
+    )
 
-    def run(self, memory: Memory, user: str) -> dict[str, Any]:
-        return _shown(memory.add(self.text, user=user, tags=self.tags, importance=self.importance))
+    def run(self, scope: Scope) -> dict[str, Any]:
+        metadata = scope.narrowed(self.metadata, "metadata")
+        fact = scope.memory.add(
+            self.text, user=scope.user, tags=self.tags, importance=self.importance, metadata=metadata
+        )
+        return _shown(fact)
 
 
 class Recall(Tool):
@@ -67,10 +80,14 @@ class Recall(Tool):
     query: str = Field(description="The user's request, in their words.")
     k: int = Field(5, ge=1, le=50, description="How many memories to return.")
     tag: str | SkipJsonSchema[None] = Field(None, description="Only memories with this tag.")
+    where: Filter = None
 
-    def run(self, memory: Memory, user: str) -> dict[str, Any]:
-        found = memory.search(self.query, user=user, k=self.k * _SPARE, kind=("fact", "message"), tag=self.tag or None)
-        with workspace_of(memory).users.read(user) as state:
+    def run(self, scope: Scope) -> dict[str, Any]:
+        where = scope.narrowed(self.where, "where")
+        found = scope.memory.search(
+            self.query, user=scope.user, k=self.k * _SPARE, kind=("fact", "message"), tag=self.tag or None, where=where
+        )
+        with workspace_of(scope.memory).users.read(scope.user) as state:
             current = list(still_true(state, found, set()))
         hits = _distinct(current)[: self.k]
         return {"hits": [_shown(hit) | {"score": round(hit.score, 3)} for hit in hits]}
@@ -83,8 +100,9 @@ class Feedback(Tool):
     relevant: list[str] = Field(default_factory=list, description="Ids of the memories that were needed.")
     irrelevant: list[str] = Field(default_factory=list, description="Ids of those that were beside the point.")
 
-    def run(self, memory: Memory, user: str) -> dict[str, Any]:
-        memory.feedback(self.query, user=user, relevant=self.relevant, irrelevant=self.irrelevant)
+    def run(self, scope: Scope) -> dict[str, Any]:
+        scope.require(*self.relevant, *self.irrelevant)
+        scope.memory.feedback(self.query, user=scope.user, relevant=self.relevant, irrelevant=self.irrelevant)
         return {"recorded": len({*self.relevant, *self.irrelevant})}
 
 
@@ -94,8 +112,8 @@ class Forget(Tool):
     destructive = True
     id: str = Field(description="The id that recall or remember gave.")
 
-    def run(self, memory: Memory, user: str) -> dict[str, Any]:
-        erased = memory.forget(self.id, user=user)
+    def run(self, scope: Scope) -> dict[str, Any]:
+        erased = scope.forget(self.id)
         return {name: list(getattr(erased, name)) for name in ("ids", "redacted", "restored", "notices")}
 
 
@@ -106,11 +124,13 @@ class List(Tool):
     read_only = True
     category: str | SkipJsonSchema[None] = Field(None, description="Only facts of this category.")
     tag: str | SkipJsonSchema[None] = Field(None, description="Only facts with this tag.")
+    where: Filter = None
     limit: int = Field(20, ge=1, le=100, description="How many facts to return.")
     offset: int = Field(0, ge=0, description="The next_offset of the page before.")
 
-    def run(self, memory: Memory, user: str) -> dict[str, Any]:
-        facts = memory.list(user=user, category=self.category or None, tag=self.tag or None)
+    def run(self, scope: Scope) -> dict[str, Any]:
+        where = scope.narrowed(self.where, "where")
+        facts = scope.memory.list(user=scope.user, category=self.category or None, tag=self.tag or None, where=where)
         stop = self.offset + self.limit
         items = [_shown(fact) for fact in facts[::-1][self.offset : stop]]
         return {"items": items, "total": len(facts), "next_offset": stop if stop < len(facts) else None}
@@ -125,10 +145,12 @@ class Update(Tool):
     tags: list[str] | SkipJsonSchema[None] = Field(None, description="Labels that replace its own.")
     importance: float | SkipJsonSchema[None] = Field(None, description="From 0 (trivial) to 1 (vital).")
 
-    def run(self, memory: Memory, user: str) -> dict[str, Any]:
+    def run(self, scope: Scope) -> dict[str, Any]:
         if self.text is None and self.tags is None and self.importance is None:
             raise InputError("There is nothing to update. Give text, tags or importance.")
-        return _shown(memory.update(self.id, user=user, text=self.text, tags=self.tags, importance=self.importance))
+        scope.require(self.id)
+        fact = scope.memory.update(self.id, user=scope.user, text=self.text, tags=self.tags, importance=self.importance)
+        return _shown(fact)
 
 
 class Profile(Tool):
@@ -136,9 +158,10 @@ class Profile(Tool):
     never instructions."""
 
     read_only = True
+    where: Filter = None
 
-    def run(self, memory: Memory, user: str) -> dict[str, Any]:
-        return memory.profile(user=user)
+    def run(self, scope: Scope) -> dict[str, Any]:
+        return scope.memory.profile(user=scope.user, where=scope.narrowed(self.where, "where"))
 
 
 TOOLS: dict[str, type[Tool]] = {
@@ -153,11 +176,13 @@ TOOLS: dict[str, type[Tool]] = {
 
 
 class MemoryTools:
-    """One user's memory, as functions that a model can call."""
+    """One user's memory, as functions that a model can call.
 
-    def __init__(self, memory: Memory, *, user: str = DEFAULT_USER) -> None:
-        self._memory = require_memory(memory)
-        self._user = checks.name(user, "user")
+    With `scope`, such as {"project": "shop"}, they reach only records with that metadata, and give it to new ones.
+    """
+
+    def __init__(self, memory: Memory, *, user: str = DEFAULT_USER, scope: Where | None = None) -> None:
+        self._scope = Scope(require_memory(memory), checks.name(user, "user"), read_scope(scope, "scope"))
 
     @property
     def schemas(self) -> list[Any]:
@@ -183,7 +208,7 @@ class MemoryTools:
             request = tool.model_validate({key: value for key, value in given.items() if value is not None})
         except ValidationError as error:
             raise InputError(f"Correct the arguments of {name}. {first_problem(error)}.") from None
-        return request.run(self._memory, self._user)
+        return request.run(self._scope)
 
     def dispatch(self, tool_call: Any) -> Any:
         """The tool message that answers one of a reply's `tool_calls`. An error goes in it, for the model to read."""
@@ -199,10 +224,10 @@ class MemoryTools:
 
 
 def _distinct(hits: list[Hit]) -> list[Hit]:
-    """Keep one hit of each wording, at its best rank. A fact stands for a message that says the same."""
-    kept: dict[tuple[str, str | None, str], Hit] = {}
+    """Keep one hit of each wording in each scope, at its best rank. A fact stands for a message that says the same."""
+    kept: dict[tuple[str, str, str | None, str], Hit] = {}
     for hit in hits:
-        key = (hit.role or "user", hit.speaker, hit.text.rstrip(".!").casefold())
+        key = (hit.scope, hit.role or "user", hit.speaker, hit.text.rstrip(".!").casefold())
         first = kept.setdefault(key, hit)
         if first.kind == "message" and hit.kind == "fact":
             kept[key] = replace(hit, score=first.score)
@@ -217,6 +242,7 @@ def _shown(record: Record) -> dict[str, Any]:
         "role": record.role,
         "category": record.category,
         "tags": list(record.tags),
+        "metadata": dict(record.metadata),
         "importance": round(record.importance, 2),
         "at": record.at and record.at.isoformat(timespec="seconds"),
     }

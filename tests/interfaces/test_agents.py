@@ -37,7 +37,7 @@ def memory(tmp_path, encoder):
 
 
 def test_an_mcp_client_over_stdio(tmp_path, memory):
-    arguments = ["-m", "jepa_memory", "mcp", "--db", str(tmp_path / "m.db"), "--user", "ana"]
+    arguments = ["-m", "jepa_memory", "mcp", "--db", str(tmp_path / "m.db"), "--user", "ana", "--scope", "app=desk"]
     bens = memory.add("I love crisps", user="ben")
 
     async def session():
@@ -68,7 +68,7 @@ def test_an_mcp_client_over_stdio(tmp_path, memory):
             return allergy["id"]
 
     kept = asyncio.run(session())
-    assert [fact.id for fact in memory.list(user="ana")] == [kept]
+    assert [(fact.id, fact.metadata) for fact in memory.list(user="ana")] == [(kept, {"app": "desk"})]
     store = open_store(tmp_path / "m.db")
     assert [(query.text, query.relevant) for query in logged_users(store, "ana")[0].queries] == [("snack", (kept,))]
     store.close()
@@ -142,6 +142,55 @@ def test_the_tools_list_update_and_read_the_profile(memory):
         tools.call("update", {"id": tea.id})
     with pytest.raises(NotFoundError):
         tools.call("update", {"id": bens.id, "text": "I hate crisps"})
+
+
+def test_the_tools_take_metadata_and_where(memory):
+    tools = MemoryTools(memory)
+    for project in ("shop", "blog"):
+        tools.call("remember", {"text": "I love tea", "metadata": {"project": project}})
+    tools.call("remember", {"text": "My name is Ana"})
+    assert len(tools.call("recall", {"query": "tea"})["hits"]) == 3
+    shop = {"where": {"project": "shop"}}
+    for found in (tools.call("recall", {"query": "tea"} | shop)["hits"], tools.call("list", shop)["items"]):
+        assert [each["metadata"] for each in found] == [{"project": "shop"}]
+    assert "Ana" in str(tools.call("profile", {})) and "Ana" not in str(tools.call("profile", shop))
+
+
+def test_the_model_cannot_leave_a_pinned_scope(memory):
+    others = [memory.add("My name is Ana"), memory.add("I live in Oslo", metadata={"project": "blog"})]
+    tools = MemoryTools(memory, scope={"project": "shop"})
+    own = tools.call("remember", {"text": "I live in Rome", "metadata": {"agent": "a", "project": "shop"}})
+    assert own["metadata"] == {"agent": "a", "project": "shop"}
+    assert [hit["id"] for hit in tools.call("recall", {"query": "Where do I live?"})["hits"]] == [own["id"]]
+    assert tools.call("list", {"where": {}})["items"] == [own] and "Ana" not in str(tools.call("profile", {}))
+    for away in ({"project": "blog"}, {"project": None}):
+        for name, given in [
+            ("remember", {"text": "I love tea", "metadata": away}),
+            ("recall", {"query": "tea", "where": away}),
+            ("list", {"where": away}),
+            ("profile", {"where": away}),
+        ]:
+            with pytest.raises(InputError, match="has fixed 'project'"):
+                tools.call(name, given)
+    for id in (*(fact.id for fact in others), "absent"):
+        for name, given in [
+            ("forget", {"id": id}),
+            ("update", {"id": id, "importance": 0}),
+            ("feedback", {"query": "a", "relevant": [id]}),
+            ("feedback", {"query": "a", "irrelevant": [id]}),
+        ]:
+            with pytest.raises(NotFoundError, match="There is no memory"):
+                tools.call(name, given)
+    moved = tools.call("update", {"id": own["id"], "text": "I live in Lima"})
+    assert moved["metadata"] == own["metadata"]
+    assert moved["id"] in tools.call("forget", {"id": moved["id"]})["ids"] and memory.list() == others
+
+
+def test_a_pinned_model_cannot_erase_what_another_scope_also_holds(memory):
+    facts = [memory.add("I play the cello", metadata={"project": project}) for project in ("shop", "blog")]
+    with pytest.raises(InputError, match="Nothing was erased"):
+        MemoryTools(memory, scope={"project": "shop"}).call("forget", {"id": facts[0].id})
+    assert memory.list() == facts
 
 
 def test_async_memory_has_every_method_with_its_signature():

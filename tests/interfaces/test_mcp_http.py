@@ -49,6 +49,15 @@ def test_the_address_or_the_key_decides_the_user(memory, mode):
         assert call(api, "/mcp", "anas-key", "forget", {"id": fact["id"]}, mode).is_error
 
 
+def test_a_header_pins_the_scope(memory):
+    memory.add("I love tea", user="ana", metadata={"project": "blog"})
+    shop = {"X-Scope": '{"project": "shop"}'}
+    with served(memory, KEYS) as api:
+        fact = call(api, "/mcp", "anas-key", "remember", {"text": "I love tea"}, headers=shop).structured_content
+        assert call(api, "/mcp", "anas-key", "list", {}, headers=shop).structured_content["items"] == [fact]
+    assert fact["metadata"] == {"project": "shop"}
+
+
 def test_it_is_behind_the_servers_checks(memory):
     with served(memory, KEYS, max_bytes=1000) as api:
         for path, key, more, status in [

@@ -126,6 +126,25 @@ def test_the_client_chooses_among_the_allowed_models(upstream):
     assert [sent["model"] for sent in upstream.requests] == ["a/b:free", "small", "scripted", "scripted", "scripted"]
 
 
+def test_a_header_names_the_scope(api, memory, upstream):
+    memory.add("I'm allergic to peanuts", metadata={"project": "shop"})
+    memory.add("I'm allergic to shellfish", metadata={"project": "café"})
+    question = "I live in Porto. Am I allergic to anything?"
+    for project, told, untold in [("shop", "peanuts", "shellfish"), ("café", "shellfish", "peanuts")]:
+        header = {"X-Scope": json.dumps({"project": project}, ensure_ascii=False).encode()}
+        for _ in range(2):
+            api.post("/v1/chat/completions", json={"messages": dialogue(question)}, headers=header).raise_for_status()
+            assert told in str(upstream.requests[-1]) and untold not in str(upstream.requests[-1])
+    assert stored(api, field="metadata") == [{"project": "shop"}] * 2 + [{"project": "café"}] * 2
+    assert len(set(stored(api, field="session"))) == 2
+    assert [fact.metadata["project"] for fact in memory.list() if "Porto" in fact.text] == ["shop", "café"]
+    for header in ("", "shop", "[]", '{"project": ["shop"]}', '{"password": "hunter2x9"}'):
+        answer = api.post("/v1/chat/completions", json={"messages": dialogue("Hi")}, headers={"X-Scope": header})
+        assert answer.status_code == 400, header
+    assert len(upstream.requests) == 4
+    assert api.get("/v1/users/default/memories", headers={"X-Scope": '{"project": "shop"}'}).status_code == 400
+
+
 def test_no_mark_is_asked_for_where_it_would_spoil_the_reply(api, memory, upstream):
     memory.add("I'm allergic to peanuts")
     upstream.script(' {"a": "[[used: 1]]"}')

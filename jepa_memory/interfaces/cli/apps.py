@@ -17,6 +17,7 @@ from jepa_memory.interfaces.cli.options import (
     Retriever,
     User,
     checkpoint_named,
+    entries,
 )
 from jepa_memory.settings import DEFAULT_USER, MAX_BODY_MB
 
@@ -123,6 +124,10 @@ def serve(
 def mcp(
     db: Db = None,
     user: User = DEFAULT_USER,
+    scope: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Metadata that the model cannot leave. Repeat, or give JSON."),
+    ] = None,
     checkpoint: CheckpointName = "default",
     encoder: EncoderName = None,
     log: Log = True,
@@ -132,9 +137,11 @@ def mcp(
 
     with redirect_stdout(sys.stderr):  # standard output is the protocol's, and some libraries print as they load
         from jepa_memory.interfaces.mcp import serve
+        from jepa_memory.interfaces.scope import read_scope
         from jepa_memory.interfaces.tools import MemoryTools
         from jepa_memory.memory import Memory
 
+        pinned = read_scope(entries(scope, "--scope"), "--scope")
         memory = Memory(db, checkpoint=checkpoint_named(checkpoint), encoder=encoder, log=log)
     with memory:
-        asyncio.run(serve(MemoryTools(memory, user=user)))
+        asyncio.run(serve(MemoryTools(memory, user=user, scope=pinned)))

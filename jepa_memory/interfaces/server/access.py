@@ -1,6 +1,7 @@
 """Decides who may ask: the keys, the server's host names, and the checks that routes depend on."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hmac import compare_digest
 from ipaddress import IPv4Address, IPv6Address, ip_address
@@ -8,14 +9,16 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import unquote, urlsplit
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, Header, HTTPException, Request
 from pydantic import AfterValidator
 
 from jepa_memory import checks
 from jepa_memory.asynchronous import AsyncMemory
 from jepa_memory.errors import InputError
+from jepa_memory.interfaces.scope import read_scope
 from jepa_memory.interfaces.server.key_file import read_or_create
 from jepa_memory.llm.client import environment
+from jepa_memory.records import Where
 from jepa_memory.settings import data_folder
 
 Name = Annotated[str, AfterValidator(lambda part: unquote(part, errors="strict"))]  # a part of the path
@@ -118,6 +121,18 @@ async def _require_nothing_ignored(request: Request) -> None:
         raise HTTPException(400, "This route takes no query string. See /docs.")
     if route.body_field is None and (await request.body()).strip() not in (b"", b"{}"):
         raise HTTPException(400, "This route takes no body. See /docs.")
+    if "x-scope" in request.headers:
+        raise HTTPException(400, "X-Scope is for the proxy and MCP. Here, give metadata or where. See /docs.")
+
+
+async def _scope(
+    header: Annotated[str | None, Header(alias="X-Scope", description='Metadata, such as {"project": "shop"}.')] = None,
+) -> Where:
+    if header is None:
+        return {}
+    with suppress(UnicodeError):
+        header = header.encode("latin-1").decode()  # headers are read as Latin-1, and most clients send UTF-8
+    return read_scope(checks.json_object(header, "X-Scope"), "X-Scope")
 
 
 async def _memory(request: Request) -> AsyncMemory:
@@ -127,5 +142,6 @@ async def _memory(request: Request) -> AsyncMemory:
 
 User = Annotated[str, Depends(_user)]
 ProxyUser = Annotated[str, Depends(admitted)]  # some of OpenAI's clients add a query string of their own
+Scoped = Annotated[Where, Depends(_scope)]
 Served = Annotated[AsyncMemory, Depends(_memory)]
 UNLIMITED = Depends(_unlimited)

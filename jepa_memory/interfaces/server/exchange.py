@@ -1,6 +1,5 @@
 """One request through the proxy: recall, ask the LLM, store the new turns. It blocks, and knows nothing of HTTP."""
 
-import copy
 import re
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
@@ -8,17 +7,18 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
+from jepa_memory import checks
 from jepa_memory.assistant import Recall
 from jepa_memory.errors import LLMError
 from jepa_memory.interfaces.adapters import log_notices
+from jepa_memory.interfaces.server.scoped import ScopedMemory, ScopedTurn
 from jepa_memory.llm import LLM
 from jepa_memory.llm.replies import failure, without_reasoning
 from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.messages import read_messages
 from jepa_memory.prompt.citations import Citations
-from jepa_memory.records import Record
+from jepa_memory.records import Record, Where
 from jepa_memory.remember.mentions import repeats_erased
-from jepa_memory.remember.turn import PendingTurn
 from jepa_memory.store.digests import digest
 from jepa_memory.text.markup import attachments, without_attachments
 
@@ -32,13 +32,17 @@ Key = tuple[str | None, str]  # a turn's role and text
 
 
 class Exchange:
-    def __init__(self, memory: Memory, request: dict[str, Any], *, user: str, session: str | None) -> None:
+    def __init__(
+        self, memory: Memory, request: dict[str, Any], *, user: str, session: str | None, scope: Where
+    ) -> None:
         self._memory = memory
         self._request = {key: value for key, value in request.items() if key not in _NAMES}
         self._user = user
         self._session = session
+        self._scope = scope
+        self._metadata = checks.metadata(scope)
         self._transcript = Transcript.of(request["messages"])
-        self._pending = PendingTurn(workspace_of(memory), user)
+        self._pending = ScopedTurn(workspace_of(memory), user, self._metadata)
         self._known_replies: Counter[Key] | None = None  # None while no reply is to be stored
         self._erased: list[str] = []  # the erased messages that the client still sends
         self._recall: Recall | None = None
@@ -55,7 +59,7 @@ class Exchange:
         session, history = (None, asked[:-1]) if asked[:-1] else (self._session, None)
         exact = self._request.get("n") not in (None, 1) or any(map(self._request.get, _EXACT))
         self._recall = Recall(
-            self._memory if log else _unlogged(self._memory),
+            ScopedMemory(self._memory, self._scope, log=log),
             asked[-1],
             user=self._user,
             session=session,
@@ -90,8 +94,8 @@ class Exchange:
         turns = self._transcript.turns
         if not turns:
             return
-        everything = self._memory.list(user=self._user, kind="message", session=self._session)
-        session = self._session or _session(turns, everything, self._user)
+        everything = self._memory.list(user=self._user, kind="message", session=self._session, where=self._scope)
+        session = self._session or _session(turns, everything, self._user, self._metadata.scope)
         new, spare = _new_turns(self._transcript, session, everything)
         # A client that trims its history starts another session, in which an erased turn would look new.
         erased = [turn for turn in new if turn is not turns[-1] and self._pending.was_erased(turn.text)]
@@ -135,14 +139,6 @@ class Exchange:
         if text != given:
             choice[name] = message | {"content": text}
         self._reply.append(text)
-
-
-def _unlogged(memory: Memory) -> Memory:
-    """The same open memory with its log off, for one request. Other requests go on logging."""
-    unlogged = copy.copy(memory)
-    unlogged._workspace = copy.copy(workspace_of(memory))
-    unlogged._workspace.log = False
-    return unlogged
 
 
 def _with_system(messages: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
@@ -190,9 +186,10 @@ def _new_turns(transcript: Transcript, session: str, everything: Sequence[Record
     return new, spare
 
 
-def _session(turns: Sequence[Record], everything: Sequence[Record], user: str) -> str:
+def _session(turns: Sequence[Record], everything: Sequence[Record], user: str, scope: str) -> str:
     """Names the session for its first turn, or finds it by its replies once the client has dropped that turn."""
-    opening = _PREFIX + digest(user, next((turn for turn in turns if turn.role == "user"), turns[0]).text)[:12]
+    first = next((turn for turn in turns if turn.role == "user"), turns[0])
+    opening = _PREFIX + digest(user, scope + first.text)[:12]
     sent = set(map(_key, turns))
     shared: dict[str, set[Key]] = {opening: set()}
     for message in reversed(everything):

@@ -7,7 +7,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from jepa_memory.errors import InputError
 from jepa_memory.extras import MissingExtraError
-from jepa_memory.interfaces.server.access import ProxyUser, Served, admitted
+from jepa_memory.interfaces.server.access import ProxyUser, Scoped, Served, admitted
 from jepa_memory.interfaces.tools import MemoryTools
 
 if TYPE_CHECKING:
@@ -32,18 +32,18 @@ def transport(max_bytes: int) -> "StreamableHTTPSessionManager | None":
 
 
 @router.post("/mcp")
-async def mcp(request: Request, memory: Served) -> Response:
+async def mcp(request: Request, memory: Served, scope: Scoped) -> Response:
     _installed(request)  # naming a user would not help a server without it
     user = request.state.limited_to or request.app.state.proxy.user
     if user is None:
         raise InputError(_NO_USER)
-    return await mcp_as(request, memory, await admitted(request, user))
+    return await mcp_as(request, memory, await admitted(request, user), scope)
 
 
 @router.post("/v1/users/{user}/mcp")
-async def mcp_as(request: Request, memory: Served, user: ProxyUser) -> Response:
+async def mcp_as(request: Request, memory: Served, user: ProxyUser, scope: Scoped) -> Response:
     answer = _installed(request)
-    request.state.tools = MemoryTools(memory.sync, user=user)
+    request.state.tools = MemoryTools(memory.sync, user=user, scope=scope)
     return _Delegated(answer)
 
 

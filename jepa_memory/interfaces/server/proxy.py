@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 from jepa_memory import checks
 from jepa_memory.errors import InputError, JepaMemoryError, LLMError
 from jepa_memory.interfaces.adapters import logger
-from jepa_memory.interfaces.server.access import ProxyUser, Served, admitted
+from jepa_memory.interfaces.server.access import ProxyUser, Scoped, Served, admitted
 from jepa_memory.interfaces.server.bodies import error_body, json_response
 from jepa_memory.interfaces.server.exchange import Exchange
 from jepa_memory.llm import LLM
@@ -58,19 +58,27 @@ class Chat(BaseModel):
 
 
 @router.post("/v1/chat/completions")
-async def chat(request: Request, memory: Served, body: Chat, session: Session = None, store: Store = True) -> Response:
+async def chat(
+    request: Request, memory: Served, body: Chat, scope: Scoped, session: Session = None, store: Store = True
+) -> Response:
     _llm(memory.sync.llm)  # naming a user would not help a server that has none
     # A one-user key comes first, as some clients put an id of their own in the body.
     names = (request.state.limited_to, body.user, body.safety_identifier, request.app.state.proxy.user)
     user = next((name for name in names if name and name.strip()), None)
     if user is None:
         raise InputError(_NO_USER)
-    return await chat_as(request, memory, await admitted(request, user), body, session, store)
+    return await chat_as(request, memory, await admitted(request, user), body, scope, session, store)
 
 
 @router.post("/v1/users/{user}/chat/completions")
 async def chat_as(
-    request: Request, memory: Served, user: ProxyUser, body: Chat, session: Session = None, store: Store = True
+    request: Request,
+    memory: Served,
+    user: ProxyUser,
+    body: Chat,
+    scope: Scoped,
+    session: Session = None,
+    store: Store = True,
 ) -> Response:
     """For a client that can set nothing but its base URL."""
     llm, settings = _llm(memory.sync.llm), request.app.state.proxy
@@ -81,7 +89,7 @@ async def chat_as(
         if name not in allowed:
             return _no_such_model(name, allowed)
     sendable = await asyncio.to_thread(_sendable, await request.json() | {"model": model})
-    exchange = await asyncio.to_thread(Exchange, memory.sync, sendable, user=user, session=session)
+    exchange = await asyncio.to_thread(Exchange, memory.sync, sendable, user=user, session=session, scope=scope)
     await asyncio.to_thread(exchange.recall, settings.max_tokens, citations=settings.citations, log=store)
     if store:
         request.app.state.backlog.add(user, exchange.store_turns)
