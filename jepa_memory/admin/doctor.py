@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,7 +15,17 @@ from jepa_memory.errors import JepaMemoryError, StoreError
 from jepa_memory.llm import LLM
 from jepa_memory.records import Record
 from jepa_memory.retrieval import Checkpoint
-from jepa_memory.store import EVERYONE, NoStoreError, Store, Tables, existing_store, is_address
+from jepa_memory.store import (
+    EVERYONE,
+    Database,
+    NoStoreError,
+    Store,
+    Tables,
+    deletions,
+    existing_database,
+    is_address,
+    unchanged_store,
+)
 from jepa_memory.store.backfill import records_without_codes
 from jepa_memory.store.reindex import NEXT_ENCODER
 from jepa_memory.workspace.checkpoints import shipped
@@ -35,15 +45,17 @@ class Finding:
 
 
 def examine(location: str, checkpoint: str | None) -> Iterator[Finding]:
-    try:
-        store = existing_store(location)
-    except JepaMemoryError as error:
-        yield Finding("store", "note" if isinstance(error, NoStoreError) else "failed", str(error))
-        yield from _part("encoder", lambda: _encoder(None))
-        yield from _part("checkpoint", lambda: _checkpoint(None, checkpoint))
-    else:
-        with closing(store):
-            yield from _part("store", lambda: _store(store))
+    """It never changes the store."""
+    with ExitStack() as stack:
+        try:
+            database = stack.enter_context(closing(existing_database(location)))
+            store = stack.enter_context(closing(unchanged_store(database)))
+        except JepaMemoryError as error:
+            yield Finding("store", "note" if isinstance(error, NoStoreError) else "failed", str(error))
+            yield from _part("encoder", lambda: _encoder(None))
+            yield from _part("checkpoint", lambda: _checkpoint(None, checkpoint))
+        else:
+            yield from _part("store", lambda: _store(store, database))
             yield from _part("encoder", lambda: _encoder(store))
             yield from _part("checkpoint", lambda: _checkpoint(store, checkpoint))
     yield from _part("llm", _llm)
@@ -52,8 +64,7 @@ def examine(location: str, checkpoint: str | None) -> Iterator[Finding]:
 def verify(store: Store) -> int:
     """Reads everything, and raises at the first damage. Returns the number of records."""
     name = store.database.name
-    if damage := store.database.damage():
-        raise StoreError(f"{name} is damaged ({' '.join(damage[0].split())}). {_RESTORE}")
+    _verify_files(store.database)
     store.encoder()
     count, widths = 0, set[int]()
     for user in [EVERYONE, *store.users()]:
@@ -64,6 +75,11 @@ def verify(store: Store) -> int:
             problem = str(error) if isinstance(error, _Broken) else "a row cannot be read"
             raise StoreError(f"{name} is damaged for the user {user!r}: {problem}. {_RESTORE}") from None
     return count
+
+
+def _verify_files(database: Database) -> None:
+    if damage := database.damage():
+        raise StoreError(f"{database.name} is damaged ({' '.join(damage[0].split())}). {_RESTORE}")
 
 
 class _Broken(ValueError):
@@ -97,17 +113,24 @@ def _part(name: str, check: Callable[[], Findings]) -> Iterator[Finding]:
         yield Finding(name, "failed", str(error))
 
 
-def _store(store: Store) -> Findings:
+def _store(store: Store, original: Database) -> Findings:
+    older = store.database is not original
+    if older:
+        _verify_files(original)
     name, records = store.database.name, verify(store)
     yield "ok", f"{name} is whole. Users: {len(store.users()):,}. Records: {records:,}."
+    if older:
+        yield "note", "It has an older format, and a trial upgrade of a copy worked. Its first use upgrades it."
     if not is_address(name) and Path(name).stat().st_mode & 0o007:
         yield "note", "Others may be able to read the file. Restrict it with `chmod 600`."
     with store.reading(EVERYONE) as tables:
         target = tables.setting(NEXT_ENCODER)
     if target:
         yield "note", f"A move to {json.loads(target)['name']} is unfinished. Run `jepa-memory reindex` again."
-    if waiting := records_without_codes(store):
-        yield "note", f"Older records without token codes: {waiting:,}. They gain them while the store is open."
+    if not older and (waiting := records_without_codes(store)):
+        yield "note", f"Older records without token codes: {waiting:,}. They gain them while the store is in use."
+    if queued := deletions.queued(store):
+        yield "note", f"Deletions that wait for the external tier: {len(queued):,}. Open a Memory with that tier."
 
 
 def _spec(store: Store | None) -> EncoderSpec:
@@ -117,7 +140,9 @@ def _spec(store: Store | None) -> EncoderSpec:
 def _encoder(store: Store | None) -> Findings:
     encoder, sample = load_encoder(_spec(store)), store and _sample(store)
     vector = encoder.documents([sample[0].document if sample else "test"])[0]
-    if sample and (vector.shape != sample[1].shape or not vector @ sample[1] > _SAME):
+    if store and store.weights() not in ("", encoder.fingerprint):
+        yield "failed", f"The weights of {encoder.spec} have changed. Restore them, or run `jepa-memory reindex`."
+    elif sample and (vector.shape != sample[1].shape or not vector @ sample[1] > _SAME):
         yield "failed", f"{encoder.spec} no longer gives the vectors that are stored. Restore the model's files."
     else:
         yield "ok", f"{encoder.spec} gives vectors of {len(vector)} dimensions."

@@ -12,10 +12,13 @@ import numpy as np
 from jepa_memory import checks
 from jepa_memory.encoders import Array, EncoderSpec, load_encoder, unit
 from jepa_memory.errors import InputError, StoreError
-from jepa_memory.memory import Memory
+from jepa_memory.interfaces.adapters import require_memory
+from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.records import CONDENSED, Hit, Record
+from jepa_memory.store import deletions
 from jepa_memory.store.digests import digest
 from jepa_memory.workspace.external import MIRRORED
+from jepa_memory.workspace.mirror import Mirror
 
 # Mirrored facts have a key of their own, so that they neither crowd out the other documents nor take them along
 # when a user is erased.
@@ -40,7 +43,7 @@ class VectorDatabase(ABC):
             encoder = EncoderSpec.named(checks.name(encoder, "encoder"))
         self.encoder = encoder
         self._user_key = checks.optional_name(user_key, "user_key")
-        self._mirror = checks.flag(mirror, "mirror")
+        self.mirrors = checks.flag(mirror, "mirror")
         self._timeout = checks.number(timeout, "timeout")
         self._late: list[threading.Thread] = []
         self._verified = False
@@ -54,7 +57,7 @@ class VectorDatabase(ABC):
         if vector is not None:
             self._verify()
         hits = []
-        for key in dict.fromkeys([self._user_key, OWNER] if self._mirror else [self._user_key]):
+        for key in dict.fromkeys([self._user_key, OWNER] if self.mirrors else [self._user_key]):
             found = self._call(self._search, query, vector, key, user, k)
             # Checked again here, as a database may ignore a filter that it does not understand.
             own = [each for each in found if each.metadata.get(OWNER, user) == user and each.text]
@@ -66,7 +69,7 @@ class VectorDatabase(ABC):
         return sorted(hits, key=lambda hit: -hit.score)
 
     def add(self, records: Sequence[Record], vectors: Array | None, *, user: str) -> None:
-        if not self._mirror:
+        if not self.mirrors:
             return
         self._verify()
         for part in _batches(records):
@@ -77,21 +80,23 @@ class VectorDatabase(ABC):
             self._call(self._add, documents, None if vectors is None else vectors[part])
 
     def delete(self, ids: Sequence[str], *, user: str) -> None:
-        for part in _batches(ids) if self._mirror else ():
+        for part in _batches(ids) if self.mirrors else ():
             self._call(self._delete, [mirror_id(user, id) for id in ids[part]])
 
     def delete_user(self, user: str) -> None:
-        if self._mirror:
+        if self.mirrors:
             self._call(self._delete_user, user)
 
     def copy(self, memory: Memory, *, user: str) -> int:
         """Mirror the facts that were stored before the tier was attached, or while it was down. Returns how many."""
-        if not self._mirror:
+        if not self.mirrors:
             raise InputError("This tier only reads. Open it with mirror=True.")
+        workspace = workspace_of(require_memory(memory))
+        mirror = Mirror(workspace.store, self, workspace.encoder.spec)
         facts = [fact for fact in memory.list(user=user, retired=True) if fact.role != CONDENSED]
         self.delete([fact.id for fact in facts if fact.until], user=user)
         current = [fact for fact in facts if not fact.until]
-        self.add(current, None, user=user)
+        mirror.add(current, None, user=user)
         return len(current)
 
     def _verify(self) -> None:
@@ -141,6 +146,13 @@ class VectorDatabase(ABC):
 
     @abstractmethod
     def _delete_user(self, user: str) -> None: ...
+
+
+def drop_mirror(memory: Memory) -> None:
+    """Tell a store that its mirror is gone for good, so that no deletion waits for it any more."""
+    store = workspace_of(require_memory(memory)).store
+    deletions.unmark_mirrored(store)
+    store.database.scrub()
 
 
 def mirror_id(user: str, id: str) -> str:

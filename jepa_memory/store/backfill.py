@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from jepa_memory.encoders import EncoderSpec
 from jepa_memory.store.database import PATIENCE
+from jepa_memory.store.migrations import require_known
 from jepa_memory.store.reindex import Embed
 from jepa_memory.store.rows import RECORD_COLUMNS, codes_column, from_columns
 from jepa_memory.store.store import Store
@@ -22,6 +23,7 @@ def backfill(store: Store, spec: EncoderSpec, embed: Embed) -> Iterator[int]:
     """Yields the size of each batch once it is stored. No revision is counted: search makes the same codes itself."""
     while True:
         with store.database.reading() as connection:
+            require_known(store.database, connection)
             sql = f"SELECT {RECORD_COLUMNS}, owner FROM records WHERE codes IS NULL LIMIT {_BATCH}"
             rows = list(connection.execute(sql))
         if not rows:
@@ -29,6 +31,7 @@ def backfill(store: Store, spec: EncoderSpec, embed: Embed) -> Iterator[int]:
         records = [from_columns(row).record for row in rows]
         codes = [codes_column(each.codes) for each in embed(records)]
         with store.database.writing(PATIENCE, durable=False) as connection:
+            require_known(store.database, connection)
             store.require(Tables(store.database, connection, EVERYONE), spec)
             # A record that was redacted meanwhile has new codes, and one that was erased has no row.
             connection.executemany(

@@ -9,6 +9,8 @@ from contextlib import ExitStack, closing, contextmanager
 from jepa_memory.encoders import EncoderSpec
 from jepa_memory.errors import InputError, StoreError
 from jepa_memory.store.database import PATIENCE, Database
+from jepa_memory.store.draft import is_older, upgraded_copy
+from jepa_memory.store.locks import Locks
 from jepa_memory.store.log import Log
 from jepa_memory.store.migrations import migrate, require_known
 from jepa_memory.store.sqlite import SQLite
@@ -26,6 +28,7 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.log = Log(database)
+        self.locks = Locks(database)
         try:
             migrate(database)
         except BaseException:
@@ -98,15 +101,27 @@ def open_store(location: str | os.PathLike[str]) -> Store:
 
 def existing_store(location: str | os.PathLike[str]) -> Store:
     """For commands that must not answer a misspelt path with a new, empty store."""
+    return Store(existing_database(location))
+
+
+def unchanged_store(database: Database) -> Store:
+    """For reading only. An older store is not migrated: a temporary copy of it is."""
+    return Store(upgraded_copy(database) if is_older(database) else database)
+
+
+def existing_database(location: str | os.PathLike[str]) -> Database:
+    """A store's database, in the format that it has."""
     name = _checked(location)
     if is_address(name) or os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113 (these never raise)
         with ExitStack() as stack:
             database = stack.enter_context(closing(connect(name)))
             with database.reading() as connection:
                 name, tables = database.name, database.table_names(connection)
+            if tables and "jepa_memory" not in tables:
+                raise StoreError(f"{name} is not a jepa-memory store. Choose another path.")
             if tables:
                 stack.pop_all()
-                return Store(database)
+                return database
     raise NoStoreError(f"There is no store at {name}. Check the path, or add a memory first.")
 
 

@@ -11,13 +11,24 @@ from jepa_memory.errors import JepaMemoryError
 from jepa_memory.records import Hit, Record
 
 MIRRORED = "mirrored"  # the signal of a hit that is the mirror image of a fact
+_NOT_ATTACHED = (
+    "This store's facts are mirrored to an external tier, which is not attached here. "
+    "The erasure will reach it when a Memory with that tier is next opened or uses it."
+)
 
 logger = logging.getLogger("jepa_memory")
 
 
+class NotAttachedError(Exception):
+    """An erasure in a store whose facts are mirrored, by a process that lacks the tier."""
+
+
 @runtime_checkable
 class External(Protocol):
-    """One with an `encoder` attribute gets vectors only when that is the store's own, and None otherwise."""
+    """One with an `encoder` attribute gets vectors only when that is the store's own, and None otherwise.
+
+    One whose `mirrors` attribute is False is only searched.
+    """
 
     def search(self, query: str, vector: Array | None, *, user: str, k: int) -> list[Hit]:
         """`vector` is the predicted [D] vector, in the encoder's own space."""
@@ -42,6 +53,8 @@ def attempt(external: External | None, consequence: str, call: Callable[[Externa
         return []
     try:
         call(external)
+    except NotAttachedError:
+        return [_NOT_ATTACHED]
     except Exception as error:  # each vector store raises its own kinds
         cause = str(error).rstrip(".") if isinstance(error, JepaMemoryError) else type(error).__name__
         notice = f"The external memory failed ({cause}), so {consequence}."

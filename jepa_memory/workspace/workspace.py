@@ -17,6 +17,7 @@ from jepa_memory.workspace.background import Background, logger
 from jepa_memory.workspace.cache import Cache
 from jepa_memory.workspace.checkpoints import CheckpointChoice, Checkpoints, EncoderChoice
 from jepa_memory.workspace.external import External
+from jepa_memory.workspace.mirror import Mirror
 from jepa_memory.workspace.users import Users
 
 
@@ -48,11 +49,12 @@ class Workspace:
         self.store = open_store(default_db() if db is None else db)
         try:
             self.checkpoints = Checkpoints(self.store, checkpoint, encoder)
+            mirror = Mirror(self.store, external, self.checkpoints.encoder.spec)
         except BaseException:
             self.store.close()
             raise
         self.encoder = self.checkpoints.encoder
-        self.users = Users(self.store, self.checkpoints, cache, external, self.now)
+        self.users = Users(self.store, self.checkpoints, cache, mirror, self.now)
         self.extractor = Extractor(self.encoder, extraction or ExtractionSettings(), llm)
         for notice in self.checkpoints.notices:
             logger.warning(notice)

@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -120,6 +121,34 @@ main()
     assert contents(file) == before and [path.name for path in tmp_path.iterdir()] == ["old.db"]
 
 
+@pytest.mark.parametrize("step", ["copying._insert", "draft.Draft.move_into"])
+def test_a_killed_backup_leaves_nothing(file, tmp_path, step):
+    code = f"""
+import os, signal
+from jepa_memory.interfaces.cli.main import main
+from jepa_memory.store import copying, draft
+step = {step}
+{step} = lambda *arguments: (step(*arguments), os.kill(os.getpid(), signal.SIGKILL))
+main()
+"""
+    if step.endswith("move_into") and sys.platform != "linux":
+        pytest.skip("Only Linux can name a file after writing it")
+    result = subprocess.run([sys.executable, "-Bc", code, "backup", "backups/b.db", "--db", file])
+    assert result.returncode == -signal.SIGKILL and not list((tmp_path / "backups").iterdir())
+
+
+@pytest.mark.parametrize("nameless", [True, False])
+def test_a_backup_is_moved_into_place_whole_and_in_wal_mode(file, tmp_path, monkeypatch, nameless):
+    monkeypatch.setattr("jepa_memory.store.draft._CHUNK", 30_000)
+    if not nameless:
+        monkeypatch.setattr("jepa_memory.admin.backup._nameless", lambda folder: None)
+    run("backup", path := tmp_path / "backups" / "b.db", "--db", file)
+    assert list(path.parent.iterdir()) == [path] and path.stat().st_mode & 0o777 == 0o600
+    with closing(sqlite3.connect(path)) as connection:
+        assert list(connection.execute("SELECT * FROM pragma_journal_mode, pragma_integrity_check")) == [("wal", "ok")]
+    assert contents(path) == contents(file)
+
+
 class Watched(Encoder):
     """OTHER, with something to do before each batch."""
 
@@ -147,9 +176,11 @@ def assert_moved(location):
         assert store.encoder() == OTHER and doctor.verify(store)
         for user in store.users():
             with store.reading(user) as tables:
-                [(rows, vectors)] = tables.records(0)
+                [(rows, embeddings)] = tables.records(0)
             expected = embed(Watched(), [row.record for row in rows])
-            np.testing.assert_allclose(np.concatenate(vectors), np.concatenate(expected), atol=0.02)
+            for found, own in zip(embeddings, expected, strict=True):
+                np.testing.assert_allclose(found.vectors, own.vectors, atol=0.02)
+                assert list(map(len, found.codes)) == list(map(len, own.codes))
 
 
 def test_an_interrupted_reindex_leaves_the_store_usable_and_resumes(filled, monkeypatch):
@@ -181,7 +212,38 @@ def test_a_reindex_follows_what_is_written_and_erased_meanwhile(filled):
     assert_moved(filled)
 
 
+def test_naming_the_present_encoder_finishes_the_token_codes(filled, encoder, monkeypatch):
+    monkeypatch.setattr("jepa_memory.store.backfill._BATCH", 4)
+    with pytest.raises(KeyboardInterrupt):
+        reindex(filled, encoder, interrupt)
+    assert "without token codes: 6." in verdicts("--db", filled)["store"]
+    heard = []
+    assert reindex(filled, encoder, lambda *progress: heard.append(progress)) is None and heard == [(4, 6), (6, 6)]
+    assert verdicts("--db", filled)["store"].startswith("ok")
+
+
+def test_a_local_encoder_whose_weights_changed_is_refused_until_reindexed(tmp_path, monkeypatch):
+    def retrained():
+        weights.write_bytes(weights.read_bytes() + b"more")
+        encoder = Watched()
+        encoder.spec = EncoderSpec(name=str(weights.parent))
+        monkeypatch.setattr(doctor, "load_encoder", lambda spec: encoder)
+        return encoder
+
+    (weights := tmp_path / "model.safetensors").touch()
+    with Memory(path := tmp_path / "m.db", encoder=retrained(), llm=None) as memory:
+        memory.add("I keep bees")
+    encoder = retrained()
+    with pytest.raises(StoreError, match="has changed"):
+        Memory(path, encoder=encoder, llm=None)
+    assert verdicts("--db", path)["encoder"].startswith("failed: The weights")
+    assert reindex(path, encoder) == Reindexed(records=1, checkpoints=0)
+    Memory(path, encoder=encoder, llm=None).close()
+    assert verdicts("--db", path)["encoder"].startswith("ok")
+
+
 def test_naming_the_present_encoder_calls_a_move_off(file):
+    Memory(file, llm=None).close()  # which gives it its token codes
     before = contents(file)
     with pytest.raises(KeyboardInterrupt):
         reindex(file, Watched(), interrupt)
@@ -239,13 +301,16 @@ def test_the_doctor_names_damage(file, damage, part, words):
     assert found[part].startswith("failed") and words in found[part] and "hunter2" not in str(found) and len(found) == 4
 
 
-def test_the_doctor_finds_a_torn_page_and_a_file_that_others_can_read(file):
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_the_doctor_finds_a_torn_page_and_a_file_that_others_can_read(file, upgraded):
+    if upgraded:
+        Memory(file, llm=None).close()
     Path(file).chmod(0o644)
     assert "chmod 600" in verdicts("--db", file)["store"]
     with Path(file).open("r+b") as raw:
         raw.seek(4096 * 8)
         raw.write(b"\xff" * 4096)
-    assert "damaged" in verdicts("--db", file)["store"]
+    assert f"{file} is damaged" in verdicts("--db", file)["store"]
 
 
 def test_a_key_shows_neither_in_the_doctors_report_nor_in_logs_or_the_store(file, monkeypatch, caplog):

@@ -1,32 +1,48 @@
-"""Stores of the first release, in both databases, under today's migrations and under a made-up next one."""
+"""Stores of earlier releases, in both databases, under today's migrations and under a made-up next one."""
 
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
+from typer.testing import CliRunner
 
 from jepa_memory import Memory, Record, StoreError
 from jepa_memory.admin import doctor
 from jepa_memory.admin.backup import backup_store, copy_store
+from jepa_memory.interfaces.cli.main import app
 from jepa_memory.store import copying, migrations, open_store
+from jepa_memory.store.backfill import records_without_codes
 from jepa_memory.store.digests import id_digest, query_digest, session_digest, text_digest, timed_digest
 from jepa_memory.store.tables import TABLES
+from tests.support import FIXTURES
 from tests.support.memories import Clock, said, texts
 from tests.support.stores import FORMAT_1, contents
 
+# Written by `fill`, with a checkpoint promoted for Ben. Never write it again.
+FORMAT_2 = FIXTURES / "format-2" / "store.db"
 TABLES_OF_FORMAT_1 = ("records", "tombstones", "key_values", "retrievals", "pairs", "checkpoints", "users")
 
 
-@pytest.fixture
-def old(location, tmp_path, monkeypatch):
-    """The fixture's rows, in the tables that the first migration alone makes."""
-    shutil.copyfile(FORMAT_1, file := tmp_path / "fixture.db")
-    with monkeypatch.context() as patch:
-        patch.setattr(migrations, "MIGRATIONS", migrations.MIGRATIONS[:1])
+@contextmanager
+def release(number):
+    """Only the migrations that the release of this format had."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(migrations, "MIGRATIONS", migrations.MIGRATIONS[:number])
         patch.setattr(copying, "TABLES", TABLES_OF_FORMAT_1)
-        with closing(open_store(file)) as store:
-            copy_store(store, location)
+        yield
+
+
+def place(number, location, folder):
+    """A fixture's rows, in the tables of its own format."""
+    shutil.copyfile({1: FORMAT_1, 2: FORMAT_2}[number], file := folder / "fixture.db")
+    with release(number), closing(open_store(file)) as store:
+        copy_store(store, location)
+
+
+@pytest.fixture
+def old(location, tmp_path):
+    place(1, location, tmp_path)
     return location
 
 
@@ -66,7 +82,40 @@ def test_a_store_of_format_1_still_opens(old):
         assert_serves(memory)
 
 
-def test_a_new_store_has_the_tables_of_a_migrated_one(tmp_path):
+def test_a_store_of_format_2_still_opens_whole(location, tmp_path):
+    place(2, location, tmp_path)
+    with release(2):
+        before = contents(location)
+    Memory(location, llm=None).close()
+    after = contents(location)
+    for name in TABLES_OF_FORMAT_1:
+        assert before[name] and [row[: len(before[name][0])] for row in after[name]] == before[name]
+    with Memory(location, llm=None, clock=Clock()) as memory:
+        assert records_without_codes(memory._workspace.store) == 0
+        assert doctor.verify_promoted(memory._workspace.store) == 1
+        assert memory.profile(user="ana") == {"work": "Birch", "allergies": ["peanuts"]}
+        assert_serves(memory)
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_backup_doctor_and_copy_leave_an_older_store_to_its_own_release(number, location, tmp_path):
+    def run(*arguments):
+        return CliRunner().invoke(app, [*map(str, arguments), "--db", location], catch_exceptions=False)
+
+    place(number, location, tmp_path)
+    with release(number):
+        before = contents(location)
+    run("backup", backup := tmp_path / "backup.db")
+    run("copy", copy := tmp_path / "copy.db")
+    checked = run("doctor")
+    assert checked.exit_code == 0 and "Records: 10." in checked.stdout and "older format" in checked.stdout
+    with release(number):
+        assert contents(location) == contents(backup) == before
+    assert contents(copy) == contents(backup)
+
+
+@pytest.mark.parametrize("fixture", [FORMAT_1, FORMAT_2], ids=["1", "2"])
+def test_a_new_store_has_the_tables_of_a_migrated_one(tmp_path, fixture):
     """So a released migration has not been edited."""
 
     def schema(path):
@@ -74,7 +123,7 @@ def test_a_new_store_has_the_tables_of_a_migrated_one(tmp_path):
         with closing(sqlite3.connect(path)) as connection:
             return list(connection.execute("SELECT name, sql FROM sqlite_master ORDER BY name"))
 
-    assert schema(tmp_path / "new.db") == schema(shutil.copyfile(FORMAT_1, tmp_path / "old.db"))
+    assert schema(tmp_path / "new.db") == schema(shutil.copyfile(fixture, tmp_path / "old.db"))
 
 
 def test_digests_are_those_that_format_1_stored():
@@ -95,7 +144,7 @@ def test_erasing_and_copying_know_every_table(location):
 def test_a_later_migration_applies_once_and_keeps_everything(old, monkeypatch, tmp_path):
     add_migration(monkeypatch, widen)
     with closing(open_store(old)) as store:
-        backup = backup_store(store, str(tmp_path / "backup.db")).target
+        backup = backup_store(store.database, str(tmp_path / "backup.db")).target
     for location in (old, backup):
         with Memory(location, llm=None, clock=Clock()) as memory:
             assert texts(memory.list(user="ben", tag="bees")) == ["I keep bees"]
@@ -129,7 +178,7 @@ def test_an_older_release_stops_even_if_it_has_the_store_open(old, monkeypatch, 
             lambda: running.set_value("draft", 1, user="ben"),
             lambda: running.forget(hit.id, user="ben"),
             lambda: running.forget_user("ben"),
-            lambda: backup_store(store, str(tmp_path / "backup.db")),
+            lambda: backup_store(store.database, str(tmp_path / "backup.db")),
         ):
             with pytest.raises(StoreError, match="Upgrade"):
                 call()

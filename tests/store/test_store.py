@@ -10,15 +10,16 @@ import numpy as np
 import pytest
 
 from jepa_memory import InputError, Memory, Record, StoreError
+from jepa_memory.encoders import Embedding
 from jepa_memory.store import Retrieval, Stored, open_store
 
 NOW = datetime(2024, 5, 7, 2, tzinfo=UTC)
-VECTORS = np.arange(8, dtype=np.float32).reshape(2, 4)
+EMBEDDING = Embedding(np.arange(8, dtype=np.float32).reshape(2, 4), (b"\x10\x00\xf0", b"\x30"))
 
 
 def put(store, user, *ids):
     with store.writing(user) as tables:
-        tables.insert([(Stored(Record(id=id, text=id * 500)), VECTORS, None) for id in ids])
+        tables.insert([(Stored(Record(id=id, text=id * 500)), EMBEDDING, None) for id in ids])
 
 
 def ids(store, user, after=0):
@@ -44,11 +45,11 @@ def test_every_field_round_trips(store):
     )  # fmt: skip
     stored = Stored(record, {"m": (3, 9)}, "b")
     with store.writing("ana") as tables:
-        tables.insert([(stored, VECTORS, None)])
+        tables.insert([(stored, EMBEDDING, None)])
     with store.reading("ana") as tables:
-        [(rows, vectors)] = tables.records(0)
-    assert rows == [stored]
-    np.testing.assert_array_equal(vectors[0], VECTORS)
+        [(rows, [embedding])] = tables.records(0)
+    assert rows == [stored] and embedding.codes == EMBEDDING.codes
+    np.testing.assert_array_equal(embedding.vectors, EMBEDDING.vectors)
 
 
 def test_a_reader_catches_up_on_changes_in_the_order_first_stored(store):
@@ -63,7 +64,7 @@ def test_a_reader_catches_up_on_changes_in_the_order_first_stored(store):
 
 def test_a_failed_transaction_stores_nothing(store):
     with pytest.raises(KeyboardInterrupt), store.writing("ana") as tables:
-        tables.insert([(Stored(Record(id="a", text="a")), VECTORS, None)])
+        tables.insert([(Stored(Record(id="a", text="a")), EMBEDDING, None)])
         raise KeyboardInterrupt
     assert (ids(store, "ana"), store.users()) == ([], [])
 

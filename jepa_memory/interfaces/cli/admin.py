@@ -16,7 +16,7 @@ from jepa_memory.terminal import counted, say
 
 if TYPE_CHECKING:
     from jepa_memory.admin.backup import Copied
-    from jepa_memory.store import Store
+    from jepa_memory.store import Database
 
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
 Scope = Annotated[str | None, typer.Option("--user", "-u", help="For this user alone. Default: for everyone.")]
@@ -39,11 +39,11 @@ def doctor(db: Db = None, checkpoint: CheckpointName = "default", as_json: Json 
 
 
 def backup(file: Annotated[str, typer.Argument(help="A new file, which --db can then open.")], db: Db = None) -> None:
-    """Write the store as it is at this moment to a SQLite file."""
+    """Write the store as it is at this moment, in its own format, to a SQLite file."""
     from jepa_memory.admin.backup import backup_store
 
-    with _open(db) as store:
-        _report(backup_store(store, file))
+    with _open(db) as database:
+        _report(backup_store(database, file))
 
 
 def copy(
@@ -52,8 +52,9 @@ def copy(
 ) -> None:
     """Copy the store into an empty one, as into PostgreSQL."""
     from jepa_memory.admin.backup import copy_store
+    from jepa_memory.store import unchanged_store
 
-    with _open(db) as store:
+    with _open(db) as database, closing(unchanged_store(database)) as store:
         _report(copy_store(store, target))
 
 
@@ -61,12 +62,13 @@ def reindex(encoder: Annotated[str, typer.Argument(help="A sentence-transformers
     """Move the store to another encoder. If it is interrupted, run it again to resume."""
     from jepa_memory.admin.reindex import reindex_store
     from jepa_memory.encoders import EncoderSpec, load_encoder
+    from jepa_memory.store import Store
 
     if not encoder.strip():
         raise InputError("The encoder's name is empty. Give a model such as all-MiniLM-L6-v2.")
     spec = EncoderSpec.named(encoder)
-    with _open(db) as store:
-        result = reindex_store(store, load_encoder(spec), _progress)
+    with _open(db) as database:
+        result = reindex_store(Store(database), load_encoder(spec), _progress)
     if result is None:
         say(f"The store already uses {spec}, and every record has its token codes.")
         return
@@ -75,10 +77,10 @@ def reindex(encoder: Annotated[str, typer.Argument(help="A sentence-transformers
         say(f"Dropped {counted(result.checkpoints, 'promoted checkpoint')}. `jepa-memory learn` trains again.")
 
 
-def _open(db: str | None) -> "closing[Store]":
-    from jepa_memory.store import existing_store
+def _open(db: str | None) -> "closing[Database]":
+    from jepa_memory.store import existing_database
 
-    return closing(existing_store(default_db() if db is None else db))
+    return closing(existing_database(default_db() if db is None else db))
 
 
 def _report(copied: "Copied") -> None:

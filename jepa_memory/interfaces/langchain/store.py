@@ -1,7 +1,6 @@
 """A LangGraph store. Each item is a key-value of its user's, and its text is also a fact, by which it is searched."""
 
 import asyncio
-import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -50,11 +49,10 @@ class MemoryStore(BaseStore):
             )
         self._user_at = checks.count(user_at, "user_at")
         self._fields = checks.names(fields, "fields")
-        self._lock = threading.Lock()  # an item and its fact change together
+        self._locks = workspace_of(memory).store.locks
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        with self._lock:
-            return [self._run(op) for op in ops]
+        return [self._run(op) for op in ops]
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await asyncio.to_thread(self.batch, list(ops))
@@ -64,40 +62,52 @@ class MemoryStore(BaseStore):
             return _scratch(entry for user in self._memory.users() for entry in self._entries(user)).batch([op])[0]
         if isinstance(op, SearchOp):
             return self._search(op, self._user(op.namespace_prefix))
-        user = self._user(op.namespace)
-        old = self._memory.get_value(_key(op.namespace, op.key), user=user)
-        old = old if old and self._survives(old, user) else None
+        user, key = self._user(op.namespace), _key(op.namespace, op.key)
         if isinstance(op, GetOp):
-            return old and Item(**old["item"])
-        if op.value is not None:
-            self._put(op, old, user)
-        elif old:
-            self._memory.delete_value(_key(op.namespace, op.key), user=user)
-            self._release(old["fact"], user)
+            entry = self._entry(key, user)
+            return Item(**entry["item"]) if entry else None
+        with self._locks.holding(user):  # an item and its fact change together
+            old = self._entry(key, user)
+            if op.value is not None:
+                self._put(op, old, user)
+            elif old:
+                self._memory.delete_value(key, user=user)
+                self._release(old["fact"], user)
         return None
 
     def _user(self, namespace: tuple[str, ...]) -> str:
         if len(namespace) <= self._user_at:
             raise InputError(f"The namespace names no user. Put the user at position {self._user_at}, or set user_at.")
-        return namespace[self._user_at]
+        return checks.name(namespace[self._user_at], "user")
 
     def _entries(self, user: str) -> list[Entry]:
-        stored = [entry for key, entry in self._memory.values(user=user).items() if key.startswith(ITEM_PREFIX)]
+        stored = {key: entry for key, entry in self._memory.values(user=user).items() if key.startswith(ITEM_PREFIX)}
         facts = {fact.id for fact in self._memory.list(user=user, retired=True)} if stored else set()
-        live = [entry for entry in stored if entry["fact"] in facts or self._survives(entry, user)]
-        return sorted(live, key=lambda entry: entry["item"]["created_at"])
+        live = [
+            entry if entry["fact"] in facts or not entry["fact"] else self._entry(key, user)
+            for key, entry in stored.items()
+        ]
+        return sorted(filter(None, live), key=lambda entry: entry["item"]["created_at"])
 
     def _fact(self, id: str | None, user: str) -> Record | None:
         with suppress(NotFoundError):
             return self._memory.get(id, user=user) if id else None
         return None
 
-    def _survives(self, entry: Entry, user: str) -> bool:
+    def _entry(self, key: str, user: str) -> Entry | None:
         """An item whose fact was erased goes too."""
-        if entry["fact"] is None or self._fact(entry["fact"], user):
-            return True
-        self._memory.delete_value(_key(entry["item"]["namespace"], entry["item"]["key"]), user=user)
-        return False
+        entry: Entry | None = self._memory.get_value(key, user=user)
+        if not self._lost_its_fact(entry, user):
+            return entry
+        with self._locks.holding(user):  # or it might have been overwritten since it was read
+            entry = self._memory.get_value(key, user=user)
+            if not self._lost_its_fact(entry, user):
+                return entry
+            self._memory.delete_value(key, user=user)
+        return None
+
+    def _lost_its_fact(self, entry: Entry | None, user: str) -> bool:
+        return bool(entry and entry["fact"] and not self._fact(entry["fact"], user))
 
     def _save(self, entry: Entry, user: str) -> None:
         self._memory.set_value(_key(entry["item"]["namespace"], entry["item"]["key"]), entry, user=user)
