@@ -16,6 +16,8 @@ from jepa_memory.workspace.workspace import Workspace
 # How far each origin is trusted, the user's own word most.
 WEIGHTS = {"feedback": 1.0, "used": 0.5, "judged": 0.5, "generated": 0.3, "source": 0.2}
 
+SAMPLE_USER = "Maya (fictional)"  # the dashboard's, whose made-up pairs must teach nobody else
+
 _GIVEN = ("feedback", "used", "judged", "generated")  # those that a caller may name; links are the store's own
 _CONFIRMING = ("feedback", "used")  # origins that show a fact to have been useful
 
@@ -57,10 +59,25 @@ def feedback(
                 edit.change(confirmed(record, now))
 
 
+def withdraw(workspace: Workspace, text: str, user: str, id: str) -> None:
+    """Take back what the user said of one record for this query. Pairs of other origins stay."""
+    digest = query_digest(as_logged(read_query(text)))
+    with workspace.users.edit(user) as edit:
+        said = [pair for pair in edit.tables.pairs() if pair.id == id and pair.origin == "feedback"]
+        edit.tables.delete_pairs(pair for pair in said if query_digest(pair.query) == digest)
+
+
+def learned_from(store: Store, user: str | None) -> list[str]:
+    """The users whose pairs count when learning for this one, or with None for everyone."""
+    if user is None:
+        return [name for name in store.users() if name != SAMPLE_USER]
+    return [checks.name(user, "user")]
+
+
 def logged_users(store: Store, user: str | None = None) -> list[User]:
     """Each user's records as memories and their pairs as weighted queries. Users without a query are left out."""
     users = []
-    for name in store.users() if user is None else [checks.name(user, "user")]:
+    for name in learned_from(store, user):
         with store.reading(name) as tables:
             records = [row.record for rows, _ in tables.records(after=0) for row in rows]
             pairs = tables.pairs()
@@ -72,38 +89,43 @@ def logged_users(store: Store, user: str | None = None) -> list[User]:
     return users
 
 
+def verdicts(pairs: Iterable[Pair]) -> dict[str, Pair]:
+    """Of one query's pairs, that of the most trusted origin for each record."""
+    return {pair.id: pair for pair in sorted(pairs, key=lambda pair: pair.weight)}
+
+
 def _labelled(pairs: Sequence[Pair], memories: dict[str, Record]) -> list[Query]:
-    """One query for each text, so that no split can part two labels of it. The most trusted origin decides."""
+    """One query for each text, so that no split can part two labels of it."""
     links = [(fact.id, source) for fact in memories.values() for source in _sources(fact, memories)]
     groups: dict[str, list[Pair]] = {}
     for pair in pairs:
         groups.setdefault(query_digest(pair.query), []).append(pair)
     queries = []
     for group in groups.values():
-        verdicts = {pair.id: pair for pair in sorted(group, key=lambda pair: pair.weight)}
+        decided = verdicts(group)
         # With only refusals, nothing is known to be needed, but that is not to say that nothing is.
-        if good := [pair for pair in verdicts.values() if pair.relevant]:
+        if good := [pair for pair in decided.values() if pair.relevant]:
             best = max(reversed(good), key=lambda pair: pair.weight)
             queries.append(
                 Query(
                     text=best.query,
                     relevant=tuple(pair.id for pair in good),
-                    negatives=tuple(pair.id for pair in verdicts.values() if not pair.relevant),
+                    negatives=tuple(pair.id for pair in decided.values() if not pair.relevant),
                     history=best.history,
                     at=best.at,
                     weight=best.weight,
                     origin=best.origin,
-                    stand_ins=_stand_ins({id: pair.relevant for id, pair in verdicts.items()}, links),
+                    stand_ins=_stand_ins({id: pair.relevant for id, pair in decided.items()}, links),
                 )
             )
     return queries
 
 
-def _stand_ins(verdicts: dict[str, bool], links: Sequence[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+def _stand_ins(needed: dict[str, bool], links: Sequence[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
     """Let a message answer for a relevant fact that it stated, and the reverse, unless it was marked irrelevant."""
-    messages = {(source, fact) for fact, source in links if verdicts.get(fact) and verdicts.get(source, True)}
+    messages = {(source, fact) for fact, source in links if needed.get(fact) and needed.get(source, True)}
     counted = {source for source, _ in messages}
-    facts = {(fact, source) for fact, source in links if verdicts.get(source) and fact not in verdicts}
+    facts = {(fact, source) for fact, source in links if needed.get(source) and fact not in needed}
     return tuple(sorted(messages | {(fact, source) for fact, source in facts if source not in counted}))
 
 

@@ -6,7 +6,7 @@ from jepa_memory import checks
 from jepa_memory.datasets.dataset import User
 from jepa_memory.errors import CheckpointError, InputError
 from jepa_memory.learning import labelling
-from jepa_memory.learning.feedback import logged_users
+from jepa_memory.learning.feedback import learned_from, logged_users
 from jepa_memory.learning.promotion import FEWEST_PAIRS, LearnReport, too_few
 from jepa_memory.llm import LLM
 from jepa_memory.retrieval import Checkpoint
@@ -21,7 +21,7 @@ def learn(workspace: Workspace, user: str | None, label: bool) -> LearnReport:
     if not workspace.checkpoints.follows:
         raise CheckpointError('Only checkpoint="default" follows promotions. Open the store with it to learn.')
     if checks.flag(label, "label"):
-        _label(workspace.users, workspace.llm, workspace.store.users() if user is None else [user])
+        _label(workspace.users, workspace.llm, learned_from(workspace.store, user))
     users = logged_users(workspace.store, user)
     pairs = sum(not query.is_link for each in users for query in each.labelled)
     if pairs < FEWEST_PAIRS:

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -13,10 +14,15 @@ from streamlit.testing.v1 import AppTest
 
 from jepa_memory import Memory
 from jepa_memory.assistant import Assistant
-from jepa_memory.interfaces.dashboard import inspection, sample
+from jepa_memory.interfaces.dashboard import inspection, reasons, sample
 from jepa_memory.interfaces.dashboard.app import PAGES
 from jepa_memory.interfaces.dashboard.state import Dashboard
+from jepa_memory.learning.feedback import logged_users
 from jepa_memory.learning.promotion import FEWEST_PAIRS, LearnReport
+from jepa_memory.recall.browse import Filter
+from jepa_memory.records import Hit
+from jepa_memory.retrieval import Checkpoint
+from jepa_memory.retrieval.predictor import Untrained
 from tests.support import ROOT
 from tests.support.commands import command
 from tests.support.llm_server import LLMServer, status
@@ -96,7 +102,16 @@ def test_the_sample_is_enough_to_learn_from_and_costs_no_llm_call(visit, memory,
     assert app.selectbox(key="user").value == sample.USER
     assert len(listed(app, "good-full-")) == 5
     assert "Load sample data" not in [button.label for button in app.button]
-    assert inspection.usage(memory._workspace.users, sample.USER).labelled_queries >= FEWEST_PAIRS
+    assert inspection.labels(memory._workspace.users, sample.USER).queries >= FEWEST_PAIRS
+
+
+def test_the_sample_teaches_nobody_else(visit, memory):
+    sample.load(memory)
+    memory.feedback("music", user="ana", relevant=[memory.add("I play the cello", user="ana").id])
+    assert memory.learn().pairs == 1
+    assert [user.name for user in logged_users(memory._workspace.store, sample.USER)] == [sample.USER]
+    app = run(visit("Learn").radio[0].set_value("For everyone"))
+    assert "have 1 labelled query." in app.get("progress")[0].proto.text
 
 
 def test_recall_shows_what_search_returns_and_a_click_logs_a_pair(visit, memory):
@@ -114,6 +129,130 @@ def test_recall_shows_what_search_returns_and_a_click_logs_a_pair(visit, memory)
     assert inspection.usage(memory._workspace.users, "ana").pairs == Counter(feedback=2)
     run(app.button(key=f"good-refused-{first}").click())
     assert first in listed(app, "good-full-")
+
+
+@pytest.mark.parametrize("thumb", ["good-full", "bad-refused"])
+def test_a_thumb_pressed_again_is_withdrawn_and_other_pairs_stay(thumb, visit, memory):
+    fact, other = memory.add_many(FACTS[:2], user="ana")
+    memory.feedback("a snack", user="ana", **{"relevant" if "good" in thumb else "irrelevant": [fact.id]})
+    memory.feedback("a snack", user="ana", relevant=[other.id])
+    memory.feedback("a snack", user="ana", relevant=[fact.id], origin="used")
+    memory.feedback("dinner", user="ana", relevant=[fact.id])
+    app = fill(visit("Recall"), "Query", "A snack?")
+    run(app.button(key=f"{thumb}-{fact.id}").click())
+    assert inspection.usage(memory._workspace.users, "ana").pairs == Counter(feedback=2, used=1)
+    assert ["feedback" in hit.signals for hit in memory.search("a snack", user="ana")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("signals", "matched", "why"),
+    [
+        ({"raw": 0.1}, [], "No direct match. It is only among the nearest."),
+        ({"raw": 0.1, "importance": 0.5}, [], "No direct match. Rated important."),
+        ({"raw": 0.4, "importance": 0.5}, [], "Close in meaning. Rated important."),
+        ({"raw": 0.1, "predictor": 0.3}, [], "Like the memory that the predictor expected."),
+        ({"raw": 0.25, "refined": 0.3, "predictor": 0.3}, [], "Loosely related in meaning."),
+        ({"feedback": 1, "date": 0.5}, [], "You marked it as needed. From the time that the query names."),
+        (
+            {"keywords": 0.5},
+            [("playing", "play"), ("music", "cello")],
+            "Has the query's “playing”. The predictor matched “music” with “cello”.",
+        ),
+    ],
+)
+def test_signals_are_put_in_words(signals, matched, why):
+    hit = Hit(id="a", text="I play the cello", score=0.5, signals=signals)
+    assert reasons.why(hit, "Am I playing the music?", matched) == why
+
+
+def test_the_words_that_the_predictor_matched_are_given_on_its_side_only(memory):
+    cat = memory.add_many([*FACTS, "My cat is called Miso"], user="ana")[-1]
+    with Memory(llm=None, checkpoint=replace(Checkpoint.load("default"), predictor=Untrained())) as by_tokens:
+        users, facts = by_tokens._workspace.users, Filter(kinds=("fact",))
+        found = inspection.preview(users, "my pet", "ana", facts, k=5, retrievers=["hybrid", "full"], history=[])
+    assert "The predictor matched “pet” with “cat”." in found.reasons["full"][cat.id]
+    assert "predictor" not in found.reasons["hybrid"][cat.id]
+
+
+def test_a_search_with_no_match_says_so(visit, memory):
+    cello = memory.add_many(FACTS, user="ana")[2]
+    memory.feedback("cello", user="ana", irrelevant=[cello.id])
+    app = fill(visit("Memories"), "Search", "quantum chromodynamics")
+    assert "Nothing matches “quantum chromodynamics”" in shown(app) and not listed(app, "open-")
+    for query in ("cello", "ELL", "musical instrument"):
+        assert listed(fill(app, "Search", query), "open-") == [cello.id]
+    app = fill(visit("Recall"), "Query", "What is the capital of Peru?")
+    assert "Nothing matches" in shown(app)
+    assert "Nothing matches" not in shown(fill(app, "Query", "peanuts"))
+    assert "Has the query's “peanuts”." in shown(app)
+
+
+def history(memory, turns):
+    messages = [{"role": "user", "content": f"Otter note {turn:02}"} for turn in range(turns)]
+    return memory.observe(messages, user="ana", session="otters", extract=False).messages
+
+
+def test_a_search_starts_on_its_first_page_with_nothing_left_open(visit, memory):
+    history(memory, 20)
+    app = visit("Memories")
+    app.session_state[app.session_state["pager"]] = 2
+    opened = listed(run(app), "open-")[3]
+    run(app.button(key=f"open-{opened}").click())
+    assert "Otter note 08" in shown(click(app, "Erase").main.columns[1])
+    fill(app, "Search", "Otter note")
+    best = [hit.id for hit in memory.search("Otter note", user="ana", kind="message", k=8)]
+    assert listed(app, "open-") == best and listed(app, "Erase-") == best[:1] and not app.subheader
+
+
+def test_an_opened_record_shows_all_of_its_metadata(visit, memory):
+    memory.add("I play the cello", user="ana", metadata={"a": 1, "b": "1", "c": True, "project": "café"})
+    assert 'a: 1\nb: "1"\nc: true\nproject: "café"' in shown(visit("Memories"))
+
+
+def test_an_imported_history_is_shown_and_a_message_among_its_turns(visit, memory):
+    messages = history(memory, 12)
+    assert labelled(visit("Recall").selectbox, "Kind").value == "Messages"
+    assert all("12 messages" in shown(visit(title)) for title in ("Profile", "Map"))
+    app = run(visit("Memories").button(key=f"open-{messages[5].id}").click())
+    assert re.findall(r"note (\d+)", shown(app.main.columns[1])) == ["05", "02", "03", "04", "05", "06", "07", "08"]
+    add(app, "I play the cello")
+    assert listed(app, "open-") == [memory.list(user="ana")[0].id]
+    assert "also has 12 messages" in shown(app)
+
+
+def add(app, text):
+    labelled(app.text_input, "New fact").set_value(text)
+    return click(app, "Add")
+
+
+def test_adding_says_what_it_retired_or_merged_with(visit, memory):
+    memory.add_many(["I live in Leeds", "I play the cello"], user="ana")
+    app = visit("Memories")
+    assert "Retired, and kept in its history: I live in Leeds" in shown(add(app, "I live in Porto"))
+    assert "says the same: I live in Porto" in shown(add(app, "i live in porto")) and "Retired," not in shown(app)
+    assert "says the same: I play the cello" in shown(add(app, "I play the cello."))
+    assert labelled(app.text_area, "Fact").value == "I play the cello"
+
+
+@pytest.mark.parametrize(
+    ("text", "effect"),
+    [("I live in Porto", "Retired, and kept in its history"), ("I live in Leeds", "says the same")],
+)
+def test_editing_says_what_it_retired_or_merged_with(text, effect, visit, memory):
+    memory.add_many(["I live in Leeds", "I play the cello"], user="ana")
+    app = visit("Memories")
+    labelled(app.text_area, "Fact").set_value(text)
+    assert f"{effect}: I live in Leeds" in shown(click(app, "Save"))
+    assert "history: I play" not in shown(app)
+
+
+def test_saving_says_what_it_did_to_a_cleared_category(visit, memory):
+    memory.add("I love Thai food", user="ana", category="food")
+    app = click(visit("Memories"), "Save")
+    assert app.toast[0].value == "Nothing was changed."
+    labelled(app.text_input, "Category").set_value(" ")
+    assert "under “misc”" in shown(click(app, "Save"))
+    assert memory.list(user="ana")[0].category == labelled(app.text_input, "Category").value == "misc"
 
 
 def test_a_folder_that_is_trained_into_again_is_read_again(tmp_path):
@@ -291,11 +430,41 @@ def test_learn_gives_the_verdict(visit, memory, monkeypatch):
     memory.add_many(FACTS, user="ana")
     app = click(visit("Learn"), "Learn")
     assert f"Not promoted. It takes {FEWEST_PAIRS}" in shown(app)
-    assert "no promotion to roll back" in shown(click(app, "Roll back"))
+    memory.feedback("music", user="ana", relevant=[memory.list(user="ana")[2].id])
+    assert "Not promoted" not in shown(run(app))
     report = LearnReport(promoted=True, reason="Better.", pairs=40, before=0.4, after=0.6, low=0.1, high=0.3, general=0)
     monkeypatch.setattr(Memory, "learn", lambda self, user: report)
     assert "Promoted. Better." in shown(click(app, "Learn"))
     assert [metric.value for metric in app.metric] == ["0.400", "0.600", "+0.100 to +0.300", "+0.000"]
+
+
+def test_learn_counts_thumbs_and_names_the_queries_that_teach_nothing(visit, memory):
+    first, second, third = (fact.id for fact in memory.add_many(FACTS[:3], user="ana"))
+    memory.feedback("a snack", user="ana", relevant=[first], irrelevant=[second, third])
+    memory.feedback("a present", user="ana", irrelevant=[first])
+    memory.feedback("a present", user="ana", relevant=[first], origin="used")
+    app = visit("Learn")
+    assert any("1 thumb up, 3 thumbs down and 1 other pair." in each.value for each in app.caption)
+    assert "has 1 labelled query." in app.get("progress")[0].proto.text
+    assert memory.learn(user="ana").pairs == 1
+    assert "a present" in shown(app) and "a snack" not in shown(app)
+
+
+def test_each_active_promotion_is_offered_for_rolling_back(visit, memory):
+    def offered():
+        return [button.label for button in app.button if button.label.startswith("Roll back")]
+
+    memory.add("I play the cello", user="ana")
+    app = click(visit("Learn"), "Learn")
+    assert offered() == []
+    for user in (None, "ana"):
+        memory._workspace.checkpoints.promote(Checkpoint.load("default"), user, datetime.now(UTC))
+    assert "Not promoted" not in shown(run(app))
+    assert offered() == ["Roll back for this user", "Roll back for everyone"]
+    click(app, "Roll back for this user")
+    assert offered() == ["Roll back for everyone"]
+    click(app, "Roll back for everyone")
+    assert offered() == [] and not memory.rollback()
 
 
 def test_a_map_of_three_facts_keeps_their_true_distances(memory, encoder):
@@ -317,7 +486,9 @@ def test_stored_text_reaches_no_element_that_reads_markup(visit, memory):
     said = {"role": "user", "name": MARKUP, "content": f"I love {MARKUP}"}
     memory.observe(said, user=MARKUP, session=MARKUP)
     memory.archive(user=MARKUP)
-    memory.add_many([f"{fact} {MARKUP}" for fact in FACTS], user=MARKUP, category=MARKUP, tags=[MARKUP])
+    memory.add_many(
+        [f"{fact} {MARKUP}" for fact in FACTS], user=MARKUP, category=MARKUP, tags=[MARKUP], metadata={MARKUP: MARKUP}
+    )
     for title in TITLES:
         app = visit(title, user=MARKUP)
         if title in ("Recall", "Map"):

@@ -123,9 +123,16 @@ def test_a_visit_to_every_page(served, page):
     page.get_by_role("button", name="Load sample data").click()
     settle("With the predictor")
     page.locator("[class*=st-key-good-full] button:visible").last.click()
-    settle("marked as needed")
+    settle("You marked it as needed")
     visit("Map", "Nearest to the prediction")  # the query comes along
-    visit("Recall", "marked as needed")
+    visit("Recall", "You marked it as needed")
+    visit("Memories", "memories")
+    page.get_by_role("button", name="Page 2").click()
+    settle("I prefer night trains")
+    enter(page.get_by_role("textbox", name="Search"), "e")  # matches enough to fill several pages
+    settle("matches")
+    expect(page.get_by_role("button", name="Page 1")).to_have_attribute("aria-current", "page")
+    visit("Recall", "With the predictor")
 
     with Memory(db, llm=None) as memory:
         texts = [f"{fact} {MARKUP}" for fact in ("I love curry", "I play the cello", "I cycle to work")]

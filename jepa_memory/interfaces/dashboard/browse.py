@@ -1,4 +1,4 @@
-"""Browsing, editing and erasing memories."""
+"""Finding memories, and opening one."""
 
 import math
 from collections.abc import Sequence
@@ -7,24 +7,30 @@ from contextlib import suppress
 import streamlit as st
 
 from jepa_memory.errors import NotFoundError
-from jepa_memory.interfaces.dashboard import display, erasing, inspection
+from jepa_memory.interfaces.dashboard import display, editing, erasing, inspection, reasons
 from jepa_memory.interfaces.dashboard.state import Chosen
 from jepa_memory.recall.browse import Filter
-from jepa_memory.records import Record
+from jepa_memory.records import Kind, Record, new_id
 from jepa_memory.terminal import counted
 
 _PAGE = 8
-_MATCHES = 40
 _LINKED = 10  # sources or versions shown
+_AROUND = 3  # turns shown on each side of a message
 
 
 def draw(chosen: Chosen) -> None:
     display.heading("Memories", "Open one to see where it came from, correct it, or erase it.")
-    query, records = _find(chosen)
+    counts = inspection.counts(chosen.users, chosen.user)
+    query, wanted = _ask(chosen, counts)
+    records = _find(chosen, query, wanted)
     listing, details = st.columns(2, gap="medium")
     with listing:
-        opened = _list(records, query)
-        _add(chosen)
+        if added := editing.add(chosen):  # above the list, so that the word of its effects is in view
+            st.session_state["unfilter"] = True
+            _announce(added)
+        with st.container():
+            display.other_kinds(counts, wanted.kinds[0])
+            opened = _list(records, query, repr((chosen.user, query, wanted)))
         _erase_user(chosen)
     with details:
         if not erasing.confirm(chosen, "memories") and opened:
@@ -32,32 +38,57 @@ def draw(chosen: Chosen) -> None:
                 _details(chosen, opened)
 
 
-def _find(chosen: Chosen) -> tuple[str, Sequence[Record]]:
+def _ask(chosen: Chosen, counts: dict[Kind, int]) -> tuple[str, Filter]:
+    search_key, kind_key, category_key = (f"memories {box} {chosen.user}" for box in ("search", "kind", "category"))
+    if st.session_state.pop("unfilter", False):
+        st.session_state.update({search_key: "", kind_key: "Facts", category_key: None})
     with st.container(horizontal=True, vertical_alignment="center"):
-        query = st.text_input("Search", placeholder="Search", icon=":material/search:", label_visibility="collapsed")
-        kind = display.choose_kind()
+        query = st.text_input(
+            "Search", key=search_key, placeholder="Search", icon=":material/search:", label_visibility="collapsed"
+        )
+        kind = display.choose_kind(counts, kind_key)
         place = st.container(width=190)
         retired = st.toggle("Retired too", help="Facts that were replaced or have expired.")
     records = chosen.memory.list(user=chosen.user, kind=kind, retired=retired)
     categories = sorted({record.category for record in records if record.category})
-    category = place.selectbox("Category", categories, None, placeholder="Any category", label_visibility="collapsed")
-    if query.strip():
-        wanted = Filter(kinds=(kind,), category=category, retired=retired)
-        return query, inspection.preview(chosen.users, query, chosen.user, wanted, k=_MATCHES).hits["full"]
-    return query, [record for record in reversed(records) if category in (None, record.category)]
+    category = place.selectbox(
+        "Category", categories, None, key=category_key, placeholder="Any category", label_visibility="collapsed"
+    )
+    return query.strip(), Filter(kinds=(kind,), category=category, retired=retired)
 
 
-def _list(records: Sequence[Record], query: str) -> Record | None:
+def _find(chosen: Chosen, query: str, wanted: Filter) -> Sequence[Record]:
+    """Without a query, the newest first. With one, the best matches, then the rest that contain it as typed."""
+    records = chosen.memory.list(user=chosen.user, kind=wanted.kinds, category=wanted.category, retired=wanted.retired)
+    if not query:
+        return records[::-1]
+    typed = query.casefold()
+    containing = {record.id: record for record in reversed(records) if typed in record.document.casefold()}
+    hits = inspection.nearest(chosen.users, query, chosen.user, wanted)
+    ranked = [hit.id for hit in hits if hit.id in containing or reasons.matches(hit)]
+    found = {record.id: record for record in (*hits, *records)}
+    return [found[id] for id in dict.fromkeys([*ranked, *containing])]
+
+
+def _list(records: Sequence[Record], query: str, view: str) -> Record | None:
+    """Draw a page of the list, and return its open record. Another `view` starts at its first page and record."""
+    state = st.session_state
+    ids, saved = [record.id for record in records], state.pop("saved", None)
+    if state.get("view") != view or saved in ids:
+        first_page = ids.index(saved) // _PAGE + 1 if saved in ids else 1
+        state.update(view=view, pager=f"pager-{new_id()}", first_page=first_page)  # a new key resets the widget
+        _open(saved)
     if not records:
-        display.notice("Nothing here.")
+        display.notice(f"Nothing matches “{display.shortened(query, display.BRIEF)}”." if query else "Nothing here.")
         return None
-    cards, page = st.container(gap="xsmall"), 1
+    cards, page, pages = st.container(gap="xsmall"), 1, math.ceil(len(records) / _PAGE)
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption(counted(len(records), "memory", "memories"))
-        if (pages := math.ceil(len(records) / _PAGE)) > 1:
-            page = st.pagination(pages)
+        st.caption(counted(len(records), "match", "matches") if query else counted(len(records), "memory", "memories"))
+        if pages > 1:
+            start = min(state["first_page"], pages)
+            page = st.pagination(pages, default=start, key=state["pager"], on_change=_open, args=(None,))
     shown = records[(page - 1) * _PAGE : page * _PAGE]
-    opened = next((record for record in records if record.id == st.session_state.get("opened")), shown[0])
+    opened = next((record for record in shown if record.id == state.get("opened")), shown[0])
     for record in shown:
         key = record.id
         with cards.container(border=True, horizontal=True, wrap=False, vertical_alignment="center", key=f"card-{key}"):
@@ -72,16 +103,27 @@ def _list(records: Sequence[Record], query: str) -> Record | None:
     return opened
 
 
-def _open(id: str) -> None:
+def _open(id: str | None) -> None:
     st.session_state["opened"] = id
     erasing.cancel()
 
 
+def _announce(change: editing.Change) -> None:
+    st.session_state["saved"] = change.fact.id
+    display.announce(change.done, results=change.effects)
+
+
 def _details(chosen: Chosen, record: Record) -> None:
     if record.kind == "fact" and record.until is None:
-        _edit(chosen, record)
+        if edited := editing.edit(chosen, record):
+            _announce(edited)
     else:
         display.record(record, whole=True)
+    if record.metadata:
+        st.markdown("**Metadata**")
+        display.plain("\n".join(display.metadata(record)))
+    if record.kind == "message":
+        _conversation(chosen, record)
     if record.sources:
         st.markdown("**Sources**")
     for id in record.sources[-_LINKED:]:
@@ -96,37 +138,17 @@ def _details(chosen: Chosen, record: Record) -> None:
     erasing.offer(chosen, "memories", record)
 
 
-def _edit(chosen: Chosen, fact: Record) -> None:
-    with st.form(f"edit-{fact.id}", border=False):
-        text = st.text_area("Fact", fact.text, height=80)
-        left, right = st.columns(2)
-        category = left.text_input("Category", fact.category or "").strip()
-        tags = right.multiselect("Tags", fact.tags, fact.tags, accept_new_options=True, placeholder="Add a tag")
-        left, right = st.columns(2, vertical_alignment="center")
-        importance = left.slider("Importance", 0.0, 1.0, fact.importance, 0.01)
-        pinned = right.checkbox("Pinned", fact.pinned, help="A pinned fact never fades.")
-        if not st.form_submit_button("Save"):
-            return
-    saved = chosen.memory.update(
-        fact.id,
-        user=chosen.user,
-        text=text,
-        category=category or None,
-        tags=tags,
-        importance=None if importance == fact.importance else importance,  # setting it counts as a confirmation
-        pinned=pinned,
-    )
-    _open(saved.id)
-    display.announce("Saved." if saved.id == fact.id else "Saved. The earlier wording stays in its history.")
-
-
-def _add(chosen: Chosen) -> None:
-    with st.form("add", clear_on_submit=True, border=False), st.container(horizontal=True):
-        text = st.text_input("New fact", placeholder="A new fact, in the user's words", label_visibility="collapsed")
-        added = st.form_submit_button("Add")
-    if added and text.strip():
-        _open(chosen.memory.add(text, user=chosen.user).id)
-        display.announce("Stored.")
+def _conversation(chosen: Chosen, message: Record) -> None:
+    messages = chosen.memory.list(user=chosen.user, kind="message", session=message.session, retired=True)
+    turns = [turn for turn in messages if turn.session == message.session]
+    place = next((place for place, turn in enumerate(turns) if turn.id == message.id), None)
+    if place is None or len(turns) == 1:
+        return
+    st.markdown(f"**In its conversation** &nbsp; :gray[turn {place + 1} of {len(turns)}]")
+    if message.session:
+        display.muted(f"Session: {message.session}")
+    for turn in turns[max(place - _AROUND, 0) : place + _AROUND + 1]:
+        display.record(turn, badges=["this message"] * (turn.id == message.id))
 
 
 def _erase_user(chosen: Chosen) -> None:

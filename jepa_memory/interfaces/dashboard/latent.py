@@ -34,6 +34,7 @@ def draw(chosen: Chosen) -> None:
     found = inspection.latent_map(chosen.users, chosen.user, ask(chosen, "map"))
     if found is None:
         display.notice("A map needs at least three facts.")
+        display.only_messages(inspection.counts(chosen.users, chosen.user))
         return
     with st.container(horizontal=True, gap="medium"):
         with st.container(border=True, width=_WIDTH + 34):

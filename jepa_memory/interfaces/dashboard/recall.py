@@ -6,6 +6,8 @@ import streamlit as st
 
 from jepa_memory.interfaces.dashboard import display, inspection, sample
 from jepa_memory.interfaces.dashboard.state import Chosen
+from jepa_memory.learning.feedback import withdraw
+from jepa_memory.memory import workspace_of
 from jepa_memory.recall.browse import Filter
 from jepa_memory.records import Record
 
@@ -22,9 +24,10 @@ class _Asked:
 
 def draw(chosen: Chosen) -> None:
     display.heading("Recall", "See what the predictor changes. Mark what was needed, and it has a pair to learn from.")
+    counts = inspection.counts(chosen.users, chosen.user)
     with st.container(horizontal=True, vertical_alignment="center"):
         query = ask(chosen, "recall")
-        kind = display.choose_kind()
+        kind = display.choose_kind(counts, f"recall kind {chosen.user}")
         comparison = st.segmented_control(
             "Rank by", list(_COMPARISONS), default="Every signal", required=True, label_visibility="collapsed"
         )
@@ -33,6 +36,7 @@ def draw(chosen: Chosen) -> None:
             earlier = st.text_area("Earlier turns", help="What the user said before, a turn a line, oldest first.")
     if not query:
         st.caption("Try a question that needs a memory without naming it, such as “Suggest a snack”.")
+        display.other_kinds(counts, kind)
         return
     retrievers = _COMPARISONS[comparison]
     if chosen.memory.checkpoint(user=chosen.user) is None:
@@ -43,19 +47,29 @@ def draw(chosen: Chosen) -> None:
     found = inspection.preview(chosen.users, query, chosen.user, wanted, k=k, retrievers=retrievers, history=history)
     if not (any(found.hits.values()) or found.corrections):
         display.notice("This user has nothing of that kind to recall yet.")
+        display.other_kinds(counts, kind)
         return
+    with st.container():  # always there, so that what follows keeps its place
+        if not found.matched:
+            display.notice("Nothing matches this query. These memories are only the nearest.", "warning")
+            display.other_kinds(counts, kind)
     asked = _Asked(chosen, query, history, found.corrections)
     shared = set.intersection(*({hit.id for hit in hits} for hits in found.hits.values()))
     titles = ("Without the predictor", "With the predictor")
     for column, title, (retriever, hits) in zip(st.columns(2, gap="medium"), titles, found.hits.items(), strict=False):
         with column:
             st.markdown(f"**{title}** &nbsp; :gray[{retriever}]")
+            threshold = found.thresholds[retriever]
             for hit in hits:
-                _card(asked, hit, retriever, [f"score {hit.score:.2f}"], [] if hit.id in shared else ["only here"])
+                notes = [f"score {hit.score:.2f}"]
+                if threshold is not None and hit.score < threshold and "feedback" not in hit.signals:
+                    notes.append("too low for a prompt")
+                badges = [] if hit.id in shared else ["only here"]
+                _card(asked, hit, retriever, notes, badges, found.reasons[retriever][hit.id])
     if refused := [id for id, needed in found.corrections.items() if not needed]:
         with st.expander(f"Left out of this query at your word ({len(refused)})"):
             for id in refused:
-                _card(asked, chosen.memory.get(id, user=chosen.user), "refused", [], [])
+                _card(asked, chosen.memory.get(id, user=chosen.user), "refused", [], [], "You marked it as not needed.")
 
 
 def ask(chosen: Chosen, page: str) -> str:
@@ -72,20 +86,23 @@ def ask(chosen: Chosen, page: str) -> str:
     return text.strip()
 
 
-def _card(asked: _Asked, record: Record, side: str, notes: list[str], badges: list[str]) -> None:
+def _card(asked: _Asked, record: Record, side: str, notes: list[str], badges: list[str], why: str) -> None:
     key, mark = f"{side}-{record.id}", asked.corrections.get(record.id)
     with st.container(border=True, horizontal=True, wrap=False, vertical_alignment="center", key=f"card-{key}"):
-        display.record(record, notes=notes, badges=badges + ["marked as needed"] * bool(mark), query=asked.query)
-        good = st.button(":material/thumb_up:", key=f"good-{key}", help="Needed", type="tertiary", disabled=bool(mark))
-        bad = st.button(
-            ":material/thumb_down:", key=f"bad-{key}", help="Not needed", type="tertiary", disabled=mark is False
-        )
-    if good or bad:
-        asked.chosen.memory.feedback(
-            asked.query,
-            user=asked.chosen.user,
-            relevant=[record.id] if good else [],
-            irrelevant=[] if good else [record.id],
-            history=asked.history,
-        )
-        display.announce("Logged the pair. It holds for this query now, and Learn can carry it over to others.")
+        display.record(record, notes=notes, badges=badges, query=asked.query, why=why)
+        good = _thumb("up", f"good-{key}", "Needed", pressed=mark is True)
+        bad = _thumb("down", f"bad-{key}", "Not needed", pressed=mark is False)
+    if not (good or bad):
+        return
+    memory, user = asked.chosen.memory, asked.chosen.user
+    if good is mark:
+        withdraw(workspace_of(memory), asked.query, user, record.id)
+        display.announce("Withdrew the thumb.")
+    relevant, irrelevant = ([record.id], []) if good else ([], [record.id])
+    memory.feedback(asked.query, user=user, relevant=relevant, irrelevant=irrelevant, history=asked.history)
+    display.announce("Logged the pair. It holds for this query now. Press the thumb again to withdraw it.")
+
+
+def _thumb(direction: str, key: str, meaning: str, *, pressed: bool) -> bool:
+    hint = "Withdraw this thumb" if pressed else meaning
+    return st.button(f":material/thumb_{direction}:", key=key, help=hint, type="primary" if pressed else "tertiary")

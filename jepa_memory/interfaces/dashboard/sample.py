@@ -2,9 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 
+from jepa_memory.learning.feedback import SAMPLE_USER
 from jepa_memory.memory import Memory
 
-USER = "Maya (fictional)"
+USER = SAMPLE_USER
 QUERY = "Which dessert should I order?"
 
 # What she said, by how many days ago. Facts are extracted from it, so these have sources and a history.

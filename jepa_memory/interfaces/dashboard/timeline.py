@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from jepa_memory.interfaces.cli.output import day
-from jepa_memory.interfaces.dashboard import display
+from jepa_memory.interfaces.dashboard import display, inspection
 from jepa_memory.interfaces.dashboard.state import Chosen
 from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.records import DAY
@@ -48,6 +48,7 @@ def _timeline(chosen: Chosen) -> None:
     records = sorted(facts + days, key=day)[::-1]
     if not records:
         display.notice("The timeline is empty so far.")
+        display.only_messages(inspection.counts(chosen.users, chosen.user))
     for month, group in groupby(records[:_SHOWN], lambda record: f"{record.at:%B %Y}" if record.at else "Undated"):
         with st.container(border=True):
             st.markdown(f"**{month}**")
