@@ -1,5 +1,6 @@
 """Arguments as callers give them, turned into values that can be stored, or refused in one line."""
 
+import json
 import math
 import os
 import re
@@ -80,6 +81,16 @@ def where(value: object, what: str = "where") -> Where:
     if len(value) > _MAX_KEYS:
         raise InputError(f"{what} has {len(value):,} keys, and the limit is {_MAX_KEYS}. Give fewer.")
     return {name(key, f"Each key of {what}"): _scalar(each, f"{what}[{key!r}]") for key, each in value.items()}
+
+
+def json_object(written: str, what: str) -> dict[str, Any]:
+    """Metadata or a filter that came as text: in a URL, a cell or a command line."""
+    try:
+        if isinstance(value := json.loads(written), dict):
+            return value
+    except (ValueError, RecursionError):
+        pass
+    raise InputError(f'{what} is not a JSON object. Write it like {{"project": "shop"}}.')
 
 
 def _scalar(value: object, what: str) -> Scalar | None:

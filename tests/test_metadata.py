@@ -147,8 +147,17 @@ def test_erasure_removes_it(memory, tmp_path):
 
 @pytest.mark.parametrize(
     "bad",
-    ["a=b", {"a": ["b"]}, {"a": {}}, {1: "a"}, {"": "a"}, {"a": float("nan")}, {"a": "x" * 1025}, {"a": "\0"}]
-    + [dict.fromkeys(map(str, range(33)), 1)],
+    [
+        "a=b",
+        {"a": ["b"]},
+        {"a": {}},
+        {1: "a"},
+        {"": "a"},
+        {"a": float("nan")},
+        {"a": "x" * 1025},
+        {"a": "\x00"},
+        dict.fromkeys(map(str, range(33)), 1),
+    ],
 )
 def test_what_is_not_a_small_flat_object_is_refused(memory, bad):
     for call in (lambda: memory.add("I keep bees", metadata=bad), lambda: memory.observe(said("Hi"), metadata=bad)):

@@ -100,7 +100,7 @@ def test_stores_that_saw_the_same_messages_merge_without_twins(source, target, t
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda lines: ['{"format": "jepa-memory", "version": 2}', *lines[1:]], "version 2.*Upgrade"),
+        (lambda lines: ['{"format": "jepa-memory", "version": 3}', *lines[1:]], "version 3.*Upgrade"),
         (lambda lines: lines[:-1], "cut short"),
         (lambda lines: lines[1:], "first line is missing"),
         (lambda lines: lines + lines, "follows the export's end"),

@@ -19,9 +19,12 @@ from jepa_memory.interfaces.cli.options import (
     EncoderName,
     Json,
     JsonReport,
+    Metadata,
     Retriever,
     User,
+    Where,
     checkpoint_named,
+    entries,
     existing,
     hint,
     open_memory,
@@ -57,16 +60,24 @@ def add(
     importance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
     pinned: Annotated[bool, typer.Option("--pinned", help="Never let it fade.")] = False,
     at: Annotated[str | None, typer.Option(help="When it was said. Default: now.")] = None,
+    metadata: Metadata = None,
     encoder: EncoderName = None,
     as_json: Json = False,
 ) -> None:
     """Store a fact."""
-    texts = [" ".join(text)]
+    texts, scope = [" ".join(text)], entries(metadata, "--metadata")
     if text == ["-"]:
         texts = [line for line in sys.stdin.buffer.read().decode("utf-8-sig", "replace").splitlines() if line.strip()]
     with open_memory(db, None, encoder) as memory:
         records = memory.add_many(
-            texts, user=user, category=category, tags=tag, importance=importance, pinned=pinned or None, at=at
+            texts,
+            user=user,
+            category=category,
+            tags=tag,
+            importance=importance,
+            pinned=pinned or None,
+            at=at,
+            metadata=scope,
         )
     _print(records, as_json)
     if not records:
@@ -88,6 +99,7 @@ def search(
     since: Since = None,
     until: Until = None,
     retired: Retired = False,
+    where: Where = None,
     as_json: Json = False,
 ) -> None:
     """Print the memories that best fit a query."""
@@ -109,6 +121,7 @@ def search(
             since=since,
             until=until,
             retired=retired,
+            where=entries(where, "--where"),
         )
         _print(hits, as_json, " ".join(query))
         _explain(memory, user, kind, found=bool(hits))
@@ -124,6 +137,7 @@ def list_records(
     since: Since = None,
     until: Until = None,
     retired: Retired = False,
+    where: Where = None,
     limit: Annotated[int | None, typer.Option(help="At most this many.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -138,6 +152,7 @@ def list_records(
             since=since,
             until=until,
             retired=retired,
+            where=entries(where, "--where"),
             limit=limit,
         )
         _print(records, as_json)

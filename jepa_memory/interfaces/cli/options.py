@@ -1,10 +1,13 @@
 """Options that the commands share. Use each as `db: Db = None`, `user: User = DEFAULT_USER` and so on."""
 
-from typing import Annotated
+import json
+from typing import Annotated, Any
 
 import typer
 
 import jepa_memory
+from jepa_memory import checks
+from jepa_memory.errors import InputError
 from jepa_memory.settings import default_db
 from jepa_memory.terminal import printable
 
@@ -25,6 +28,14 @@ EncoderName = Annotated[
     str | None,
     typer.Option("--encoder", help="A sentence-transformers model, for a new store.", show_default=False),
 ]
+Metadata = Annotated[
+    list[str] | None,
+    typer.Option("--metadata", metavar="KEY=VALUE", help="Its scope, such as project=shop. Repeat, or give JSON."),
+]
+Where = Annotated[
+    list[str] | None,
+    typer.Option("--where", metavar="KEY=VALUE", help="Only records with this metadata. Repeat, or give JSON."),
+]
 Log = Annotated[bool, typer.Option(help="Log what is recalled and used, for `learn`.")]
 Retriever = Annotated[str, typer.Option("--retriever", help="raw, predictor, hybrid or full.")]
 
@@ -41,6 +52,32 @@ def existing(db: str | None) -> str:
 def checkpoint_named(name: str) -> str | None:
     """What `Memory(checkpoint=)` takes for the value of --checkpoint."""
     return None if name.lower() == "none" else name
+
+
+def entries(given: list[str] | None, option: str) -> dict[str, Any]:
+    """The object that the values of --metadata or --where spell."""
+    found: dict[str, Any] = {}
+    for written in given or ():
+        key, sign, value = written.partition("=")
+        if written.lstrip().startswith("{"):
+            more = checks.json_object(written, f"The value of {option}")
+        elif sign and key.strip():
+            more = {key.strip(): _scalar(value.strip())}
+        else:
+            raise InputError(f"{option} needs a key and a value. Write it like {option} project=shop.")
+        if twice := found.keys() & more.keys():
+            raise InputError(f"{option} has the key {min(twice)!r} twice. Give one value for each key.")
+        found |= more
+    return found
+
+
+def _scalar(written: str) -> Any:
+    """42, true, null and "42" are read as JSON. What would not be written back the same, such as 1.10, is text."""
+    try:
+        value = json.loads(written)
+        return value if json.dumps(value, ensure_ascii=False, allow_nan=False) == written else written
+    except (ValueError, RecursionError):
+        return written
 
 
 def open_memory(db: str | None, checkpoint: str | None, encoder: str | None = None) -> "jepa_memory.Memory":

@@ -47,7 +47,11 @@ def print_rows(records: Iterable[Record], query: str = "") -> None:
     width = BRIEF if sys.stdout.isatty() else None
     for record in records:
         score = f"{record.score:5.2f}  " if isinstance(record, Hit) else ""
-        say_wrapped(f"{score}{record.id}  {day(record):10}  ", labelled(record, width, query))
+        say_wrapped(f"{score}{record.id}  {day(record):10}  ", labelled(record, width, query) + _metadata(record))
+
+
+def _metadata(record: Record) -> str:
+    return "  " + one_line(json.dumps(record.metadata, ensure_ascii=False)) if record.metadata else ""
 
 
 def day(record: Record) -> str:

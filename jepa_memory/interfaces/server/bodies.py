@@ -13,6 +13,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
+from jepa_memory import checks
 from jepa_memory.errors import InputError, JepaMemoryError, LLMError, NotFoundError, StoreError
 from jepa_memory.interfaces.adapters import logger
 from jepa_memory.llm.replies import TOO_LONG
@@ -21,6 +22,7 @@ from jepa_memory.records import Hit, Kind
 T = TypeVar("T")
 
 History = list[dict[str, Any] | str] | None
+Flat = dict[str, Any] | None  # metadata, or a filter on it
 _STATUSES = {InputError: 400, NotFoundError: 404, LLMError: 502, StoreError: 503}
 _CLIENTS_OWN = (400, 413, 422, 429)  # the LLM's other refusals are about the server's key or model
 _ROUTING = {404: "There is no such route. See /docs.", 405: "This route does not take that method. See /docs."}
@@ -49,6 +51,7 @@ class Dated(Labels):
     session: str | None = None
     at: str | None = None
     expires: str | None = None
+    metadata: Flat = None
 
 
 class Fact(Dated):
@@ -64,6 +67,7 @@ class Messages(Arguments):
     messages: list[dict[str, Any]] = Field(examples=[[{"role": "user", "content": "I love Thai food"}]])
     session: str | None = None
     extract: bool | None = None
+    metadata: Flat = None
 
 
 class Filters(Arguments):
@@ -83,6 +87,7 @@ class Search(Filters):
     history: History = None
     retriever: str | None = None
     min_score: float | None = None
+    where: Flat = None
 
 
 class Paging(Arguments):
@@ -91,7 +96,14 @@ class Paging(Arguments):
     offset: int = Field(0, ge=0)
 
 
-class Listing(Filters, Paging):
+class Scoped(Arguments):
+    where: str | None = Field(None, description='A JSON object, such as {"project": "shop"}.')
+
+    def given(self) -> dict[str, Any]:
+        return super().given() | ({} if self.where is None else {"where": checks.json_object(self.where, "where")})
+
+
+class Listing(Filters, Scoped, Paging):
     model_config = ConfigDict(strict=False)
 
 
@@ -106,6 +118,7 @@ class ContextQuery(Arguments):
     max_tokens: int | None = None
     history: History = None
     retriever: str | None = None
+    where: Flat = None
 
 
 class Feedback(Arguments):

@@ -43,8 +43,8 @@ async def feedback(memory: Served, user: User, body: bodies.Feedback) -> dict[st
 
 
 @router.get(_USER + "/profile", tags=["recall"])
-async def profile(memory: Served, user: User) -> dict[str, Any]:
-    return await memory.profile(user=user)
+async def profile(memory: Served, user: User, query: Annotated[bodies.Scoped, Query()]) -> dict[str, Any]:
+    return await memory.profile(user=user, **query.given())
 
 
 @router.post(_USER + "/memories", tags=["memories"])

@@ -10,7 +10,7 @@ from jepa_memory.records import Record
 from jepa_memory.remember.facts import Given, keep_facts
 from jepa_memory.remember.observe import keep_messages
 from jepa_memory.store import Tables
-from jepa_memory.store.digests import digest, id_digest, text_digest
+from jepa_memory.store.digests import digest, id_digest, said, text_digest
 from jepa_memory.text.redaction import ERASED
 from jepa_memory.workspace.users import Users
 
@@ -36,12 +36,13 @@ class Entry:
     item: Record | Given
     occurrence: int  # counts its twins before it in the file
     id: str | None = None  # the one that it had here, if the file came from here
+    scoped: bool = True  # whether metadata tells it from a twin; that of a mem0 memory can change between exports
 
     def digest(self, user: str) -> str:
         """Depends on the file alone, so it holds where the file has no times and the stored record has the import's."""
         record = self.item.draft if isinstance(self.item, Given) else self.item
-        said = (record.kind, record.role, record.speaker, record.text)
-        return digest(user, "import", *said, record.at, None if record.at else record.session, self.occurrence)
+        parts = said(record if self.scoped else replace(record, metadata={}))
+        return digest(user, "import", *parts, record.at, None if record.at else record.session, self.occurrence)
 
 
 def store_entries(

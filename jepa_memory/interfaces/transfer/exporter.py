@@ -24,7 +24,7 @@ from jepa_memory.tabular import as_cell
 
 _Items = Iterable[tuple[str, Item]]
 
-_COLUMNS = "id kind text category tags importance pinned at expires until session role speaker"
+_COLUMNS = "id kind text category tags importance pinned at expires until session role speaker metadata"
 _OUR_OPENING = re.compile(rb'(\[\s*)?\{"format": "jepa-memory"|\xef\xbb\xbfuser,id,kind,text,')
 
 
@@ -104,6 +104,8 @@ def _csv(items: _Items) -> Iterator[str]:
 def _cell(value: object) -> str:
     if isinstance(value, datetime):
         return value.isoformat()
+    if isinstance(value, dict):
+        return as_cell(json.dumps(value, ensure_ascii=False)) if value else ""
     return as_cell(", ".join(value) if isinstance(value, tuple) else "" if value is None else str(value))
 
 

@@ -10,12 +10,12 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, NonNegat
 from jepa_memory import checks
 from jepa_memory.errors import InputError, first_problem
 from jepa_memory.interfaces.transfer.restore import Item, Tombstone, Value
-from jepa_memory.records import Kind, Record
+from jepa_memory.records import NO_METADATA, Kind, Record
 from jepa_memory.remember import key_values
 from jepa_memory.store import Pair, Stored
 from jepa_memory.tabular import Row
 
-FORMAT, VERSION = "jepa-memory", 1
+FORMAT, VERSION = "jepa-memory", 2  # version 1 is the same without metadata
 
 _Name = Annotated[str, BeforeValidator(lambda value: checks.name(value, "it"))]
 _Text = Annotated[str, BeforeValidator(lambda value: checks.text(value, "it"))]
@@ -44,6 +44,7 @@ class _Record(_Line):
     confirmed: _Time | None = None
     expires: _Time | None = None
     until: _Time | None = None
+    metadata: Annotated[Any, AfterValidator(checks.metadata)] = NO_METADATA
     spans: dict[_Name, tuple[NonNegativeInt, NonNegativeInt]] | None = None
     successor: _Name | None = None
 
@@ -85,6 +86,7 @@ def to_objects(items: Iterable[tuple[str, Item]]) -> Iterator[dict[str, Any]]:
     for user, item in items:
         if isinstance(item, Stored):
             fields = {"type": "record", **asdict(item.record), "spans": item.spans, "successor": item.successor}
+            fields["metadata"] = item.record.metadata or None
         else:
             fields = {"type": section(item), **(asdict(item) if isinstance(item, Pair) else item._asdict())}
         yield {"user": user} | {name: value for name, value in fields.items() if value not in (None, ())}
@@ -94,9 +96,10 @@ def to_objects(items: Iterable[tuple[str, Item]]) -> Iterator[dict[str, Any]]:
 def from_objects(header: Row, rows: Iterable[Row]) -> Iterator[tuple[str, Item]]:
     """Reads an export's items. Any fault stops it: with a record left out, the links of the rest would be wrong."""
     where, ended = header[0], False
-    if (version := header[1].get("version")) not in (VERSION, str(VERSION)):
+    version = str(header[1].get("version"))
+    if version not in ("1", str(VERSION)):
         raise InputError(
-            f"{where}: the export has version {str(version)[:20]}, and this one reads {VERSION}. Upgrade jepa-memory."
+            f"{where}: the export has version {version[:20]}, and this one reads up to {VERSION}. Upgrade jepa-memory."
         )
     reached: dict[str, int] = {}
     for where, row in rows:

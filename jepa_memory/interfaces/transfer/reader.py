@@ -12,10 +12,10 @@ from jepa_memory.interfaces.transfer import native
 from jepa_memory.interfaces.transfer.bulk import Entry, Tally
 from jepa_memory.interfaces.transfer.chats import READERS
 from jepa_memory.interfaces.transfer.restore import Item
-from jepa_memory.interfaces.transfer.rows import COLUMNS, Found, claude_memories, dates, read_row
+from jepa_memory.interfaces.transfer.rows import COLUMNS, Found, claude_memories, dates, is_mem0, read_row
 from jepa_memory.interfaces.transfer.sources import read_objects
 from jepa_memory.remember.facts import Given
-from jepa_memory.store.digests import digest
+from jepa_memory.store.digests import digest, said
 from jepa_memory.tabular import is_day_first
 
 UNREADABLE = "unreadable"
@@ -79,7 +79,7 @@ class Reader:
         elif row.get("type") in ("record", "tombstone") and row.keys() >= {"user", "id"}:
             raise InputError("this is from a jepa-memory export whose first line is missing. Export it again.")
         elif row.keys() & COLUMNS.keys() or self.format:
-            self.format = self.format or ("mem0" if {"memory", "id"} <= row.keys() else "table")
+            self.format = self.format or ("mem0" if is_mem0(row) else "table")
             yield from self._counted(read_row(row, self._day_first))
         else:
             raise InputError('neither a conversation nor a row with a "text". See the formats in docs/import.md.')
@@ -88,10 +88,10 @@ class Reader:
         if isinstance(found, str):
             self.tally.skipped[found] += 1
         elif isinstance(item := found.item, Given):
-            yield found.user, Entry(item, 0, found.id)
+            yield found.user, Entry(item, 0, found.id, scoped=self.format != "mem0")
         else:
             if item.at and item.at != self._moment:  # twins have one time, so earlier ones need not be remembered
                 self._twins, self._moment = Counter(), item.at
-            twin = digest(found.user, item.at or item.session, item.role, item.speaker, item.text)
+            twin = digest(found.user, item.at or item.session, *said(item))
             yield found.user, Entry(item, self._twins[twin], found.id)
             self._twins[twin] += 1

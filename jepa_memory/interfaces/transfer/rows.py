@@ -3,14 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from jepa_memory import checks
 from jepa_memory.errors import InputError
-from jepa_memory.messages import read_message
-from jepa_memory.records import CONDENSED, Record
+from jepa_memory.messages import read_message, read_metadata
+from jepa_memory.records import CONDENSED, Metadata, Record
 from jepa_memory.remember.facts import Given
 from jepa_memory.tabular import Row, read_time, tidy
 from jepa_memory.text.sentences import sentences
@@ -23,7 +24,7 @@ _NAMES = {
     "speaker": ("speaker", "sender", "author", "name"),
     "tags": ("tags", "tag", "categories"),
     "expires": ("expires", "expiration_date"),
-} | {name: (name,) for name in ("id", "kind", "role", "category", "importance", "pinned", "until")}
+} | {name: (name,) for name in ("id", "kind", "role", "category", "importance", "pinned", "until", "metadata")}
 COLUMNS = {name: column for column, names in _NAMES.items() for name in names}
 
 TOOLS, SETUP, EMPTY = "tool calls and output", "system prompts and hidden messages", "without text"
@@ -68,12 +69,18 @@ def read_row(row: dict[str, Any], day_first: bool | None) -> Found | str:
     if kind == "summary" or cells["until"] or role == CONDENSED:
         return DERIVED
     item: Record | Given | str
+    metadata = _metadata(cells["metadata"], from_mem0=is_mem0(row))
     if kind == "message":
         item = message(role or "user", cells["text"], time_of(cells["at"], day_first), session, speaker)
+        item = item if isinstance(item, str) else replace(item, metadata=metadata)
     else:
-        item = _fact(cells, session, speaker if "speaker" in row else None, day_first)
+        item = _fact(cells, session, speaker if "speaker" in row else None, metadata, day_first)
     id = cells["id"] if isinstance(cells["id"], str) and re.fullmatch("[0-9a-f]{12}", cells["id"]) else None
     return item if isinstance(item, str) else Found(item, user, id)
+
+
+def is_mem0(row: dict[str, Any]) -> bool:
+    return {"memory", "id"} <= row.keys()
 
 
 def dates(rows: Iterable[Row]) -> Iterator[str]:
@@ -124,7 +131,21 @@ def _is_blank(name: str, cell: Any) -> bool:
     return str(cell).strip().lower() in (_BLANK_VALUE if typed else _BLANK)
 
 
-def _fact(cells: dict[str, Any], session: str | None, speaker: str | None, day_first: bool | None) -> Given | str:
+def _metadata(cell: Any, *, from_mem0: bool) -> Metadata:
+    """mem0 takes any JSON, so there an entry that cannot be kept is left out, and the memory is not."""
+    given = checks.json_object(cell, "metadata") if isinstance(cell, str) else cell
+    if not (from_mem0 and isinstance(given, dict)):
+        return read_metadata(given)
+    kept = Metadata()
+    for key, value in given.items():
+        with suppress(InputError):
+            kept = checks.metadata(kept | read_metadata({key: value}))
+    return kept
+
+
+def _fact(
+    cells: dict[str, Any], session: str | None, speaker: str | None, metadata: Metadata, day_first: bool | None
+) -> Given | str:
     text = tidy(checks.text(cells["text"], "text")).strip()
     if not text or re.fullmatch(r"(?i)(grand |sub)?totals?:?", text):
         return "rows of totals" if text else EMPTY
@@ -139,7 +160,7 @@ def _fact(cells: dict[str, Any], session: str | None, speaker: str | None, day_f
         pinned=_FLAGS.get(str(pinned).strip().lower(), pinned),
         expires=time_of(cells["expires"], day_first),
     )
-    return replace(fact, draft=replace(fact.draft, speaker=speaker))
+    return replace(fact, draft=replace(fact.draft, speaker=speaker, metadata=metadata))
 
 
 def _number(value: Any) -> Any:

@@ -16,7 +16,7 @@ import ijson
 from jepa_memory.errors import InputError, first_line
 from jepa_memory.files import open_table
 from jepa_memory.interfaces.transfer.archives import LINES, TABLES, File, find_files
-from jepa_memory.interfaces.transfer.rows import COLUMNS
+from jepa_memory.interfaces.transfer.rows import COLUMNS, is_mem0
 from jepa_memory.tabular import Reject, Row, as_row, csv_rows, from_cell, json_rows
 
 _LISTS = ("conversations", "results", "memories")  # the keys under which an object holds the list of items
@@ -34,7 +34,7 @@ def read_objects(path: Path, reject: Reject, notice: Callable[[str], None]) -> I
                         notice(f"{file.name} is not UTF-8, so it was read as Windows-1252.")
                     memories = 0
                     for where, row in _objects(file, text, reject):
-                        memories += {"memory", "id"} <= row.keys()
+                        memories += is_mem0(row)
                         yield where, row
                     if memories:
                         _check_mem0_count(file.name, text, memories, notice)
