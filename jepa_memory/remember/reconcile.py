@@ -13,6 +13,7 @@ from jepa_memory.extraction.judge import plain
 from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.records import CONDENSED, Attributes, Record
 from jepa_memory.retrieval.bm25 import terms
+from jepa_memory.retrieval.index import best
 from jepa_memory.store import Stored, Tables
 from jepa_memory.text.dates import find_periods
 from jepa_memory.workspace.state import UserState
@@ -66,13 +67,21 @@ class Reconciler:
         """Put the likely pairs to the judge before the transaction, so that it keeps no other writer waiting."""
         vectors = np.stack([draft.embedding.vector for draft in drafts])
         kinds = {draft.stored.record.id: draft.found.kind for draft in drafts}
+        facts = [draft.stored.record for draft in drafts]
+        scopes = np.array([hash(fact.scope) for fact in facts])
+        rows = {fact.id: row for row, fact in enumerate(facts)}
+        standing = np.ones(len(facts), np.bool_)  # a fact that the batch itself replaces is not compared again
         for place, draft in enumerate(drafts):
             cosines = vectors[:place] @ vectors[place]
-            earlier = [(drafts[row].stored.record, float(cosines[row])) for row in np.argsort(-cosines)[:_NEIGHBOURS]]
-            earlier = [(other, cosine) for other, cosine in earlier if other.scope == draft.stored.record.scope]
+            nearest = best(cosines, standing[:place] & (scopes[:place] == scopes[place]), _NEIGHBOURS)
+            earlier = [(facts[row], float(cosines[row])) for row in nearest]
             neighbours = sorted([*_neighbours(state, draft), *earlier], key=lambda pair: -pair[1])
             for other in _shortlist(state, draft, neighbours[:_NEIGHBOURS], kinds):
-                self._judge(other.text, draft.found.text)
+                verdict, older = self._judge(other.text, draft.found.text), rows.get(other.id)
+                if draft.precedes(other.at):
+                    verdict, older = self._judge(draft.found.text, other.text), place
+                if older is not None and verdict.change >= _SAME_KIND:
+                    standing[older] = False
 
     def reconcile(self, state: UserState, tables: Tables, draft: Draft) -> Decision:
         neighbours = _neighbours(state, draft)
