@@ -14,7 +14,8 @@ from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.prompt import Context
 from jepa_memory.prompt.citations import INSTRUCTION, Citations
 from jepa_memory.prompt.layers import CORRECTS
-from jepa_memory.records import Hit
+from jepa_memory.recall.context import context
+from jepa_memory.records import Hit, Where
 from jepa_memory.remember.observe import Observed, extract_later, left_waiting
 from jepa_memory.remember.summaries import Archived, archive_where
 from jepa_memory.remember.turn import PendingTurn
@@ -28,7 +29,10 @@ _SESSION = "chat-"
 
 
 class Recall:
-    """What is remembered for one request. With `citations`, the LLM is asked to name what it uses."""
+    """What is remembered for one request. With `citations`, the LLM is asked to name what it uses.
+
+    With `log=False` it leaves no trace, and so asks for no citations.
+    """
 
     def __init__(
         self,
@@ -41,12 +45,14 @@ class Recall:
         session: str | None = None,
         history: Sequence[str] | None = None,
         retriever: str = "full",
+        where: Where | None = None,
+        log: bool = True,
     ) -> None:
         self._memory, self._user, self._history, self.query = memory, user, history, query
-        self.context = memory.context(
-            query, user=user, session=session, max_tokens=max_tokens, history=history, retriever=retriever
+        self.context = context(
+            workspace_of(memory), query, user, session, max_tokens, history, retriever, where, log=log
         )
-        self.cites = citations and bool(self.context.numbered)
+        self.cites = citations and log and bool(self.context.numbered)
 
     @property
     def prompt(self) -> str:

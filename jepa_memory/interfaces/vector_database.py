@@ -14,7 +14,7 @@ from jepa_memory.encoders import Array, EncoderSpec, load_encoder, unit
 from jepa_memory.errors import InputError, StoreError
 from jepa_memory.interfaces.adapters import require_memory
 from jepa_memory.memory import Memory, workspace_of
-from jepa_memory.records import CONDENSED, Hit, Record
+from jepa_memory.records import CONDENSED, Hit, Metadata, Record
 from jepa_memory.store import deletions
 from jepa_memory.store.digests import digest
 from jepa_memory.workspace.external import MIRRORED
@@ -24,6 +24,7 @@ from jepa_memory.workspace.mirror import Mirror
 # when a user is erased.
 OWNER, RECORD = "jepa_memory_user", "jepa_memory_id"
 BATCH = 100
+_RESERVED = ("$", "#", "chroma:")  # databases refuse keys that start so
 _SAME_ENCODER = 0.9  # cosine; leaves room for quantised weights, and unrelated models come nowhere near
 
 T = TypeVar("T")
@@ -65,7 +66,7 @@ class VectorDatabase(ABC):
             for rank, each in enumerate(own, 1):
                 id = str(each.metadata.get(RECORD) or each.id or digest(each.text))
                 signals = {MIRRORED: 1.0} if RECORD in each.metadata else {}
-                hits.append(Hit(id=id, text=each.text, score=1 / rank, signals=signals))
+                hits.append(Hit(id=id, text=each.text, score=1 / rank, signals=signals, metadata=_flat(each)))
         return sorted(hits, key=lambda hit: -hit.score)
 
     def add(self, records: Sequence[Record], vectors: Array | None, *, user: str) -> None:
@@ -73,10 +74,7 @@ class VectorDatabase(ABC):
             return
         self._verify()
         for part in _batches(records):
-            documents = [
-                Document(mirror_id(user, record.id), record.document, {OWNER: user, RECORD: record.id})
-                for record in records[part]
-            ]
+            documents = [self._mirrored(record, user) for record in records[part]]
             self._call(self._add, documents, None if vectors is None else vectors[part])
 
     def delete(self, ids: Sequence[str], *, user: str) -> None:
@@ -98,6 +96,12 @@ class VectorDatabase(ABC):
         current = [fact for fact in facts if not fact.until]
         mirror.add(current, None, user=user)
         return len(current)
+
+    def _mirrored(self, fact: Record, user: str) -> Document:
+        """Its metadata goes along, but for the key that would make it one of some user's own documents."""
+        keys = [key for key in fact.metadata if key != self._user_key and not key.startswith(_RESERVED)]
+        metadata = {key: fact.metadata[key] for key in keys} | {OWNER: user, RECORD: fact.id}
+        return Document(mirror_id(user, fact.id), fact.document, metadata)
 
     def _verify(self) -> None:
         """Checks that the vectors are from the named encoder. Another of equal width would rank at random."""
@@ -158,6 +162,12 @@ def drop_mirror(memory: Memory) -> None:
 def mirror_id(user: str, id: str) -> str:
     """Makes a UUID, as some databases require. With the user in it, nobody can replace or delete another's."""
     return str(uuid.uuid5(uuid.NAMESPACE_OID, digest(user, id)))
+
+
+def _flat(document: Document) -> Metadata:
+    """The entries that `where` can match."""
+    entries = ((str(key), value) for key, value in document.metadata.items() if key not in (OWNER, RECORD))
+    return Metadata((key, value) for key, value in entries if isinstance(value, str | int | float))
 
 
 def _batches(items: Sequence[object]) -> Iterator[slice]:

@@ -30,6 +30,7 @@ class Entry:
     number: int = 0  # by which an LLM can cite it
     fields: Collection[tuple[str, str]] = ()  # of the profile, which this line tells
     clipped: bool = False
+    found: bool = False  # by the query, so its passages matter more than its opening
 
     @cached_property
     def group(self) -> str:
@@ -110,15 +111,18 @@ def entries(
 
     The hits come masked, but for those that `abridge` applies to.
     """
+    recalled = {hit.id for hit in layers.recalled}
 
     def entry(layer: str, record: Record) -> Entry:
+        # A recalled message that is still in the buffer is shown there alone.
+        found = layer in ("recalled", "external") or (layer == "buffer" and record.id in recalled)
         hits = [record] if isinstance(record, Hit) else []
         if abridge.applies(record):
-            chooser = abridge if layer in ("recalled", "external") else replace(abridge, query="")
+            chooser = abridge if found else replace(abridge, query="")
             record = replace(record, text=chooser(record.text))
         elif layer not in ("recalled", "external"):
             record = masked(record)
-        return Entry(layer, record, hits, fields=told.get(record.id, ()))
+        return Entry(layer, record, hits, fields=told.get(record.id, ()), found=found)
 
     daily = sorted(layers.daily, key=lambda record: record.at.timestamp() if record.at else 0, reverse=True)
     return {

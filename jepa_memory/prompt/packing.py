@@ -135,7 +135,7 @@ class _Prompt:
             self._count(bare, _price(bare), 1)
             longest = min(longest, max(self.max_tokens - self._total, _SHORTEST))
             self._count(bare, _price(bare), -1)
-        if (text := self._shorten(entry.layer, record.text, longest)) != record.text:
+        if (text := self._shorten(entry, record.text, longest)) != record.text:
             entry.record, entry.clipped, whole[entry] = replace(record, text=text), True, record
         akin = self._akin(entry)
         if twin := next((other for other in akin if entry.repeats(other)), None):
@@ -155,10 +155,10 @@ class _Prompt:
         self._admit(entry, cost)
         return True
 
-    def _shorten(self, layer: str, text: str, max_tokens: int) -> str:
+    def _shorten(self, entry: Entry, text: str, max_tokens: int) -> str:
         """A long memory keeps the passages that it was recalled for."""
         opening = clip(text, max_tokens)
-        if opening == text or layer not in ("recalled", "external") or not self._query:
+        if opening == text or not entry.found or not self._query:
             return opening
         return clip(excerpt(text, self._query, len(opening)), max_tokens)
 
@@ -184,7 +184,7 @@ class _Prompt:
         clipped = entry.record
         room = count_tokens(clipped.text) + self.max_tokens - self._total
         while room > count_tokens(clipped.text):
-            entry.record = replace(record, text=self._shorten(entry.layer, record.text, room))
+            entry.record = replace(record, text=self._shorten(entry, record.text, room))
             more = _price(entry) - self.costs[entry]
             if (excess := self._total + more - self.max_tokens) <= 0:
                 self.costs[entry] += more

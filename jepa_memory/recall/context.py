@@ -12,8 +12,8 @@ from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.messages import Message, read_history, spoken
 from jepa_memory.prompt import Context, ContextPolicy, Layers, pack
 from jepa_memory.prompt.profile import SPEAKERS
+from jepa_memory.recall import search
 from jepa_memory.recall.outdated import as_of_now, corrected
-from jepa_memory.recall.search import log, read_query, with_history
 from jepa_memory.recall.selection import recall
 from jepa_memory.records import DAY, SESSION, Hit, Record, Where, matches
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Query, is_impersonal, predicted
@@ -39,8 +39,10 @@ def context(
     history: Iterable[Message | str] | None,
     retriever: str,
     where: Where | None,
+    *,
+    log: bool = True,
 ) -> Context:
-    """The steps that a query goes through."""
+    """The steps that a query goes through. `log=False` keeps this one out of the retrieval log."""
     checks.optional_name(session, "session")
     max_tokens = checks.count(max_tokens, "max_tokens")
     retriever = checks.choice(retriever, "retriever", RETRIEVERS)
@@ -48,14 +50,14 @@ def context(
     given = None if history is None else read_history(history)
     policy, now = workspace.policy, workspace.now()
 
-    query = Query.encode(workspace.encoder, read_query(text), now=now)
+    query = Query.encode(workspace.encoder, search.read_query(text), now=now)
     with workspace.users.read_for(user, as_logged(query.text)) as reading:
         state, version = reading.state, reading.state.version
         buffer = _buffer(state, session, where, policy, now)
         if buffer and buffer[-1].role == "assistant":
             query = replace(query, text=mask_answer(query.text, question_in(buffer[-1].text)))
         turns = _earlier_turns(buffer, query.text) if given is None else given
-        query = with_history(query, turns, state, workspace.encoder)
+        query = search.with_history(query, turns, state, workspace.encoder)
         impersonal = is_impersonal(query, reading.checkpoint, retriever)
         recalled = recall(reading, query, buffer, where, max_tokens, retriever, impersonal=impersonal)
         profile = state.profile(workspace.extractor.attributes, where)
@@ -66,9 +68,9 @@ def context(
     outside, notices = _external(workspace.users, user, query, where, reading.checkpoint, policy)
     layers = replace(layers, external=outside)
     packed = pack(layers, max_tokens=max_tokens, policy=policy, query=query.text, order=order, told=told)
-    if workspace.log and not workspace.extractor.is_private(query.text):
+    if log and workspace.log and not workspace.extractor.is_private(query.text):
         own = {hit.id for hit in recalled}
-        log(workspace.store, user, version, query, [hit for hit in packed.hits if hit.id in own])
+        search.log(workspace.store, user, version, query, [hit for hit in packed.hits if hit.id in own])
     return replace(packed, notices=(*packed.notices, *notices))
 
 
@@ -126,7 +128,7 @@ def _external(
     users: Users, user: str, query: Query, where: Where, checkpoint: Checkpoint | None, policy: ContextPolicy
 ) -> tuple[list[Hit], list[str]]:
     """Our own records are ranked here, where it is known which are current, so their mirror images are left out."""
-    if users.external is None or not policy.weights["external"]:
+    if not users.external or not policy.weights["external"]:
         return [], []
     found: list[Hit] = []
     vector = comparable(users.external, users.encoder.spec, predicted(query, checkpoint))

@@ -13,7 +13,6 @@ from jepa_memory.remember.drafts import Embeddings
 from jepa_memory.remember.reach import Plan, heir, plan_erasure
 from jepa_memory.store import Pair, Store, Stored, Tables
 from jepa_memory.store.digests import digest, erased_digests, id_digest, query_digest, stored_digest
-from jepa_memory.store.erasures import note_erasure
 from jepa_memory.text.redaction import ERASED, Redactor, merged, moved
 from jepa_memory.workspace.background import Background
 from jepa_memory.workspace.external import attempt
@@ -106,13 +105,13 @@ def forget_user(users: Users, background: Background, user: str) -> Erased:
     if stored:
         with users.edit(user) as edit:
             edit.tables.delete_user()
-            note_erasure(edit.tables)
+            edit.tables.note_erasure()
             edit.cached = None
     with users.cache.lock(user):
         users.cache.take(user)  # even if another process erased them first
     users.checkpoints.clear()
     background.notices(user)
-    consequence = "it may still hold this user's facts: erase the user again when it is back"
+    consequence = "this user's facts will be erased from it when it is back"
     notices = attempt(users.external, consequence, lambda tier: tier.delete_user(user))
     _scrub(users.store)
     return Erased(notices=tuple(notices))
@@ -137,7 +136,7 @@ def _erase(users: Users, judge: Judge | None, target: Target, user: str) -> tupl
             _apply(edit, plan, embeddings)
             key_values.delete_items(edit.tables, plan.gone, users.now())
             edit.tables.add_tombstones([(target.digest, target.id or next(iter(plan.gone)))])
-            note_erasure(edit.tables)
+            edit.tables.note_erasure()
         return plan, edit.notices
 
 

@@ -4,15 +4,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from jepa_memory.messages import Message, read_messages
+from jepa_memory.records import NO_METADATA, Metadata, Record
 from jepa_memory.remember.observe import Observed, extract_later, keep_messages, schedule
 from jepa_memory.workspace.workspace import Workspace
 
 
 class PendingTurn:
-    """Make it before recalling. Then call `begin`, and `finish` once the reply has come."""
+    """Make it before recalling. Then call `begin`, and `finish` once the reply has come. Both store with `metadata`."""
 
-    def __init__(self, workspace: Workspace, user: str) -> None:
-        self._workspace, self._user = workspace, user
+    def __init__(self, workspace: Workspace, user: str, metadata: Metadata = NO_METADATA) -> None:
+        self._workspace, self._user, self._metadata = workspace, user, metadata
         self._epoch = self._current_epoch()
         self._session: str | None = None
         self._stored = Observed(messages=[])
@@ -23,7 +24,7 @@ class PendingTurn:
 
     def begin(self, messages: Iterable[Message], session: str | None) -> Observed:
         workspace, self._session = self._workspace, session
-        given = read_messages(messages, session)
+        given = self._read(messages)
         erased = self._epoch and not self._current_epoch()  # the whole user, since the turn began
         if given and not erased:
             self._stored = keep_messages(workspace.users, workspace.extractor, given, self._user, facts_later=True)
@@ -40,11 +41,14 @@ class PendingTurn:
         seen = extract_later(workspace.users, workspace.extractor, self._stored.messages, user)
         steps = [self._stored, seen]
         if reply:
-            given = read_messages(reply, self._session)
+            given = self._read(reply)
             steps.append(keep_messages(workspace.users, None, given, user, epoch="" if hidden else self._epoch or ""))
         schedule(workspace, user, self._session, seen)
         notices = [*(notice for step in steps for notice in step.notices), *workspace.background.notices(user)]
         return replace(seen, messages=[each for step in steps for each in step.messages], notices=tuple(notices))
+
+    def _read(self, messages: Message | Iterable[Message]) -> list[Record]:
+        return [replace(message, metadata=self._metadata) for message in read_messages(messages, self._session)]
 
     def _current_epoch(self) -> str | None:
         with self._workspace.store.reading(self._user) as tables:

@@ -16,6 +16,7 @@ from jepa_memory.errors import StoreError, first_line
 from jepa_memory.store.database import PATIENCE, Connection, Database
 
 _IN_MEMORY = ":memory:"
+_PAGE = 16384  # bytes; a fact's row is over 2 KB, so it would have one of the usual 4 KB to itself
 _GRACE = 0.05  # seconds for which emptying the WAL may keep writers waiting for a reader
 _DAMAGED = "is damaged. Restore it from a backup."
 _PROBLEMS = {
@@ -184,6 +185,7 @@ class SQLite(Database):
                 self.name, timeout=PATIENCE, isolation_level=None, check_same_thread=False, factory=_Connection
             )
         try:
+            connection.execute(f"PRAGMA page_size = {_PAGE}")  # a store that is already written keeps its own
             connection.execute("PRAGMA secure_delete = ON")
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache

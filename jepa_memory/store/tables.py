@@ -90,6 +90,10 @@ class Tables:
         for table in TABLES:
             self._run(f"DELETE FROM {table} WHERE owner = ?")
 
+    def note_erasure(self) -> None:
+        """The note commits with the erasure, so a retry knows whether the files still need scrubbing."""
+        self._database.note_erasure(self._connection)
+
     def _revisions(self, count: int) -> range:
         self._connection.execute("UPDATE users SET revision = revision + ? WHERE owner = ?", (count, self.owner))
         (last,) = self._one("SELECT revision FROM users WHERE owner = ?")

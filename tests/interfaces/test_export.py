@@ -11,6 +11,8 @@ from tests.support.exports import BRANCHED, CLAUDE, saved
 from tests.support.memories import Clock, opened, said, texts
 
 FORMAT_1 = FIXTURES / "format-1"
+FORMAT_2 = FIXTURES / "format-2"
+SHOP = {"project": "shop", "floor": 2, "open": True}
 EVERYTHING = {"kind": ["fact", "message", "summary"], "retired": True}
 CHAT = [said("I work at Acme. I love quince", at="2024-01-05"), said("Noted\u2028é", "assistant", at="2024-01-05")]
 
@@ -171,6 +173,24 @@ def test_the_first_releases_table_is_read(target):
     assert texts(target.list(user="ana")) == ["I keep bees", "=1+1 is my favourite sum", "I moved to Braga"]
     assert (fact(target, "bees").tags, fact(target, "bees").pinned) == (("hobby",), True)
     assert len(target.list(user="ana", kind="message")) == 5
+
+
+def test_an_export_of_version_2_is_restored_with_its_scopes_links_and_erasures(target):
+    report = import_file(target, FORMAT_2 / "export.jsonl")
+    assert (report.added, report.skipped) == ({"message": 4, "fact": 10, "summary": 4, "pair": 1, "value": 1}, {})
+    home = fact(target, "Braga", "dora")
+    assert texts(target.history(home.id, user="dora")) == ["I live in Porto", "I moved to Braga"]
+    assert [each.metadata for each in target.list(user="dora", where={"floor": 2}, **EVERYTHING)] == [SHOP] * 6
+    assert target.get(home.sources[0], user="dora").session == "tuesday"
+    assert target.values(user="ana") == {"draft": {"to": "Ben"}}
+    assert target.add("I collect stamps", user="ana", at="2024-04-01").text == "[erased]"
+
+
+def test_a_table_of_version_2_is_read_with_its_scopes(target):
+    assert import_file(target, FORMAT_2 / "export.csv", extract=False).added == {"message": 4, "fact": 8}
+    scopes = {each.text: each.metadata for each in target.list(user="dora")}
+    assert scopes == {"I live in Oslo": {"project": "novel"}, "=1+1 is my favourite sum": {}, "I moved to Braga": SHOP}
+    assert [each.metadata for each in target.list(user="dora", kind="message")] == [SHOP] * 2
 
 
 def test_a_reply_to_a_placeholder_is_imported_wherever_a_batch_ends(target, monkeypatch):

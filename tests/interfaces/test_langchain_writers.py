@@ -1,10 +1,14 @@
-"""`MemoryStore` items that several processes write at once."""
+"""`MemoryStore` items that several processes write at once, or that a kill interrupts."""
 
 import subprocess
 import sys
+from contextlib import suppress
+
+import pytest
 
 from jepa_memory import Memory
 from jepa_memory.interfaces.langchain import MemoryStore
+from jepa_memory.store import Store
 from tests.support.memories import opened, texts
 
 PLACE = ("ana", "notes")
@@ -54,3 +58,32 @@ def test_a_read_never_deletes_an_item_that_was_overwritten_meanwhile(tmp_path):
         reader.get_value = overwritten_after_reading
         assert MemoryStore(reader, user_at=0).get(PLACE, "hobby").value == {"text": "I play the oboe"}
         assert store.get(PLACE, "hobby").value == {"text": "I play the oboe"}
+
+
+@pytest.mark.parametrize("commits", range(4))
+@pytest.mark.parametrize(
+    ("key", "text"), [("pet", "My axolotl is shy"), ("job", "I now work at Cedar"), ("job", ""), ("job", None)]
+)
+def test_a_write_that_is_killed_after_any_transaction_loses_no_item_and_strands_no_fact(
+    tmp_path, monkeypatch, commits, key, text
+):
+    left, writing = iter(range(commits)), Store.writing
+
+    def dying(*arguments, **options):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        return writing(*arguments, **options)
+
+    with opened(tmp_path) as memory:
+        store = MemoryStore(memory, user_at=0)
+        store.put(PLACE, "first job", {"text": "I work at Acme"})
+        store.put(PLACE, "job", {"text": "I now work at Birch"})
+        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+            patch.setattr(Store, "writing", dying)
+            store.put(PLACE, key, None if text is None else {"text": text})
+        items = store.search(PLACE, query="me")
+        assert "first job" in [item.key for item in items]
+        assert all(item.score is not None for item in items if item.value["text"])
+        for item in items:
+            store.delete(PLACE, item.key)
+        assert memory.list(user="ana", retired=True) == [] and memory.values(user="ana") == {}

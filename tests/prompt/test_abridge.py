@@ -1,7 +1,7 @@
 import pytest
 
 from jepa_memory.prompt import Layers, excerpt, pack
-from jepa_memory.records import Hit
+from jepa_memory.records import Hit, Record
 from jepa_memory.text import secrets
 
 NEEDLE = "ERROR the payment gateway of both cities refused the connection"
@@ -60,3 +60,13 @@ def test_ten_times_the_log_is_not_read_for_longer(monkeypatch, layer):
 def test_a_secret_stays_hidden_though_its_start_is_not_shown(secret):
     text = pack(Layers(recalled=[log(2000, secret)]), max_tokens=800, query="zyxberry").text
     assert "INFO" in text and "zyxberry" not in text
+
+
+@pytest.mark.parametrize("lines", [60, 2000])
+def test_a_recalled_paste_that_is_still_in_the_buffer_shows_the_line_asked_for_once(lines):
+    hit = log(lines)
+    paste = Record(id=hit.id, text=hit.text, kind="message", role="user")
+    context = pack(Layers(buffer=[paste], recalled=[hit]), max_tokens=400, query="Which gateway refused?")
+    assert context.text.count(NEEDLE) == 1 and context.tokens <= 400 and context.hits == [hit]
+    unasked = pack(Layers(buffer=[paste]), max_tokens=400, query="Which gateway refused?")
+    assert "INFO login 0 " in unasked.text and NEEDLE not in unasked.text

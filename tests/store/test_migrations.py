@@ -21,6 +21,8 @@ from tests.support.stores import FORMAT_1, contents
 
 # Written by `fill`, with a checkpoint promoted for Ben. Never write it again.
 FORMAT_2 = FIXTURES / "format-2" / "store.db"
+# Written by `fill`, with a third user who has two scopes. Never write it again.
+FORMAT_3 = FIXTURES / "format-3" / "store.db"
 TABLES_OF_FORMAT_1 = ("records", "tombstones", "key_values", "retrievals", "pairs", "checkpoints", "users")
 
 
@@ -35,7 +37,7 @@ def release(number):
 
 def place(number, location, folder):
     """A fixture's rows, in the tables of its own format."""
-    shutil.copyfile({1: FORMAT_1, 2: FORMAT_2}[number], file := folder / "fixture.db")
+    shutil.copyfile({1: FORMAT_1, 2: FORMAT_2, 3: FORMAT_3}[number], file := folder / "fixture.db")
     with release(number), closing(open_store(file)) as store:
         copy_store(store, location)
 
@@ -97,6 +99,24 @@ def test_a_store_of_format_2_still_opens_whole(location, tmp_path):
         assert_serves(memory)
 
 
+def test_a_store_of_format_3_still_opens_whole(location, tmp_path):
+    place(3, location, tmp_path)
+    with release(3):
+        before = contents(location)
+    with closing(open_store(location)) as store:
+        assert records_without_codes(store) == 0 and doctor.verify(store) == 18
+    after = contents(location)
+    for name in set(TABLES_OF_FORMAT_1) - {"checkpoints"}:
+        assert before[name] and [row[: len(before[name][0])] for row in after[name]] == before[name]
+    with Memory(location, llm=None, clock=Clock()) as memory:
+        [home] = memory.search("Where do I live?", user="dora", where={"project": "shop"})
+        assert home.metadata == {"project": "shop", "floor": 2, "open": True}
+        assert texts(memory.history(home.id, user="dora")) == ["I live in Porto", "I moved to Braga"]
+        assert texts(memory.list(user="dora", where={"project": "novel"})) == ["I live in Oslo"]
+        memory.forget_user("dora")
+        assert_serves(memory)
+
+
 @pytest.mark.parametrize("number", [1, 2])
 def test_backup_doctor_and_copy_leave_an_older_store_to_its_own_release(number, location, tmp_path):
     def run(*arguments):
@@ -114,7 +134,7 @@ def test_backup_doctor_and_copy_leave_an_older_store_to_its_own_release(number, 
     assert contents(copy) == contents(backup)
 
 
-@pytest.mark.parametrize("fixture", [FORMAT_1, FORMAT_2], ids=["1", "2"])
+@pytest.mark.parametrize("fixture", [FORMAT_1, FORMAT_2, FORMAT_3], ids=["1", "2", "3"])
 def test_a_new_store_has_the_tables_of_a_migrated_one(tmp_path, fixture):
     """So a released migration has not been edited."""
 
@@ -124,6 +144,15 @@ def test_a_new_store_has_the_tables_of_a_migrated_one(tmp_path, fixture):
             return list(connection.execute("SELECT name, sql FROM sqlite_master ORDER BY name"))
 
     assert schema(tmp_path / "new.db") == schema(shutil.copyfile(fixture, tmp_path / "old.db"))
+
+
+def test_a_new_store_and_the_backup_of_an_old_one_have_pages_that_hold_several_facts(tmp_path):
+    open_store(tmp_path / "new.db").close()
+    with closing(open_store(shutil.copyfile(FORMAT_2, tmp_path / "old.db"))) as store:
+        backup_store(store.database, str(tmp_path / "backup.db"))
+    for name, size in {"new.db": 16384, "backup.db": 16384, "old.db": 4096}.items():
+        with closing(sqlite3.connect(tmp_path / name)) as connection:
+            assert list(connection.execute("PRAGMA page_size")) == [(size,)]
 
 
 def test_digests_are_those_that_format_1_stored():

@@ -201,3 +201,20 @@ def test_when_a_chroma_server_is_down_the_rest_answers_and_erasure_catches_up(tm
         assert collection.count() == 2
         assert "axolotl" not in memory.context("my axolotl", user="ana").text
         assert collection.get()["documents"] == [bees.text]
+
+
+def test_where_selects_documents_by_their_metadata(tmp_path, index):
+    store, tier = index
+    store.add_texts(["The shop's train set is sold out"], [{"user": "ana", "project": "shop"}])
+    with opened(tmp_path, external=tier()) as memory:
+        for project, expected in (("shop", ["The shop's train set is sold out"]), ("blog", [])):
+            assert texts(memory.context("Which train?", user="ana", where={"project": project}).hits) == expected
+
+
+def test_a_mirrored_fact_keeps_its_metadata_but_cannot_name_another_owner(tmp_path, index):
+    store, tier = index
+    metadata = {"project": "shop", "user": "ben", "jepa_memory_user": "ben", "$ref": 1}
+    with opened(tmp_path, external=tier(mirror=True)) as memory:
+        fact = memory.add("I keep bees", user="ana", metadata=metadata)
+    [document] = store.similarity_search("I keep bees", k=1)
+    assert document.metadata == {"project": "shop", "jepa_memory_user": "ana", "jepa_memory_id": fact.id}

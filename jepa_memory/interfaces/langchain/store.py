@@ -32,7 +32,9 @@ from jepa_memory.store.digests import digest
 
 _TAG = "langgraph"
 
-Entry = dict[str, Any]  # "item": an Item's arguments; "text": what is searched; "fact": the id that says it, or None
+# "item": an Item's arguments; "text": what is searched; "fact": the id that says it, or None.
+# Until a put is finished it also has "replaces": the id of the item's earlier fact, or None.
+Entry = dict[str, Any]
 
 
 class MemoryStore(BaseStore):
@@ -71,8 +73,8 @@ class MemoryStore(BaseStore):
             if op.value is not None:
                 self._put(op, old, user)
             elif old:
+                self._release(old["fact"], key, user)  # an erasure takes the item along, in one transaction
                 self._memory.delete_value(key, user=user)
-                self._release(old["fact"], user)
         return None
 
     def _user(self, namespace: tuple[str, ...]) -> str:
@@ -80,11 +82,14 @@ class MemoryStore(BaseStore):
             raise InputError(f"The namespace names no user. Put the user at position {self._user_at}, or set user_at.")
         return checks.name(namespace[self._user_at], "user")
 
+    def _stored(self, user: str) -> dict[str, Entry]:
+        return {key: entry for key, entry in self._memory.values(user=user).items() if key.startswith(ITEM_PREFIX)}
+
     def _entries(self, user: str) -> list[Entry]:
-        stored = {key: entry for key, entry in self._memory.values(user=user).items() if key.startswith(ITEM_PREFIX)}
-        facts = {fact.id for fact in self._memory.list(user=user, retired=True)} if stored else set()
+        stored = self._stored(user)
+        facts = {None, *(fact.id for fact in self._memory.list(user=user, retired=True))} if stored else set()
         live = [
-            entry if entry["fact"] in facts or not entry["fact"] else self._entry(key, user)
+            entry if entry["fact"] in facts and not _unfinished(entry) else self._entry(key, user)
             for key, entry in stored.items()
         ]
         return sorted(filter(None, live), key=lambda entry: entry["item"]["created_at"])
@@ -95,12 +100,16 @@ class MemoryStore(BaseStore):
         return None
 
     def _entry(self, key: str, user: str) -> Entry | None:
-        """An item whose fact was erased goes too."""
+        """An item whose fact was erased goes too, and a put that was cut short is finished."""
         entry: Entry | None = self._memory.get_value(key, user=user)
-        if not self._lost_its_fact(entry, user):
+        if not (_unfinished(entry) or self._lost_its_fact(entry, user)):
             return entry
         with self._locks.holding(user):  # or it might have been overwritten since it was read
             entry = self._memory.get_value(key, user=user)
+            if entry and _unfinished(entry):
+                with suppress(InputError):  # the item stays, without a fact
+                    self._finish(entry, key, user)
+                entry = self._memory.get_value(key, user=user)
             if not self._lost_its_fact(entry, user):
                 return entry
             self._memory.delete_value(key, user=user)
@@ -122,25 +131,40 @@ class MemoryStore(BaseStore):
         before = self._fact(old["fact"], user) if old else None
         if old and before and old["text"] == text:
             return self._save(entry | {"fact": before.id}, user)
+        entry["replaces"] = before.id if before else None
         self._save(entry, user)  # first, so that a value that is refused leaves no fact behind
-        if text and before and before.until is None and all(e["fact"] != before.id for e in self._entries(user)):
-            return self._save(entry | {"fact": self._memory.update(before.id, user=user, text=text).id}, user)
-        self._release(before.id if before else None, user)
-        if text:
-            self._index(entry, user)
+        self._finish(entry, _key(op.namespace, op.key), user)
+
+    def _finish(self, unfinished: Entry, key: str, user: str) -> None:
+        """Bring an item's fact in line with its text. It can be repeated after a kill at any step."""
+        entry = dict(unfinished)
+        text, before = entry["text"], self._fact(entry.pop("replaces"), user)
+        try:
+            if text and before and before.until is None and not self._is_shared(before.id, key, user):
+                return self._save(entry | {"fact": self._memory.update(before.id, user=user, text=text).id}, user)
+            self._release(before.id if before else None, key, user)
+            return self._index(entry, user) if text else self._save(entry, user)
+        except InputError:  # the text cannot be a fact, however often it is tried
+            self._release(before.id if before else None, key, user)
+            self._save(entry, user)
+            raise
 
     def _index(self, entry: Entry, user: str) -> None:
         self._save(entry | {"fact": self._memory.add(entry["text"], user=user, tags=[_TAG]).id}, user)
 
-    def _release(self, fact: str | None, user: str) -> None:
-        """Erase a fact that no item states any more."""
-        others = self._entries(user) if fact else []
-        if fact and all(entry["fact"] != fact for entry in others):
-            # An item that is overwritten or deleted is no reason to erase the user's own mentions of it.
-            erased = erase.forget(workspace_of(self._memory).users, None, erase.Target(id=fact), user).ids
-            for entry in others:
-                if entry["fact"] in erased:  # its earlier versions go with a fact, but they were other items'
-                    self._index(entry, user)
+    def _is_shared(self, fact: str, key: str, user: str) -> bool:
+        return any(entry["fact"] == fact for other, entry in self._stored(user).items() if other != key)
+
+    def _release(self, fact: str | None, key: str, user: str) -> None:
+        """Erase an item's fact, unless another item states it too."""
+        if not fact or not self._fact(fact, user) or self._is_shared(fact, key, user):
+            return
+        others = [entry for other, entry in self._stored(user).items() if other != key]
+        # An item that is overwritten or deleted is no reason to erase the user's own mentions of it.
+        erased = erase.forget(workspace_of(self._memory).users, None, erase.Target(id=fact), user).ids
+        for entry in others:
+            if entry["fact"] in erased:  # its earlier versions go with a fact, but they were other items'
+                self._index(entry, user)
 
     def _search(self, op: SearchOp, user: str) -> list[SearchItem]:
         start = checks.count(op.offset, "offset")
@@ -166,6 +190,10 @@ class MemoryStore(BaseStore):
 
 def _key(namespace: Sequence[str], key: str) -> str:
     return ITEM_PREFIX + digest(*namespace, key)
+
+
+def _unfinished(entry: Entry | None) -> bool:
+    return entry is not None and "replaces" in entry
 
 
 def _arguments(entry: Entry) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from jepa_memory import checks
 from jepa_memory.assistant import Recall
 from jepa_memory.errors import LLMError
 from jepa_memory.interfaces.adapters import log_notices
-from jepa_memory.interfaces.server.scoped import ScopedMemory, ScopedTurn
 from jepa_memory.llm import LLM
 from jepa_memory.llm.replies import failure, without_reasoning
 from jepa_memory.memory import Memory, workspace_of
@@ -19,6 +18,7 @@ from jepa_memory.messages import read_messages
 from jepa_memory.prompt.citations import Citations
 from jepa_memory.records import Record, Where
 from jepa_memory.remember.mentions import repeats_erased
+from jepa_memory.remember.turn import PendingTurn
 from jepa_memory.store.digests import digest
 from jepa_memory.text.markup import attachments, without_attachments
 
@@ -42,7 +42,7 @@ class Exchange:
         self._scope = scope
         self._metadata = checks.metadata(scope)
         self._transcript = Transcript.of(request["messages"])
-        self._pending = ScopedTurn(workspace_of(memory), user, self._metadata)
+        self._pending = PendingTurn(workspace_of(memory), user, self._metadata)
         self._known_replies: Counter[Key] | None = None  # None while no reply is to be stored
         self._erased: list[str] = []  # the erased messages that the client still sends
         self._recall: Recall | None = None
@@ -59,13 +59,15 @@ class Exchange:
         session, history = (None, asked[:-1]) if asked[:-1] else (self._session, None)
         exact = self._request.get("n") not in (None, 1) or any(map(self._request.get, _EXACT))
         self._recall = Recall(
-            ScopedMemory(self._memory, self._scope, log=log),
+            self._memory,
             asked[-1],
             user=self._user,
             session=session,
             history=history,
             max_tokens=max_tokens,
-            citations=citations and log and not exact,
+            citations=citations and not exact,
+            where=self._scope,
+            log=log,
         )
         if self._recall.prompt:
             self._request["messages"] = _with_system(self._request["messages"], self._recall.prompt)
