@@ -6,12 +6,15 @@ For erasure, it also says whether a sentence gives a fact away.
 import math
 import re
 import textwrap
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from jepa_memory.encoders import EncoderSpec
 from jepa_memory.extraction import japanese, network
 from jepa_memory.extraction.network import CHANGE, REPEAT, TELLS, Network, softmax
+from jepa_memory.retrieval.bm25 import terms
 from jepa_memory.text.dates import NUMBERS
+from jepa_memory.text.words import words
 
 LONGEST_FACT = 400  # characters; a longer text is a document, which only its exact twin repeats
 
@@ -25,6 +28,7 @@ _NUMBERED = re.compile(  # a noun and its number, as a sentence's subject
 )
 _WORTH_CHECKING = 0.3
 _STRETCH = 220  # characters
+_RESPELT = 0.8  # the likeness from which two words are spellings of one
 _DIGITS = {word: str(value) for value, word in enumerate(NUMBERS)}
 
 
@@ -70,7 +74,7 @@ class Judge:
         if not (readable(known) and readable(new)):
             return Verdict()
         chances = self._run(known, new)
-        repeat = 0.0 if _codes_differ(known, new) else chances[REPEAT]
+        repeat = 0.0 if _codes_differ(known, new) or _one_word_differs(known, new) else chances[REPEAT]
         if repeat >= _WORTH_CHECKING:  # a merge loses the new wording, so it must hold both ways
             repeat = min(repeat, self._run(new, known)[REPEAT])
         return Verdict(repeat, chances[CHANGE])
@@ -105,6 +109,16 @@ def _codes_differ(known: str, new: str) -> bool:
     """Whether both have codes, and the new text has one that the known lacks."""
     first, second = (_codes(text) for text in (known, new))
     return bool(first and second and not set(second) <= set(first))
+
+
+def _one_word_differs(known: str, new: str) -> bool:
+    """Whether one telling word stands in another's place. The network takes "older" and "younger" for synonyms."""
+    first, second = ([_DIGITS.get(word, word) for word in words(text)] for text in (known, new))
+    swaps = [(old, word) for old, word in zip(first, second, strict=False) if old != word]
+    if len(first) != len(second) or len(swaps) != 1 or not all(map(terms, swaps[0])):
+        return False
+    old, word = swaps[0]
+    return old[0] != word[0] or SequenceMatcher(None, old, word).ratio() < _RESPELT
 
 
 def _codes(text: str) -> list[str]:
