@@ -23,6 +23,8 @@ TAG, LAST, VALUE, STEM, LEAD, KIND, FIRST_FLAG = range(7)
 
 _RELATIONS = {"=": (REPEAT,), ">": (CHANGE,), ".": (DISTINCT,)}
 _STILL_TRUE = (DISTINCT, REPEAT)
+_MANY = ("like", "habit", "skill")
+_NEIGHBOURS = 2
 _PASTED = "traps"  # the turns of these files change the meaning of what stands beside them
 _MASK = 103
 _BEFORE = ("ok so", "btw", "oh and", "also", "yeah", "fyi", "like I said", "honestly", "well", "just so you know")
@@ -63,6 +65,7 @@ def epoch(
         *turn_examples(tokenizer, turns, rng),
         *relation_examples(tokenizer, pairs, encoder, rng),
         *rival_examples(tokenizer, pairs if rivals else (), rng),
+        *kindred_examples(tokenizer, turns if rivals else (), encoder, rng),
         *unrelated_examples(tokenizer, turns, encoder, rng),
         *tells_examples(tokenizer, tells, turns, rng),
     ]
@@ -155,6 +158,19 @@ def rival_examples(tokenizer: Tokenizer, people: Sequence[Person], rng: random.R
             for mark, text in fact.statements:
                 if mark == ">":
                     yield _pair(tokenizer, rng.choice(others), text, (DISTINCT,), rng)
+
+
+def kindred_examples(
+    tokenizer: Tokenizer, turns: Sequence[Turn], encoder: Encoder, rng: random.Random
+) -> Iterator[Example]:
+    """A person has many tastes, habits and skills, so one that holds does not end its nearest neighbours."""
+    labels = ((turn, label) for turn in turns for label in turn.labels)
+    facts = sorted({_worded(turn, label) for turn, label in labels if label.kind in _MANY and label.values})
+    if len(facts) > _NEIGHBOURS:
+        vectors = encoder.documents(facts)
+        for text, cosines in zip(facts, vectors @ vectors.T, strict=True):
+            for row in np.argsort(-cosines)[1 : 1 + _NEIGHBOURS]:
+                yield _pair(tokenizer, facts[row], text, _STILL_TRUE, rng)
 
 
 def unrelated_examples(

@@ -4,15 +4,13 @@ import json
 import shutil
 
 from jepa_memory import ExtractionSettings, Memory
-from jepa_memory.experiments import reader_training
 from jepa_memory.experiments.lives import live
 from tests.support import ROOT
 from tests.support.commands import command
 from tests.support.memories import said
 
 
-def test_a_trained_folder_is_served(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader_training, "BUNDLED", ["personas"])
+def test_a_trained_folder_is_served(tmp_path):
     for part in ("turns/tools.txt", "pairs/homes-jobs.txt"):
         (tmp_path / "data" / part).parent.mkdir(parents=True)
         shutil.copy(ROOT / "data/reader/hard" / part, tmp_path / "data" / part)
