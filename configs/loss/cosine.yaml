@@ -1,3 +1,4 @@
 # Plain regression onto the target: a baseline.
-defaults: [infonce, _self_]
 name: cosine
+identity_pull: 0.2
+token_pull: 0.5

@@ -4,5 +4,4 @@ batch_size: 64
 lr: 1e-4
 weight_decay: 0.01
 crowd: 0  # pad each store of facts with up to this many of other users', so that small stores stand in for large ones
-follow_up_weight: 1  # for the predictor, of a query that has earlier turns: its own words say less of what it needs
 threads: 1  # the model is too small to gain from more, and a sweep's jobs share the cores

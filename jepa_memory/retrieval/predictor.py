@@ -18,7 +18,7 @@ T = TypeVar("T")  # an array in search; in training, a tensor with a batch dimen
 
 DECAY = 0.7  # of a turn's weight, for each step back
 GATE = 0.5  # the earlier turns' weight beside the query's 1, until it is learned
-TRUST = (0.4, 0.93)  # in the tokens, for facts and for messages, until it is learned
+TRUST = (0.4, 0.87)  # in the tokens, for facts and for messages, until it is learned
 
 
 class Inputs(NamedTuple, Generic[T]):

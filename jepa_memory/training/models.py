@@ -84,29 +84,41 @@ class Mlp(Model):
         return self.out(self.dropout(gelu(self.hidden(self.dropout(scaled(x))))))
 
 
+class TokenMlp(nn.Module):
+    """For each of the query's tokens, beside the query's vector: a step, and the logarithm of a factor for its weight."""
+
+    def __init__(self, width: int, settings: ModelSettings) -> None:
+        super().__init__()
+        self.token = nn.Linear(width, settings.token_hidden)
+        self.query = nn.Linear(width, settings.token_hidden, bias=False)
+        self.out = zeros(settings.token_hidden, width + 1)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, tokens: Tensor, vector: Tensor) -> Tensor:
+        """[B, T, D] and [B, D] to [B, T, D + 1]."""
+        hidden = self.token(scaled(tokens)) + self.query(self.dropout(scaled(vector)))[:, None]
+        return self.out(self.dropout(gelu(hidden)))
+
+
 class Tokens(Mlp):
     """Beside the memory's vector, it predicts a token of the memory from each of the query's, and which to trust."""
 
     def __init__(self, width: int, settings: ModelSettings) -> None:
         super().__init__(width, settings)
-        self.token_hidden = nn.Linear(width, settings.token_hidden)
-        self.token_context = nn.Linear(width, settings.token_hidden, bias=False)
-        self.token_out = zeros(settings.token_hidden, 2 * (width + 1))
-        # It learns slowly: on training pairs the tokens look better than they are.
-        self.trust = zeros(2 + width, 1)
+        # A question about a chat wants its own words back, and a request wants others, so each kind has its own MLP.
+        self.for_facts, self.for_messages = TokenMlp(width, settings), TokenMlp(width, settings)
+        self.trust = zeros(2 + width, 1)  # it learns slowly: on training pairs the tokens look better than they are
         of_facts, of_messages = torch.tensor(TRUST).logit()
         self.trust.bias.data[0], self.trust.weight.data[0, 0] = of_facts, of_messages - of_facts
 
     def forward(self, query: Inputs[Tensor]) -> Prediction[Tensor]:
-        hidden = self.token_hidden(self.dropout(scaled(query.tokens)))  # [B, T, H]
-        hidden = hidden + self.token_context(self.dropout(scaled(query.vector)))[:, None]
-        # A question about a chat wants its own words back, and a request wants others, so each kind has its own head.
-        for_facts, for_messages = self.token_out(self.dropout(gelu(hidden))).chunk(2, dim=-1)  # [B, T, D + 1]
-        output = for_facts + query.store[:, :1, None] * (for_messages - for_facts)
+        tokens = self.dropout(query.tokens)
+        for_facts, for_messages = self.for_facts(tokens, query.vector), self.for_messages(tokens, query.vector)
+        output = for_facts + query.store[:, :1, None] * (for_messages - for_facts)  # [B, T, D + 1]
         return Prediction(
             vector=super().forward(query).vector,
             tokens=unit(query.tokens + output[..., :-1]),
-            weights=shares(query.rarity * (4 * output[..., -1]).exp()),
+            weights=shares(query.rarity * output[..., -1].exp()),
             trust=self.trust(torch.cat([query.store, scaled(query.vector) / 4], dim=-1)).sigmoid()[:, 0],
         )
 

@@ -71,7 +71,6 @@ class TrainerSettings(Section):
     lr: PositiveFloat
     weight_decay: NonNegativeFloat
     crowd: NonNegativeInt
-    follow_up_weight: PositiveFloat = 1
     threads: PositiveInt
 
 

@@ -90,9 +90,7 @@ def train(
         means: dict[str, float] = defaultdict(float)
         for batch in pairs.batches(settings.batch_size, random):
             terms = criterion(Output.of(model, batch), batch, recipe.loss)
-            follows = batch.queries.earlier[:, -1].any(dim=-1)
-            weights = batch.weights * torch.where(follows, settings.follow_up_weight, 1)
-            loss = torch.stack([term * weights for term in terms.values()]).sum() / settings.batch_size
+            loss = torch.stack([term * batch.weights for term in terms.values()]).sum() / settings.batch_size
             if not math.isfinite(loss.item()):
                 raise TrainingError(
                     f"The loss turned NaN in epoch {epoch}, so nothing was saved. "
