@@ -8,5 +8,4 @@ trainer:
   epochs: 3
 ranker:
   members: 1
-  folds: 2
   fact_keys: false

@@ -1,11 +1,5 @@
 # @package _global_
-# The recipe of checkpoints/multilingual. The reader knows no other language, so it has no fact keys.
+# The recipe of checkpoints/multilingual: that of `make run`, with another encoder.
 defaults:
-  - shipped
+  - quick
   - override /encoder: multilingual
-
-trainer:
-  epochs: 5
-ranker:
-  folds: 2
-  fact_keys: false

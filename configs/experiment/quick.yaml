@@ -9,6 +9,5 @@ data:
     chats: 1
 trainer:
   epochs: 5
-  lr: 2e-4
 ranker:
-  folds: 2
+  epochs: 5

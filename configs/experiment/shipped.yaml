@@ -7,10 +7,7 @@ trainer:
   batch_size: 128
   crowd: 400
   epochs: 5
-  patience: 3
-  lr: 2e-4
 ranker:
-  folds: 2
   members: 3
   epochs: 4
   fact_keys: true

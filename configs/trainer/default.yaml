@@ -1,7 +1,7 @@
-epochs: 30
-patience: 4  # epochs without a better validation nDCG before it stops
+epochs: 12
+patience: 2  # epochs without a better validation nDCG before it stops
 batch_size: 64
-lr: 1e-4
+lr: 2e-4
 weight_decay: 0.01
 crowd: 0  # pad each store of facts with up to this many of other users', so that small stores stand in for large ones
 threads: 1  # the model is too small to gain from more, and a sweep's jobs share the cores

@@ -1,5 +1,6 @@
 """The learned ranker, served by NumPy: how likely each memory is the one, and whether any is needed."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ RANKER_PARTS = (  # the names of the weights; each part is there whole or not at
     {"hidden.weight", "hidden.bias", "out.weight", "out.bias"},
     {"need.weight", "need.bias", "need.close"},
     {"floor"},
+    {"lean"},
     {"impersonal.weight", "impersonal.bias"},
 )
 PRIORS = [COLUMN[name] for name in GROUPS["priors"]]  # they bypass the hidden layer, so never count against a memory
@@ -23,6 +25,9 @@ HIDDEN = np.delete(np.arange(len(NAMES)), PRIORS)  # the columns that the hidden
 _CUES = ["raw", "refined", "predictor", "history", "keywords", "speaker", "date", "store_size", "is_message"]
 _CUES += ["has_history", "asks_when", "query_length", "query_self", "query_other"]
 _CUE_COLUMNS = np.array([COLUMN[name] for name in _CUES])
+
+_BEYOND_MEANING = [COLUMN[name] for name in ("is_message", "date", "date_after", "date_before", "speaker")]
+_SMALL_STORE = math.log(128)
 
 # The floor should turn on whether a memory is needed far more than on which, or it would cut the second-best.
 _RELEVANCE_POWER = 0.2
@@ -107,9 +112,20 @@ class Ranker:
 
     def scores(self, query: Array, shortlists: Sequence[Array]) -> list[NDArray[np.float64]]:
         """A score between 0 and 1 for each candidate of each shortlist, comparable across them."""
-        logits = [self.logits(signals) for signals in shortlists]
+        logits = [self._leaning(signals, self.logits(signals)) for signals in shortlists]
         need = max(self.need(query, *each) for each in zip(shortlists, logits, strict=True))
         return [need * sigmoid(each) ** _RELEVANCE_POWER for each in logits]
+
+    def _leaning(self, signals: Array, logits: Array) -> Array:
+        """Hand the same logits out in nearly the predictor's order, where the other signals only add noise to it.
+
+        That is among a few facts, unless the query names a date or a speaker.
+        """
+        few = signals[0, COLUMN["store_size"]] < _SMALL_STORE
+        if "lean" not in self.weights or not few or signals[:, _BEYOND_MEANING].any():
+            return logits
+        order = np.argsort(-logits - self.weights["lean"] * signals[:, COLUMN["score_gap"]], kind="stable")
+        return -np.sort(-logits)[np.argsort(order)]
 
 
 def _inputs(signals: Sequence[str], width: int) -> dict[str, Sequence[str | int]]:

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jepa_memory.datasets.dataset import crowded, data_fingerprint
 from jepa_memory.datasets.seen import seen_in
 from jepa_memory.datasets.splits import Split
@@ -12,6 +14,7 @@ from jepa_memory.encoders import Encoder, EncoderSpec
 from jepa_memory.errors import InputError
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.retrieval.predictor import Predictor, Untrained
+from jepa_memory.retrieval.ranker import Ranker
 from jepa_memory.training.batches import Pairs
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
 from jepa_memory.training.ranking import Example, examples, fit_committee, fit_ranker, with_floor
@@ -87,6 +90,8 @@ def fit(
         }
         for name, (own, found) in shortlists.items():
             ranker = fit_ranker(found, recipe, rankers[name]) if name in rankers else fit_committee(found, recipe)
+            if name == "full" and recipe.ranker.lean:
+                ranker = Ranker({**ranker.weights, "lean": np.array([recipe.ranker.lean], np.float32)})
             held = examples(validation, own, recipe.whitening)
             rankers[name] = with_floor(ranker, found, held, recipe.ranker.floor_cost)
     seen, earlier = [*split.train, *split.validation], start.data.get("seen", "").split() if start else []

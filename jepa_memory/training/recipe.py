@@ -85,6 +85,7 @@ class RankerSettings(Section):
     fact_keys: bool
     floor_cost: Share
     without: list[str]
+    lean: NonNegativeFloat = 0
 
 
 class Recipe(BaseModel):

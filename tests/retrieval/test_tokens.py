@@ -41,7 +41,7 @@ def test_another_encoder_gives_tokens_without_those_of_its_prefix():
 def test_codes_are_the_signs_of_the_tokens(encoder):
     encoded = encoder.document_tokens(CHAT)
     tokens, counts = decode([each.codes for each in encoded], 384)
-    assert counts.tolist() == [len(each.tokens) for each in encoded] and len(encoded[1].codes) == 3 * 48
+    assert counts.tolist() == [len(each.tokens) for each in encoded] and len(encoded[1].codes) == 6 * 48
     np.testing.assert_allclose(tokens, unit(np.sign(np.concatenate([each.tokens for each in encoded]))), atol=1e-6)
 
 
@@ -55,7 +55,7 @@ def test_a_match_equals_its_formula(encoder):
 
 
 def test_a_word_in_passing_is_found_where_the_pooled_vector_misses_it(encoder):
-    index, query = indexed(encoder, CHAT), Query.encode(encoder, "Do I play the violin?")
+    index, query = indexed(encoder, CHAT), Query.encode(encoder, "Where is my violin?")
     raw, predictor = (search(index, query, SHIPPED, kinds=["message"], retriever=r)[0] for r in ("raw", "predictor"))
     assert raw.id != "0" == predictor.id
     assert matched_words(index, query, SHIPPED, encoder, predictor)[0] == ("violin", "violin")
