@@ -1,6 +1,8 @@
 """Two recalls that the predictor changes: `python examples/recall.py [CHECKPOINT]`. The people are fictional."""
 
+import json
 import sys
+from pathlib import Path
 
 from jepa_memory import Memory
 
@@ -25,36 +27,25 @@ REQUESTS = {
     "Why am I always so tired in the mornings?": FACTS[5],
     "Where should we go as a family on Sunday?": FACTS[2],
 }
-CHAT = [
-    "What a week. Work was mad, the kids had colds, and I left my violin at Noor's.",
-    "Oh no! Do you still play much music?",
-    "I love playing, mostly classical.",
-    "I keep losing things too. Where did you last have your keys?",
-    "The wedding was lovely, we danced till two, and the caterer was called Saffron Lane.",
-    "I love wedding food. Who made the cake?",
-    "We're thinking of hiring someone to cook for our party.",
-    "Sorry, long day: dentist, then the school run, and the mechanic says the clutch is gone.",
-    "Is your car all right? Mine had trouble all winter.",
-    "What did they say was wrong with you at the check-up?",
-]
-QUESTIONS = {
-    "Where is my violin?": CHAT[0],
-    "What was the caterer called?": CHAT[4],
-    "What did the mechanic say was wrong?": CHAT[7],
-}
+# A long chat that no checkpoint trains on, with questions about it.
+CHAT = json.loads((Path(__file__).parents[1] / "data/chats/friends.jsonl").read_bytes().splitlines()[0])
+TURNS = {turn["id"]: turn["text"] for turn in CHAT["memories"]}
+QUESTIONS = {query["text"]: TURNS[query["relevant"][0]] for query in CHAT["queries"] if len(query["relevant"]) == 1}
 
 
 def show(memory: Memory, title: str, needs: dict[str, str], kind: str) -> None:
     def ranking(query: str, retriever: str) -> list[str]:
-        return [hit.text for hit in memory.search(query, kind=kind, retriever=retriever, k=10)]
+        return [hit.text for hit in memory.search(query, kind=kind, retriever=retriever, k=len(TURNS))]
 
     rise = {
-        query: ranking(query, "raw").index(needed) - ranking(query, "predictor").index(needed)
+        query: 1 / (1 + ranking(query, "predictor").index(needed)) - 1 / (1 + ranking(query, "raw").index(needed))
         for query, needed in needs.items()
     }
     best = max(rise, key=rise.get)
     up, down = sum(each > 0 for each in rise.values()), sum(each < 0 for each in rise.values())
-    print(f"\n{title}: the predictor raises what is needed for {up} of {len(rise)}, and lowers it for {down}.")
+    print(
+        f"\n{title}: the predictor raises what is needed for {up} of {len(rise)}, and lowers it for {down}. Its best:"
+    )
     print(f'\n"{best}"')
     for retriever in ("raw", "predictor"):
         print(f"\n  {retriever}")
@@ -66,6 +57,7 @@ def show(memory: Memory, title: str, needs: dict[str, str], kind: str) -> None:
 checkpoint = sys.argv[1] if len(sys.argv) > 1 else "default"
 with Memory(":memory:", checkpoint=checkpoint, llm=None) as memory:
     memory.add_many(FACTS)
-    memory.observe([{"role": "user", "content": text} for text in CHAT], session="chat", extract=False)
+    said = [{"role": "user", "name": turn["speaker"], "content": turn["text"]} for turn in CHAT["memories"]]
+    memory.observe(said, session="chat", extract=False)
     show(memory, "Implicit needs", REQUESTS, "fact")
-    show(memory, "Questions about a chat", QUESTIONS, "message")
+    show(memory, "Questions about a long chat", QUESTIONS, "message")

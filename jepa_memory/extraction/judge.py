@@ -27,6 +27,7 @@ _NUMBERED = re.compile(  # a noun and its number, as a sentence's subject
     r"(?: number)? #?(?P<id>[a-z-]{0,6}\d+)(?::| \w+(?:s|ed)\b| are\b)"
 )
 _WORTH_CHECKING = 0.3
+_SYNONYM = 0.95  # how sure a repeat must be where one telling word differs
 _STRETCH = 220  # characters
 _RESPELT = 0.8  # the likeness from which two words are spellings of one
 _DIGITS = {word: str(value) for value, word in enumerate(NUMBERS)}
@@ -74,9 +75,11 @@ class Judge:
         if not (readable(known) and readable(new)):
             return Verdict()
         chances = self._run(known, new)
-        repeat = 0.0 if _codes_differ(known, new) or _one_word_differs(known, new) else chances[REPEAT]
+        repeat = 0.0 if _codes_differ(known, new) else chances[REPEAT]
         if repeat >= _WORTH_CHECKING:  # a merge loses the new wording, so it must hold both ways
             repeat = min(repeat, self._run(new, known)[REPEAT])
+        if repeat < _SYNONYM and _one_word_differs(known, new):
+            repeat = 0.0
         return Verdict(repeat, chances[CHANGE])
 
     def _run(self, known: str, new: str) -> list[float]:

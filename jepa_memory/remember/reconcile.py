@@ -20,9 +20,8 @@ from jepa_memory.workspace.state import UserState
 
 # The judge's probabilities that count. Retiring a true fact is worse than keeping a stale one, so the less else
 # ties a statement to a fact, the surer the judge must be.
-_REPEAT = 0.5
+_REPEAT = 0.7
 _NAMED, _SAME_KIND = 0.7, 0.75  # it shares a word with the fact, or only its kind. With neither, it retires nothing
-_CLOSE, _NEAR = 0.6, 0.5  # it shares a word, and their cosine is at least the second of these
 _NEW_HOME = 0.6  # a person has one home, and a move seldom names the old one
 _PINNED = 0.85
 _ALIKE = 0.3  # the cosine from which a shared word counts, and a repeat is believed
@@ -136,7 +135,7 @@ class Reconciler:
         if other.id in new.replaces and not (other.pinned and new.replaces[other.id]):
             return float(new.replaces[other.id])
         change = self._judge(other.text, new.text).change
-        if change < min(_CLOSE, _NEW_HOME) or _is_history(draft, other):
+        if change < _NEW_HOME or _is_history(draft, other):
             return 0.0
         if other.pinned:
             attributes = state.attributes.get(other.id) or self._extractor.attributes(other)
@@ -151,7 +150,7 @@ def _rivals(state: UserState, draft: Draft, changes: Mapping[Record, float]) -> 
     for other, change in changes.items():
         kind = state.kind_of(other.id)
         if change == 1 or _names(state, draft, other):
-            needed = _CLOSE if _cosine(state, draft, other) >= _NEAR else _NAMED
+            needed = _NAMED
         elif kind == draft.found.kind == "home":
             needed = _NEW_HOME
         elif _cosine(state, draft, other) < _AKIN:
