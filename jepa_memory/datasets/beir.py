@@ -8,7 +8,7 @@ from jepa_memory.records import Record
 from jepa_memory.tabular import read_rows
 
 _PARTS = {"train": "train", "dev": "validation", "test": "test"}
-_COLUMNS = ("query_id", "corpus_id", "score")
+_COLUMNS = ("query-id", "corpus-id", "score")
 
 
 def read_beir(folder: Path) -> list[User]:

@@ -14,7 +14,7 @@ from jepa_memory.experiments.printing import show_table
 from jepa_memory.terminal import printable, say
 
 FAILURE = "error.txt"
-_SHOWN = ("raw", "whitening", "predictor", "hybrid", "full")
+_SHOWN = ("raw", "tokens", "whitening", "predictor", "hybrid", "full")
 
 
 @dataclass(frozen=True)

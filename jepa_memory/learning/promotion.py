@@ -11,7 +11,8 @@ DEPTH = 10
 
 _METRIC = f"ndcg@{DEPTH}"
 _FEWEST_USERS = 5  # to resample; with fewer, queries are resampled
-_LEVEL = 0.9  # only the interval's lower end decides, so luck passes one time in twenty
+_LEVEL = 0.95  # only the interval's lower end decides, so luck passes one time in forty
+_STRICT = 0.99  # for the check against popularity, which alone stands between random labels and a promotion
 _GENERAL_SLACK = 0.01
 _DECOYS = 50
 
@@ -26,7 +27,7 @@ class LearnReport:
     needed: int = 0  # how many more pairs it takes to try
     before: float | None = None  # the incumbent, on held-out pairs
     after: float | None = None  # the candidate, on the same
-    low: float | None = None  # the 90% interval of the gain
+    low: float | None = None  # the 95% interval of the gain
     high: float | None = None
     general: float | None = None  # the candidate's change on a general set that it never trains on
 
@@ -45,7 +46,7 @@ def judge(pairs: int, before: Sequence[Outcome], after: Sequence[Outcome], gener
     low, high = interval(gains, groups, _LEVEL)
     if low <= 0:
         refusal = "The held-out pairs do not show a gain beyond noise."
-    elif interval(_beyond_popularity(after), groups)[0] <= 0:
+    elif interval(_beyond_popularity(after), groups, _STRICT)[0] <= 0:
         refusal = "The labels fit other queries as well as their own, so the gain is not about what is asked."
     elif not holds_up(general):
         refusal = "The candidate gains on these pairs, but loses on queries in general."

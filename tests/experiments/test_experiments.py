@@ -57,7 +57,7 @@ def test_evaluation_writes_the_report_plots_and_trec_files(data, trained):
         *("gained", "lost", "overrides", "notices"),
     }
     assert report["overrides"] == [*data, f"checkpoint={trained}"]
-    assert list(report["retrievers"]) == ["raw", "whitening", "predictor", "hybrid", "full"]
+    assert list(report["retrievers"]) == ["raw", "bm25", "tokens", "whitening", "predictor", "hybrid", "full"]
     assert (report["users"], report["queries"], report["pool"]["chance"]["recall@3"]) == (2, 44, pytest.approx(0.15))
     assert "chance" in done.stdout
     assert "Warning" not in done.stdout
@@ -178,7 +178,8 @@ def test_wandb_logs_a_run_for_each_job_and_a_failed_job_fails_the_sweep(data):
     assert "Error in job 0: The loss turned NaN" in done.stderr
     assert "Best: checkpoint=checkpoints/" in done.stdout
     logs = [path.read_bytes() for path in sorted(Path("wandb").glob("offline-run-*/*.wandb"))]
-    assert sorted(b"validation_ndcg" in log for log in logs) == [False, True]
+    assert [b"validation_ndcg" in log for log in logs] == [True, True]  # the failed job logged its first epoch in time
+    assert sorted(b"recall@10" in log for log in logs) == [False, True]
 
 
 def test_a_replay_compares_strategies_at_one_budget_and_marks_answers(monkeypatch):
