@@ -14,7 +14,6 @@ _FEWEST_USERS = 5  # to resample; with fewer, queries are resampled
 _LEVEL = 0.95  # only the interval's lower end decides, so luck passes one time in forty
 _STRICT = 0.99  # for the check against popularity, which alone stands between random labels and a promotion
 _GENERAL_SLACK = 0.01
-_DECOYS = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,15 +72,14 @@ def mean_score(outcomes: Sequence[Outcome]) -> float:
 
 
 def _beyond_popularity(outcomes: Sequence[Outcome]) -> list[float]:
-    """Each ranking's score on its own labels, less its score on the labels of the user's other queries.
+    """Each ranking's score on its own labels, less its score on the labels of all the user's queries.
 
     Even shuffled labels teach which memories are often wanted. That is a gain on paper and a loss in use.
     """
     labels: dict[str, list[dict[str, int]]] = {}
     for each in outcomes:
         labels.setdefault(each.case.user.name, []).append(each.case.label.answers)
-    decoys = {name: found[:: 1 + len(found) // _DECOYS] for name, found in labels.items()}
     return [
-        each.metrics[_METRIC] - fmean(ndcg(each.ranking, decoy, DEPTH) for decoy in decoys[each.case.user.name])
+        each.metrics[_METRIC] - fmean(ndcg(each.ranking, decoy, DEPTH) for decoy in labels[each.case.user.name])
         for each in outcomes
     ]

@@ -18,8 +18,8 @@ from jepa_memory.workspace.users import Reading
 
 _TOKENS_A_HIT = 16  # few enough that the hits can always fill the budget
 _FEWEST_HITS, _MOST_HITS = 20, 200
-_SHARE_OF_BEST = {"fact": 0.25, "message": 0.4}  # of the best calibrated score of its kind
-_DOUBTFUL = 0.35  # a best score under which the request hardly needs a memory
+_SHARE_OF_BEST = {"fact": 0.25, "message": 0.5}  # of the best calibrated score of its kind
+_DOUBTFUL = 0.45  # a best score under which the request hardly needs a memory
 _KEYWORDS, _ALIKE = 0.2, 0.3  # the signals from which a memory matches the query outright
 _SAME_SUBJECT = 0.4  # and from which it counts for a request that seems to need none
 _TOKENS_A_FACT = 30  # of the budget, for each fact that does not
@@ -59,7 +59,7 @@ def recall(
     hits = [hit for hit in hits if state.kind_of(hit.id) != INSTRUCTION and _says_something(state, hit)]
     if lowest is not None:
         hits = _outright(state, hits) if impersonal else _worth_their_room(state, hits, max_tokens)
-    hits = hits[:k]
+    hits = sorted(hits, key=lambda hit: _only_of_today(hit, query))[:k]
     hits = list(still_true(state, list(_with_questions(state, hits, repeated | rejected)), rejected))
     hits = [replace(hit, text=hit.text.replace(ERASED, "…")) if ERASED in hit.text else hit for hit in hits]
     return with_corrections(state, buffer, hits, rejected)
@@ -83,8 +83,17 @@ def _outright(state: UserState, hits: list[Hit]) -> list[Hit]:
 def _is_bulk(hit: Hit) -> bool:
     """The ranker learned on short texts, and overrates a user's long one whatever the query is."""
     long = hit.kind == "message" and hit.role == "user" and len(hit.text) > _LONG
-    undated = replace(hit, signals={**hit.signals, "date": 0.0})  # "tonight" matches all that was pasted today
-    return long and not _matches(undated, _SAME_SUBJECT, _SAME_SUBJECT)
+    return long and not _matches(_undated(hit), _SAME_SUBJECT, _SAME_SUBJECT)
+
+
+def _only_of_today(hit: Hit, query: Query) -> bool:
+    """A request for "tonight" matches all that was said today, which must not crowd the facts out."""
+    today = hit.kind == "message" and hit.at and query.now and hit.at.date() == query.now.date()
+    return bool(today) and hit.signals.get("date", 0) >= _KEYWORDS and not _matches(_undated(hit))
+
+
+def _undated(hit: Hit) -> Hit:
+    return replace(hit, signals={**hit.signals, "date": 0.0})
 
 
 def _worth_their_room(state: UserState, hits: list[Hit], max_tokens: int) -> list[Hit]:

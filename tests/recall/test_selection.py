@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from jepa_memory import ContextPolicy, MemoryTools
+from jepa_memory.datasets.registry import bundled_users
 from jepa_memory.prompt.packing import ORDERS, PREFACE
 from tests.support.memories import opened, said, texts
 
@@ -129,3 +130,11 @@ def test_a_long_paste_is_recalled_only_for_its_subject(memory):
     dinner = memory.context("what should I cook tonight?").text
     assert "vegan" in dinner and "quarterly" not in dinner
     assert "quarterly" in memory.context("what did the quarterly meeting say about parking?").text
+
+
+def test_what_was_only_said_today_does_not_crowd_out_the_facts_for_tonight(tmp_path):
+    chores = [query.text for user in bundled_users("personas")[:3] for query in user.queries]
+    with opened(tmp_path, checkpoint="default", clock=Clock()) as memory:
+        memory.add_many(["I don't drink alcohol", "I live in Porto", "I'm a welder"], at="2020-01-01")
+        memory.observe([*map(said, chores)], session="earlier", extract=False)
+        assert "alcohol" in memory.context("what should I get to toast my promotion tonight", max_tokens=150).text

@@ -108,7 +108,7 @@ def learn(
     if report.before is not None:
         say(
             f"nDCG@10 on held-out pairs, of {report.pairs}: {report.before:.3f} → {report.after:.3f} "
-            f"(90% interval of the gain: {report.low:+.3f} to {report.high:+.3f})\n"
+            f"(95% interval of the gain: {report.low:+.3f} to {report.high:+.3f})\n"
             f"Change on the general set: {report.general:+.3f}"
         )
 

@@ -64,7 +64,7 @@ def _verdict(report: LearnReport) -> None:
     figures = [
         ("Before", f"{report.before:.3f}", "The checkpoint that was in use."),
         ("After", f"{report.after:.3f}", "The new one, on the same queries."),
-        ("Gain, 90% interval", f"{report.low:+.3f} to {report.high:+.3f}", "It must lie above 0, or it may be luck."),
+        ("Gain, 95% interval", f"{report.low:+.3f} to {report.high:+.3f}", "It must lie above 0, or it may be luck."),
         ("On queries in general", f"{report.general:+.3f}", "The change on bundled queries. A clear loss fails."),
     ]
     for column, (label, figure, meaning) in zip(st.columns([3, 3, 5, 4], border=True), figures, strict=True):
