@@ -7,7 +7,7 @@ import pytest
 from jepa_memory import ContextPolicy, MemoryTools
 from jepa_memory.datasets.registry import bundled_users
 from jepa_memory.prompt.packing import ORDERS, PREFACE
-from tests.support.memories import opened, said, texts
+from tests.support.memories import Clock, opened, said, texts
 
 
 @pytest.fixture
