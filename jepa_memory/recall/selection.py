@@ -83,17 +83,15 @@ def _outright(state: UserState, hits: list[Hit]) -> list[Hit]:
 def _is_bulk(hit: Hit) -> bool:
     """The ranker learned on short texts, and overrates a user's long one whatever the query is."""
     long = hit.kind == "message" and hit.role == "user" and len(hit.text) > _LONG
-    return long and not _matches(_undated(hit), _SAME_SUBJECT, _SAME_SUBJECT)
+    undated = replace(hit, signals={**hit.signals, "date": 0.0})  # "tonight" matches all that was pasted today
+    return long and not _matches(undated, _SAME_SUBJECT, _SAME_SUBJECT)
 
 
 def _only_of_today(hit: Hit, query: Query) -> bool:
     """A request for "tonight" matches all that was said today, which must not crowd the facts out."""
     today = hit.kind == "message" and hit.at and query.now and hit.at.date() == query.now.date()
-    return bool(today) and hit.signals.get("date", 0) >= _KEYWORDS and not _matches(_undated(hit))
-
-
-def _undated(hit: Hit) -> Hit:
-    return replace(hit, signals={**hit.signals, "date": 0.0})
+    date, keywords, raw = (hit.signals.get(name, 0) for name in ("date", "keywords", "raw"))
+    return bool(today) and date >= _KEYWORDS and max(keywords, raw) < _SAME_SUBJECT
 
 
 def _worth_their_room(state: UserState, hits: list[Hit], max_tokens: int) -> list[Hit]:
