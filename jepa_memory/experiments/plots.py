@@ -77,20 +77,6 @@ def training_curves(runs: Sequence[Mapping[str, Any]]) -> Figure:
     return figure
 
 
-def recall_against_pairs(rows: Sequence[Sequence[Any]]) -> Figure:
-    """Rows of: trained on, tested on, pairs, recall."""
-    figure = Figure((6.4, 3.8), layout="constrained")
-    axes = figure.subplots()
-    for trained, tested in dict.fromkeys((row[0], row[1]) for row in rows):
-        pairs, values = zip(*(row[2:] for row in rows if row[:2] == [trained, tested]), strict=True)
-        axes.plot(pairs, values, marker="o", label=f"{tested}, trained on {trained}")
-    axes.set_xscale("symlog", linthresh=10)
-    axes.set(xlabel="training pairs", ylabel="recall", xlim=(-1, None))
-    axes.grid(alpha=0.25)
-    axes.legend(frameon=False)
-    return figure
-
-
 def movement(checkpoint: Checkpoint, cases: Sequence[Case]) -> Figure:
     """An arrow from each query to its prediction. The queries are evenly spaced through the data, not chosen."""
     needy = [case for case in cases if case.label.relevant]

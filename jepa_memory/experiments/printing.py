@@ -88,8 +88,8 @@ def show_details(report: dict[str, Any]) -> None:
             show_table(f"{metric} by {title}", ["", "queries", *report["retrievers"]], rows)
     if (floor := report["floor"]) and floor["queries"]:
         say(
-            f"\nWith the floor, full recalls nothing for {floor['silent']:.0%} of the {floor['queries']} queries that "
-            f"need no memory,\nand its recall@10 on the others falls by {floor['cost']:.3f}."
+            f"\nWith the relevance threshold, full recalls nothing for {floor['silent']:.0%} of the {floor['queries']} "
+            f"queries\nthat need no memory, and its recall@10 on the others falls by {floor['cost']:.3f}."
         )
     for key, title in [("gained", "Gained most"), ("lost", "Lost most")]:
         if report[key]:

@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 
 from jepa_memory.errors import InputError
-from jepa_memory.experiments import evaluation, plots
+from jepa_memory.experiments import evaluation
 from jepa_memory.experiments.costs import other_models
 from jepa_memory.experiments.studies import Studies, Table
 from jepa_memory.files import write_atomically
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.terminal import say
 
-STUDIES = ("retrievers", "gains", "floor", "variants", "encoders", "signals", "seeds", "models", "transfer", "pairs")
+STUDIES = ("retrievers", "gains", "floor", "variants", "encoders", "signals", "seeds", "models")
 
 
 class Settings(evaluation.Settings):
@@ -28,8 +28,6 @@ def run(job: Settings) -> None:
         table = other_models(studies, job.load_encoder, job.learned) if name == "encoders" else getattr(studies, name)()
         say(f"\n{name}\n{markdown(table)}")
         _put(job.out / "README.md", name, table)
-        if name == "pairs":
-            plots.save(plots.recall_against_pairs(table.rows), job.out / "pairs.png")
     say(f"\nWrote {job.out / 'README.md'}")
 
 

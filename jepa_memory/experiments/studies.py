@@ -10,7 +10,7 @@ import numpy as np
 
 from jepa_memory.datasets.dataset import User, crowded
 from jepa_memory.datasets.registry import BUNDLED
-from jepa_memory.datasets.splits import PARTS, Split, split_users
+from jepa_memory.datasets.splits import PARTS, split_users
 from jepa_memory.encoders import Encoder
 from jepa_memory.experiments.datasets import load_users
 from jepa_memory.experiments.printing import signed
@@ -18,7 +18,6 @@ from jepa_memory.experiments.reports import build_report, compare, gain
 from jepa_memory.experiments.settings import DataSettings
 from jepa_memory.records import Hit
 from jepa_memory.retrieval import Checkpoint, Index, Query, predicted, search
-from jepa_memory.retrieval.predictor import Predictor
 from jepa_memory.retrieval.signals import GROUPS
 from jepa_memory.training import metrics
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
@@ -29,7 +28,6 @@ from jepa_memory.training.recipe import Recipe
 
 SETS = {"personas": 3, "assistant": 3, "chats": 10, "locomo": 10, "prefeval": 10, "ikat": 3}  # the k of each
 _SEEDS = 3
-_PAIRS = {"locomo": (25, 100, 300, 1000), "bundled": (300, 1000, 3000, 10_000, 30_000)}
 _POOLED: dict[str, Any] = {"model": {"name": "mlp"}}
 _MODELS: dict[str, dict[str, Any]] = {
     "whitening alone": {"model": {"name": "identity"}},
@@ -88,7 +86,6 @@ class Studies:
     def __init__(self, shipped: Checkpoint, recipe: Recipe, encoder: Encoder) -> None:
         self.shipped, self.recipe, self.encoder = shipped, recipe, encoder
         self.predictor_only = changed(recipe, ranker={"enabled": False})
-        self.pooled = changed(self.predictor_only, **_POOLED)
         self.users, self.unseen = cache(self._users), cache(self._unseen)
         self.outcomes = cache(lambda name: compare(shipped, self.unseen(name), history=True))
         self.report = cache(lambda name: build_report(self.outcomes(name)))
@@ -194,31 +191,3 @@ class Studies:
             trained = {name: fit(split_users(self.users(name)), self.encoder, recipe) for name in names}
             rows.append([title, *(self.score(System(each, "predictor"), name) for name, each in trained.items())])
         return Table(["", *map(label, names)], rows)
-
-    def transfer(self) -> Table:
-        tests = {name: self._test_part(name) for name in SETS}
-        systems = {"nothing (`raw`)": System(None, "raw")}
-        for name in [*(each for each in SETS if each != "ikat"), "bundled"]:
-            systems[name] = System(fit(split_users(self.users(name)), self.encoder, self.pooled), "predictor")
-        rows = [[title, *(self.score(each, n, tests[n]) for n in SETS)] for title, each in systems.items()]
-        return Table(["trained on", *map(label, SETS)], rows)
-
-    def pairs(self) -> Table:
-        rows = []
-        for source, tested in [("locomo", ["locomo"]), ("bundled", ["personas", "assistant"])]:
-            split, tests = split_users(self.users(source)), {name: self._test_part(name) for name in tested}
-            whitening = replace(self.shipped, predictor=Predictor())
-            for count in (0, *_PAIRS[source]):
-                checkpoint = fit(_thinned(split, count), self.encoder, self.pooled) if count else whitening
-                pairs, system = checkpoint.data["pairs"] if count else 0, System(checkpoint, "predictor")
-                rows += [[source, label(n), pairs, self.score(system, n, cases)] for n, cases in tests.items()]
-        return Table(["trained on", "tested on", "pairs", "recall"], rows)
-
-
-def _thinned(split: Split, count: int) -> Split:
-    """At most `count` training pairs, drawn at random."""
-    places = [(row, query) for row, user in enumerate(split.train) for query in user.labelled]
-    kept: dict[int, list[Any]] = {}
-    for position in np.random.default_rng(0).permutation(len(places))[:count]:
-        kept.setdefault(places[position][0], []).append(places[position][1])
-    return replace(split, train=[replace(split.train[row], queries=tuple(each)) for row, each in sorted(kept.items())])

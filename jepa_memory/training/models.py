@@ -85,7 +85,7 @@ class Mlp(Model):
 
 
 class TokenMlp(nn.Module):
-    """For each of the query's tokens, beside the query's vector: a step, and the logarithm of a factor for its weight."""
+    """For each of the query's tokens, beside the query's vector: a step, and the log of its weight's factor."""
 
     def __init__(self, width: int, settings: ModelSettings) -> None:
         super().__init__()

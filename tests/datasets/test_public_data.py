@@ -20,13 +20,13 @@ pytestmark = pytest.mark.skipif(not os.environ.get("JEPA_MEMORY_DATA"), reason="
 @pytest.mark.parametrize(
     ("name", "queries", "metric", "published"),
     [
-        ("locomo", 1536, "recall@10", {"raw": 0.451, "predictor": 0.561, "hybrid": 0.806, "full": 0.808}),
-        ("prefeval", 1000, "recall@10", {"raw": 0.371, "predictor": 0.390, "hybrid": 0.357, "full": 0.390}),
-        ("ikat", 154, "recall@3", {"raw": 0.622, "predictor": 0.631, "hybrid": 0.615, "full": 0.614}),
+        ("locomo", 1536, "recall@10", {"raw": 0.451, "predictor": 0.734, "hybrid": 0.824, "full": 0.837}),
+        ("prefeval", 1000, "recall@10", {"raw": 0.371, "predictor": 0.397, "hybrid": 0.355, "full": 0.393}),
+        ("ikat", 154, "recall@3", {"raw": 0.622, "predictor": 0.639, "hybrid": 0.637, "full": 0.641}),
     ],
 )
 def test_the_shipped_checkpoint_gives_the_published_figures(encoder, name, queries, metric, published):
-    """They are those of docs/results. With no checkpoint, `full` is at least 0.02 away on each set."""
+    """They are those of docs/results."""
     cases = prepare(registry.SETS[name](), cached(encoder))
 
     def score(retriever):

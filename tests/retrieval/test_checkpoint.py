@@ -137,3 +137,12 @@ def test_a_checkpoint_of_format_1_opens_whole(tmp_path):
     assert {hit.text for hit in best.values()} == {"I'm allergic to cashews"}
     assert [hit.score for hit in best.values()] == pytest.approx([0.3676, 0.6648, 0.6703], abs=1e-3)
     assert loose.score == pytest.approx(0.6467, abs=1e-3)
+
+
+def test_a_checkpoint_of_format_2_opens_whole(tmp_path):
+    """The fixture is never to be written again."""
+    with Memory(tmp_path / "db", checkpoint=FIXTURES / "format-2" / "checkpoint", llm=None) as memory:
+        memory.add_many(["I cycle to work", "I'm allergic to cashews"])
+        best = [memory.search("which nuts?", retriever=name)[0] for name in ("predictor", "hybrid", "full")]
+    assert {hit.text for hit in best} == {"I'm allergic to cashews"}
+    assert [hit.score for hit in best] == pytest.approx([0.3058, 0.5683, 0.5669], abs=1e-3)
