@@ -1,6 +1,7 @@
 """The commands on a user's memories: add, search, list, import and export."""
 
 import json
+import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -124,7 +125,7 @@ def search(
             where=entries(where, "--where"),
         )
         _print(hits, as_json, " ".join(query))
-        _explain(memory, user, kind, found=bool(hits))
+        _explain(memory, user, kind, where, found=bool(hits))
 
 
 def list_records(
@@ -156,7 +157,7 @@ def list_records(
             limit=limit,
         )
         _print(records, as_json)
-        _explain(memory, user, kind, found=bool(records))
+        _explain(memory, user, kind, where, found=bool(records))
 
 
 def _readable(db: str | None) -> str:
@@ -189,11 +190,15 @@ def _print(records: Sequence[Record], as_json: bool, query: str = "") -> None:
         print_rows(records, query)
 
 
-def _explain(memory: "Memory", user: str, kind: list[str] | None, *, found: bool) -> None:
-    """Hints that what is sought may lie under another user, or in the messages."""
+def _explain(memory: "Memory", user: str, kind: list[str] | None, where: list[str] | None, *, found: bool) -> None:
+    """Hints that what is sought may lie under another user or other metadata, or in the messages."""
     if not found and (users := memory.users()):
-        others = "" if user in users else f" Choose one with --user, such as {users[0]!r}."
-        hint(f"Nothing found for the user {user!r}.{others}")
+        advice = ""
+        if user not in users:
+            advice = f" Choose one with --user, such as {users[0]!r}."
+        elif where:
+            advice = " Without --where, `jepa-memory list` shows each record's metadata."
+        hint(f"Nothing found for the user {user!r}.{advice}")
     if not kind and sys.stdout.isatty() and memory.list(user=user, kind="message", limit=1):
         hint("That was the facts alone. Add --kind message for what was said.")
 
@@ -281,4 +286,5 @@ def _tell(report: "Imported") -> None:
     for line in (*report.problems, *report.notices):
         say(line, colour="yellow")
     if "message" in report.added:
-        say("Next: `jepa-memory chat`, or `jepa-memory search --kind message WORDS`.", dim=True)
+        option = "" if DEFAULT_USER in report.users else f" --user {shlex.quote(report.users[0])}"
+        say(f"Next: `jepa-memory chat{option}`, or `jepa-memory search{option} --kind message WORDS`.", dim=True)
