@@ -11,7 +11,7 @@ from jepa_memory.memory import workspace_of
 from jepa_memory.recall.browse import Filter
 from jepa_memory.records import Record
 
-_COMPARISONS = {"Every signal": ["hybrid", "full"], "Vectors alone": ["raw", "predictor"]}
+_COMPARISONS = {"Every signal": ["hybrid", "full"], "Embeddings alone": ["raw", "predictor"]}
 
 
 @dataclass(frozen=True)
