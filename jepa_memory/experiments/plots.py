@@ -86,7 +86,7 @@ def movement(checkpoint: Checkpoint, cases: Sequence[Case]) -> Figure:
     axes = figure.subplots()
     start, step = arrows[:, 0], arrows[:, 1] - arrows[:, 0]
     nearer = step[:, 0] >= step[:, 1]
-    for rows, colour, label in [(nearer, "predictor", "gains on its rival"), (~nearer, "full", "loses to it")]:
+    for rows, colour, label in [(nearer, "predictor", "its margin rises"), (~nearer, "full", "its margin falls")]:
         axes.scatter(start[rows, 0], start[rows, 1], s=12, color=COLOURS[colour], label=f"{label} ({rows.sum()})")
         for tail, head in arrows[rows]:
             axes.annotate("", head, tail, arrowprops={"arrowstyle": "->", "color": COLOURS[colour], "shrinkB": 0})
