@@ -84,7 +84,8 @@ def test_later_rows_settle_the_order_of_day_and_month(memory, tmp_path, others, 
 
 
 def test_a_placeholder_in_an_optional_column_costs_no_fact(memory, tmp_path):
-    table = "text,date,time,importance,pinned,expires,until,tags,speaker\nI sing,2023-05-07,n/a,N/A,-,never,NaN,n/a,Nan"
+    table = "text,date,time,importance,pinned,expires,until,tags,speaker\n"
+    table += "I keep bees,2023-05-07,n/a,N/A,-,never,NaN,n/a,Nan"
     assert not import_file(memory, saved(tmp_path / "f.csv", table)).skipped
     [fact] = memory.list()
     assert (fact.at.day, fact.expires, fact.speaker) == (7, None, "Nan") and "n/a" not in fact.tags

@@ -198,6 +198,7 @@ def test_an_older_release_stops_even_if_it_has_the_store_open(old, monkeypatch, 
 
     with Memory(old, llm=None, clock=Clock()) as running:
         store = running._workspace.store
+        running._workspace._backfill.stop()  # its thread would see the patched migrations, and be the newer release
         with store.writing("ben"):  # so that its entry in the log has to wait
             [hit] = running.search("my hobby", user="ben")
         upgraded = as_the_newer_release()
