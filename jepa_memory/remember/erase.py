@@ -46,6 +46,7 @@ class Target:
 
     id: str | None = None
     session: str | None = None
+    spared: frozenset[str] = frozenset()  # facts that stay, even if they are earlier versions of it
 
     def __post_init__(self) -> None:
         if (self.id is None) == (self.session is None):
@@ -72,7 +73,7 @@ class Target:
 def preview(users: Users, extractor: Extractor, target: Target, user: str) -> Erasure:
     users.store.log.flush()
     with users.read(user) as state, users.store.reading(user) as tables:
-        plan = plan_erasure(state, tables, extractor.judge(), target.records(state))
+        plan = plan_erasure(state, tables, extractor.judge(), target.records(state), target.spared)
         passages = {id: [state[id].text[start:end] for start, end in merged(spans)] for id, spans in plan.cuts.items()}
     return Erasure(records=list(plan.gone.values()), passages=passages, restored=plan.restored)
 
@@ -123,14 +124,14 @@ def _erase(users: Users, judge: Judge | None, target: Target, user: str) -> tupl
     while True:
         tries += 1
         with users.read(user) as state, users.store.reading(user) as tables:
-            plan = plan_erasure(state, tables, judge, target.records(state))
+            plan = plan_erasure(state, tables, judge, target.records(state), target.spared)
         embeddings.add(users.encoder, plan.redacted)
         with users.edit(user) as edit:
             if edit.tables.version() != plan.version:
                 if tries < _TRIES:
                     continue
                 # Or a steady writer would put it off for ever. The judge remembers its verdicts, so this is quick.
-                plan = plan_erasure(edit.state, edit.tables, judge, target.records(edit.state))
+                plan = plan_erasure(edit.state, edit.tables, judge, target.records(edit.state), target.spared)
                 if any(message.document not in embeddings for message in plan.redacted):
                     continue
             _apply(edit, plan, embeddings)

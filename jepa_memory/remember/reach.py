@@ -25,10 +25,12 @@ class Plan:
     redactor: Redactor
 
 
-def plan_erasure(state: UserState, tables: Tables, judge: Judge | None, targets: Sequence[Record]) -> Plan:
-    """Without a judge only links are followed."""
+def plan_erasure(
+    state: UserState, tables: Tables, judge: Judge | None, targets: Sequence[Record], spared: frozenset[str]
+) -> Plan:
+    """Without a judge only links are followed. They do not reach the `spared` facts."""
     messages = {target.id for target in targets if target.kind == "message"}
-    facts = _facts_that_go(state, targets, messages)
+    facts = _facts_that_go(state, targets, messages) - spared
     if judge:
         facts |= Mentions(state, judge, facts).facts()
     cuts = _cuts(state, tables, judge, facts, messages)
@@ -37,12 +39,14 @@ def plan_erasure(state: UserState, tables: Tables, judge: Judge | None, targets:
     redactor = _redactor(state, facts, messages, gone | cuts.keys())
     stale = _stale_summaries(state, gone | cuts.keys(), redactor)
     gone |= {summary.id for chain in stale.values() for summary in chain}
+    # An erased message was never said. Erasing a fact alone does not undo its change, but for a pinned or spared fact.
+    undone = [id for id in state.successors if id not in gone and (messages or state[id].pinned or id in spared)]
     return Plan(
         version=state.version,
         gone={id: state[id] for id in sorted(gone, key=lambda id: (state[id].kind, state.index.row(id)))},
         cuts=cuts,
         redacted=[replace(state[id], text=cut(state[id].text, spans, ERASED)) for id, spans in cuts.items()],
-        restored=[state[id] for id in state.successors if id not in gone and _is_restored(state, id, gone, messages)],
+        restored=[state[id] for id in undone if _can_return(state, id, gone)],
         summaries={} if targets[0].kind == "summary" else stale,
         redactor=redactor,
     )
@@ -121,11 +125,9 @@ def heir(state: UserState, id: str, gone: Mapping[str, Record] | set[str]) -> st
     return successor
 
 
-def _is_restored(state: UserState, id: str, gone: set[str], messages: set[str]) -> bool:
-    """An erased message was never said. Erasing a fact alone does not undo the change, but for a pinned fact."""
-    ended = state[state.latest(id)]
-    undone = bool(messages) or state[id].pinned
-    return undone and heir(state, id, gone) is None and FORGOTTEN not in state[id].tags + ended.tags
+def _can_return(state: UserState, id: str, gone: set[str]) -> bool:
+    """Whether nothing that stays has replaced a fact, and the user has not asked to forget it."""
+    return heir(state, id, gone) is None and FORGOTTEN not in state[id].tags + state[state.latest(id)].tags
 
 
 def _stale_summaries(state: UserState, touched: set[str], redactor: Redactor) -> dict[Scope, list[Record]]:

@@ -64,8 +64,12 @@ def test_a_read_never_deletes_an_item_that_was_overwritten_meanwhile(tmp_path):
 @pytest.mark.parametrize(
     ("key", "text"), [("pet", "My axolotl is shy"), ("job", "I now work at Cedar"), ("job", ""), ("job", None)]
 )
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("I work at Acme", "I now work at Birch"), ("I work at Acme", "I no longer work at Acme")],
+)
 def test_a_write_that_is_killed_after_any_transaction_loses_no_item_and_strands_no_fact(
-    tmp_path, monkeypatch, commits, key, text
+    tmp_path, monkeypatch, commits, key, text, first, second
 ):
     left, writing = iter(range(commits)), Store.writing
 
@@ -76,8 +80,8 @@ def test_a_write_that_is_killed_after_any_transaction_loses_no_item_and_strands_
 
     with opened(tmp_path) as memory:
         store = MemoryStore(memory, user_at=0)
-        store.put(PLACE, "first job", {"text": "I work at Acme"})
-        store.put(PLACE, "job", {"text": "I now work at Birch"})
+        store.put(PLACE, "first job", {"text": first})
+        store.put(PLACE, "job", {"text": second})
         with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
             patch.setattr(Store, "writing", dying)
             store.put(PLACE, key, None if text is None else {"text": text})

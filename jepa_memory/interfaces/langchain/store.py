@@ -143,14 +143,12 @@ class MemoryStore(BaseStore):
             if text and before and before.until is None and not self._is_shared(before.id, key, user):
                 return self._save(entry | {"fact": self._memory.update(before.id, user=user, text=text).id}, user)
             self._release(before.id if before else None, key, user)
-            return self._index(entry, user) if text else self._save(entry, user)
+            fact = self._memory.add(text, user=user, tags=[_TAG]).id if text else None
+            return self._save(entry | {"fact": fact}, user)
         except InputError:  # the text cannot be a fact, however often it is tried
             self._release(before.id if before else None, key, user)
             self._save(entry, user)
             raise
-
-    def _index(self, entry: Entry, user: str) -> None:
-        self._save(entry | {"fact": self._memory.add(entry["text"], user=user, tags=[_TAG]).id}, user)
 
     def _is_shared(self, fact: str, key: str, user: str) -> bool:
         return any(entry["fact"] == fact for other, entry in self._stored(user).items() if other != key)
@@ -159,12 +157,9 @@ class MemoryStore(BaseStore):
         """Erase an item's fact, unless another item states it too."""
         if not fact or not self._fact(fact, user) or self._is_shared(fact, key, user):
             return
-        others = [entry for other, entry in self._stored(user).items() if other != key]
+        others = frozenset(entry["fact"] for other, entry in self._stored(user).items() if other != key)
         # An item that is overwritten or deleted is no reason to erase the user's own mentions of it.
-        erased = erase.forget(workspace_of(self._memory).users, None, erase.Target(id=fact), user).ids
-        for entry in others:
-            if entry["fact"] in erased:  # its earlier versions go with a fact, but they were other items'
-                self._index(entry, user)
+        erase.forget(workspace_of(self._memory).users, None, erase.Target(id=fact, spared=others), user)
 
     def _search(self, op: SearchOp, user: str) -> list[SearchItem]:
         start = checks.count(op.offset, "offset")
