@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from jepa_memory import checks
 from jepa_memory.errors import InputError, NotFoundError
+from jepa_memory.interfaces.adapters import log_notices
 from jepa_memory.memory import Memory
 from jepa_memory.messages import read_metadata
 from jepa_memory.records import Where, matches, typed
@@ -55,5 +56,6 @@ class Scope:
                 "Tell the user to erase it in the application, or with jepa-memory forget."
             )
         erased = self.memory.forget(id, user=self.user)
+        log_notices(erased.notices)  # they name key-values, which belong to no scope
         hidden = {record.id for record in outside}
-        return replace(erased, ids=tuple(each for each in erased.ids if each not in hidden))
+        return replace(erased, ids=tuple(each for each in erased.ids if each not in hidden), notices=())

@@ -193,6 +193,13 @@ def test_a_pinned_model_cannot_erase_what_another_scope_also_holds(memory):
     assert memory.list() == facts
 
 
+def test_a_pinned_model_is_not_told_the_names_of_key_values(memory, caplog):
+    fact = memory.add("I play the cello", metadata={"project": "shop"})
+    memory.set_value("blog-draft", "I play the cello")
+    erased = MemoryTools(memory, scope={"project": "shop"}).call("forget", {"id": fact.id})
+    assert erased["ids"] == [fact.id] and "blog-draft" not in str(erased) and "blog-draft" in caplog.text
+
+
 def test_async_memory_has_every_method_with_its_signature():
     for name, method in inspect.getmembers(Memory, inspect.isfunction):
         if not name.startswith("_"):
