@@ -20,7 +20,9 @@ from pydantic import ValidationError
 from jepa_memory.errors import InputError, JepaMemoryError, first_line, first_problem
 from jepa_memory.experiments.sweeps import FAILURE, typed_overrides
 from jepa_memory.files import bundled, write_atomically
+from jepa_memory.store import is_address
 from jepa_memory.terminal import printable
+from jepa_memory.text.secrets import mask
 
 _PATHS = ("data.path", "data.distractors", "checkpoint", "baseline", "out", "report")
 _OWN_DATA = "For your own pairs, write data=file data.path=FILE."
@@ -29,6 +31,8 @@ _ALL_SETTINGS = "`--cfg job` lists the settings."
 
 def launch(command: str) -> None:
     sweep = not {"-m", "--multirun"}.isdisjoint(sys.argv)
+    if sweep and any(is_address(argument) and mask(argument) != argument for argument in sys.argv):
+        sys.exit("Error: A sweep prints and saves its settings. Move the URL's password to PGPASSWORD or ~/.pgpass.")
     sys.argv[1:] = [_with_plain_path(argument, sweep) for argument in sys.argv[1:]]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors, and does not print them
     configs = str(bundled("configs").absolute())

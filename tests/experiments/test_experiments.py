@@ -112,6 +112,7 @@ def test_help_names_real_settings_and_needs_no_hydra(name):
         ("train data.path=pairs.csv", "Add data=file"),
         ("train data=mix data.path=pairs.csv", "Add data.weights.file=1"),
         ("train data.path=postgresql://ana:hunter2@127.0.0.1/db?sslmode=disable", "Add data=file"),
+        ("train -m seed=0,1 data=logs data.path=postgresql://ana:hunter2@127.0.0.1/db", "to PGPASSWORD"),
         ("train epochs=3", "no setting epochs"),
         ("train +epochs=3", "epochs: Extra inputs"),
         ("evaluate +job=foo", "job: Input should be"),
