@@ -6,8 +6,6 @@ from functools import cache, partial
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from jepa_memory.datasets.dataset import User, crowded
 from jepa_memory.datasets.registry import BUNDLED
 from jepa_memory.datasets.splits import PARTS, split_users
@@ -57,14 +55,14 @@ def category_first(
     index: Index, query: Query, checkpoint: Checkpoint | None, *, kinds: Sequence[str], k: int, retriever: str
 ) -> list[Hit]:
     """Search the category whose centroid is nearest, and only then the rest. This is an ablation."""
-    nearest: set[str] = set()
-    for part in filter(None, (index.kinds[kind] for kind in kinds)):
-        category = part.by_category(part.by_record(part.vectors @ query.vector)).argmax()
-        nearest.update(part.records[row].id for row in np.flatnonzero(part["category"] == category))
+    inside, outside = {}, {}
+    for kind in kinds:
+        part = index.kinds[kind]
+        if len(part):
+            nearest = part["category"] == part.by_category(part.by_record(part.vectors @ query.vector)).argmax()
+            inside[kind], outside[kind] = part["current"] & nearest, part["current"] & ~nearest
     among = partial(search, index, query, checkpoint, kinds=kinds, k=k, retriever=retriever)
-    inside = among(keep=lambda record: record.until is None and record.id in nearest)
-    outside = among(keep=lambda record: record.until is None and record.id not in nearest)
-    return (inside + outside)[:k]
+    return (among(masks=inside) + among(masks=outside))[:k]
 
 
 def vector_only(index: Index, query: Query, checkpoint: Checkpoint | None, **how: Any) -> list[Hit]:

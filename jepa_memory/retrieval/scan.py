@@ -18,6 +18,7 @@ Rows = NDArray[np.intp]
 
 _MOST_TOKENS = 24  # of a long query, the rarest
 _COMMON, _RAREST = 1.0, 4.0  # the rarity of a stop word or a speaker's name, and the most that a word's can be
+_ONE_THREAD = 500_000  # multiplications in a product, up to which OpenBLAS runs it on one thread
 
 
 class Match(NamedTuple):
@@ -126,7 +127,7 @@ class Scan:
             vectors = self.whitener.whiten(self.part.vectors[self.part["start"][rows] + passages])
             vectors, tokens = self.predictor.project(vectors, tokens)
             pooled = vectors @ prediction.vector
-        by_token = np.maximum.reduceat(tokens @ prediction.tokens.T, np.cumsum(counts) - counts)
+        by_token = np.maximum.reduceat(_cosines(tokens, prediction.tokens), np.cumsum(counts) - counts)
         mean = by_token @ prediction.weights
         return Match(pooled, by_token, mean, pooled + prediction.trust * (mean - pooled))
 
@@ -134,3 +135,12 @@ class Scan:
     def reranks(self) -> bool:
         """Whether `match` can score otherwise than `dense` does."""
         return bool(self.prediction.trust) or self.predictor.projects
+
+
+def _cosines(tokens: Array, predicted: Array) -> Array:
+    """[M, T], a block at a time. A second BLAS thread would spin on afterwards, and slow the next query's encoding."""
+    cosines, columns = np.empty((len(tokens), len(predicted)), np.float32), np.ascontiguousarray(predicted.T)
+    block = max(_ONE_THREAD // predicted.size, 1)
+    for start in range(0, len(tokens), block):
+        np.matmul(tokens[start : start + block], columns, out=cosines[start : start + block])
+    return cosines

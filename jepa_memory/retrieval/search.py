@@ -1,6 +1,6 @@
 """Search: the four retrievers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import Any
@@ -54,11 +54,10 @@ def search(
     kinds: Sequence[str] = ("fact",),
     k: int = 5,
     retriever: str = "full",
-    keep: Callable[[Record], bool] | None = None,
     masks: Eligible | None = None,
     min_score: float | None = None,
 ) -> list[Hit]:
-    """Find the best k among the current records, or among those that `keep` accepts, or that `masks` has by kind.
+    """Find the best k among the current records, or among those that `masks` has by kind.
 
     A long query is ranked whole and by each of its ends, and a record takes its best score.
     """
@@ -66,7 +65,7 @@ def search(
         raise InputError(f"There is no retriever {retriever!r}. Choose one of {', '.join(RETRIEVERS)}.")
     if retriever == "predictor" and checkpoint is None:
         raise CheckpointError("The predictor retriever needs a checkpoint. Give one, or choose raw, hybrid or full.")
-    masks = masks or {kind: _eligible(index.kinds[kind], keep) for kind in kinds}
+    masks = masks or {kind: index.kinds[kind]["current"] for kind in kinds}
     eligible = {kind: mask for kind, mask in masks.items() if mask.any()}
     if not eligible:
         return []
@@ -96,10 +95,6 @@ def _unwhitened(query: Query) -> Inputs[Array]:
     earlier = np.pad(query.earlier, ((TURNS - len(query.earlier), 0), (0, 0)))
     tokens = unit(query.tokens.astype(np.float32))
     return Inputs(query.vector, earlier, tokens, np.ones(len(tokens), np.float32), np.zeros(2, np.float32))
-
-
-def _eligible(part: KindIndex, keep: Callable[[Record], bool] | None) -> NDArray[np.bool_]:
-    return part["current"] if keep is None else np.fromiter(map(keep, part.records), np.bool_, len(part))
 
 
 def _by_cosine(

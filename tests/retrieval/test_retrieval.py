@@ -76,7 +76,7 @@ def test_retired_records_are_found_only_when_asked_for(encoder):
     index = indexed(encoder, ["I work at Acme", "I like tea"])
     index.replace(replace(index.get("0"), until=datetime.now(UTC)))
     assert ids(encoder, index, "where do I work?") == ["1"]
-    assert ids(encoder, index, "where do I work?", keep=lambda record: True) == ["0", "1"]
+    assert ids(encoder, index, "where do I work?", masks={"fact": np.ones(2, bool)}) == ["0", "1"]
 
 
 def test_the_predictor_retriever_needs_a_checkpoint_and_full_does_not(encoder):
