@@ -1,4 +1,3 @@
 defaults: [personas, _self_]
 name: beir
-split: unseen
 path: null  # a folder with corpus.jsonl, queries.jsonl and qrels/

@@ -1,3 +1,2 @@
 defaults: [personas, _self_]
 name: locomo
-split: unseen

@@ -1,6 +1,5 @@
 defaults: [personas, _self_]
 name: mix
-split: unseen
 path: null  # for the `file`, `beir` or `logs` part
 weights:    # each set's share of the loss, whatever its size; 0 leaves it out
   personas: 1

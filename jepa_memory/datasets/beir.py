@@ -42,6 +42,8 @@ def _texts(path: Path) -> dict[str, str]:
         id = row.get("_id", row.get("id"))
         if id is None or str(id) in texts:
             raise InputError(f"{where}: each row needs an _id of its own. Correct that row.")
+        if "text" not in row and "title" not in row:
+            raise InputError(f'{where}: the row has no "text". Put its text under that key.')
         texts[str(id)] = " ".join(str(row[key]) for key in ("title", "text") if row.get(key))
     return texts
 

@@ -23,13 +23,25 @@ class Query:
     split: str | None = field(default=None, repr=False)  # the part that its file puts it in
     # (id, answer): finding the first finds the second, as with a fact and the message that stated it
     stand_ins: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    # What the query itself left in the store, which is not ranked: its message, the reply, their facts and summaries
+    echoes: tuple[str, ...] = field(default=(), repr=False)
     negatives: tuple[str, ...] = field(default=(), repr=False)  # the ids that are labelled as no answer
     grades: tuple[tuple[str, int], ...] = field(default=(), repr=False)  # of relevant ids; 1 where none is given
 
     @property
     def is_link(self) -> bool:
-        """Whether it is a fact that asks for its source. Nobody asked that, so it is trained on and never tested on."""
+        """Whether it is a fact that asks for its source. Not even `learn` tests on that."""
         return self.origin == "source"
+
+    @property
+    def is_real(self) -> bool:
+        """Whether someone asked it. Only such queries are evaluated on."""
+        return self.origin not in ("source", "generated")
+
+    @property
+    def accepted(self) -> set[str]:
+        """The relevant ids, and those that stand in for one."""
+        return {*self.relevant, *(id for id, _ in self.stand_ins)}
 
     @property
     def answers(self) -> dict[str, int]:
@@ -55,6 +67,7 @@ class User:
     pool: str | None = None  # users with one pool name search their memories together
     weight: float = 1.0
     partial: bool = False  # their other queries are in another part of the split
+    fixed: bool = False  # of a bundled or public set, which never changes
 
     @property
     def labelled(self) -> list[Query]:
@@ -84,9 +97,8 @@ def crowded(users: Sequence[User], most: int) -> list[User]:
     return padded
 
 
-def without_links(users: Sequence[User]) -> list[User]:
-    """The users with their real queries only."""
-    return [replace(user, queries=tuple(query for query in user.queries if not query.is_link)) for user in users]
+def with_real_queries(users: Sequence[User]) -> list[User]:
+    return [replace(user, queries=tuple(query for query in user.queries if query.is_real)) for user in users]
 
 
 def data_fingerprint(users: Sequence[User]) -> str:

@@ -6,22 +6,38 @@ from dataclasses import replace
 from jepa_memory.datasets.dataset import Query, User, digest
 
 _MOST_ADDED = 500  # memories of one user, when looking for the data as it once was
+_BY_CHANCE = 2  # pairs that two people may have in common, word for word
 
 
 def seen_in(users: Sequence[User]) -> list[str]:
     """Hash each user's name, which outlasts new data, and their data, which outlasts a new name.
 
-    Of a user who was split by query, the queries are hashed instead.
+    Of a user who was split by query, the queries are hashed instead. The pairs outlast a new division into users.
     """
     whole = {each for user in users if not user.partial for each in (name_hash(user), *user.fingerprints)}
-    return sorted(whole | {_asked(user, query) for user in users if user.partial for query in user.queries})
+    asked = {_asked(user, query) for user in users if user.partial for query in user.queries}
+    return sorted(whole | asked | {each for user in users if not user.fixed for each in _pair_hashes(user).values()})
 
 
 def unseen(users: Sequence[User], seen: Collection[str]) -> list[User]:
     """The users that training never saw, and of a user who was split by query, the queries that it never saw."""
     seen = set(seen)
     new = [user for user in users if seen.isdisjoint((name_hash(user), *user.fingerprints))]
-    return [replace(user, queries=tuple(q for q in user.queries if _asked(user, q) not in seen)) for user in new]
+    return [replace(user, queries=_unseen_queries(user, seen)) for user in new]
+
+
+def _unseen_queries(user: User, seen: set[str]) -> tuple[Query, ...]:
+    known = {query for query, each in _pair_hashes(user).items() if each in seen}
+    if len(known) <= _BY_CHANCE:
+        known = set()
+    return tuple(query for query in user.queries if query not in known and _asked(user, query) not in seen)
+
+
+def _pair_hashes(user: User) -> dict[Query, str]:
+    texts = {memory.id: memory.text for memory in user.memories}
+    return {
+        query: digest([query.text, *sorted(texts.get(id, id) for id in query.relevant)])[:12] for query in user.labelled
+    }
 
 
 def recover_names(users: Sequence[User], seen: Collection[str]) -> tuple[list[str], bool]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
-from jepa_memory.datasets.dataset import User, without_links
+from jepa_memory.datasets.dataset import User, with_real_queries
 from jepa_memory.errors import InputError
 
 PARTS = 5
@@ -35,7 +35,7 @@ def split_users(users: Sequence[User], fold: int | None = None, folds: int = PAR
         if tested := list(filter(testable, group)):
             _add_by_position(split, tested, fold or 0, folds)
     _refuse_leaks(split)
-    return replace(split, validation=without_links(split.validation), test=without_links(split.test))
+    return replace(split, validation=with_real_queries(split.validation), test=with_real_queries(split.test))
 
 
 def presplit(users: Sequence[User]) -> bool:
@@ -44,8 +44,8 @@ def presplit(users: Sequence[User]) -> bool:
 
 
 def testable(user: User) -> bool:
-    """Whether the user can fill a place in the test or validation part. One who has only links cannot."""
-    return not user.queries or not all(query.is_link for query in user.queries)
+    """Whether the user can fill a place in the test or validation part. That takes a real query."""
+    return not user.queries or any(query.is_real for query in user.queries)
 
 
 def _add_as_given(split: Split, group: list[User]) -> None:
@@ -95,8 +95,8 @@ def hold_out(users: Sequence[User], fold: int, folds: int) -> tuple[list[User], 
 
 
 def hold_out_queries(user: User, fold: int, folds: int) -> tuple[User, User]:
-    """Split one user's queries. A query that was asked twice stays on one side, and no link is held out."""
-    held = set(list(dict.fromkeys(q.text.casefold() for q in user.queries if not q.is_link))[fold::folds])
+    """Split one user's queries. A query that was asked twice stays on one side, and only real ones are held out."""
+    held = set(list(dict.fromkeys(q.text.casefold() for q in user.queries if q.is_real))[fold::folds])
     return (
         replace(user, queries=tuple(q for q in user.queries if q.text.casefold() not in held), partial=True),
         replace(user, queries=tuple(q for q in user.queries if q.text.casefold() in held), partial=True),

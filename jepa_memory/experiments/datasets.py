@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from jepa_memory.datasets.beir import read_beir
-from jepa_memory.datasets.dataset import User, without_links
+from jepa_memory.datasets.dataset import User, with_real_queries
 from jepa_memory.datasets.files import read_users, with_distractors
 from jepa_memory.datasets.registry import SETS
 from jepa_memory.datasets.seen import recover_names, unseen
@@ -34,7 +34,7 @@ def load_users(data: DataSettings) -> list[User]:
 
 def _load(name: str, path: str | None) -> list[User]:
     if name in SETS:
-        return SETS[name]()
+        return [replace(user, fixed=True) for user in SETS[name]()]
     if is_file(name):
         own: dict[str, Callable[[str | None], list[User]]] = {}
         return choose(name, own, "load")(path)
@@ -48,7 +48,7 @@ def _load(name: str, path: str | None) -> list[User]:
 def _logged(path: str) -> list[User]:
     with closing(existing_store(path)) as store:
         users = logged_users(store)
-    if not _count(without_links(users)):
+    if not _count(with_real_queries(users)):
         raise InputError("The store has logged no pairs yet. Chat for a while, or give feedback, and try again.")
     return users
 
@@ -57,7 +57,7 @@ def held_out(users: Sequence[User], split: str, *checkpoints: Checkpoint) -> tup
     """The users to evaluate checkpoints on, and what the reader must know about them."""
     found = [_seen(users, checkpoint) for checkpoint in checkpoints]
     seen, doubts = [each for own, _ in found for each in own], [each for _, own in found for each in own]
-    chosen, notices = without_links(users), []
+    chosen, notices = with_real_queries(users), []
     if split not in ("all", "unseen"):
         parts = split_users(users)
         chosen, notices = getattr(parts, split), parts.notices

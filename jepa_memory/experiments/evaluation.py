@@ -62,7 +62,7 @@ def trials(job: Settings, users: Sequence[User], log: Log = lambda values: None)
         if job.overridden("encoder"):
             checkpoint.require(job.encoder)
         others = [Checkpoint.load(job.baseline)] if job.baseline else []
-        chosen, notices = held_out(users, job.data.split, checkpoint, *others)
+        chosen, notices = held_out(users, job.data.evaluated, checkpoint, *others)
         if unused := job.overridden(*_FOR_FOLDS):
             notices.append(f"Warning: {' '.join(unused)} had no effect, as nothing is trained without folds=.")
         yield Trial(checkpoint, chosen, notices)

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from jepa_memory.experiments.reports import Outcomes, labelled
 from jepa_memory.files import write_atomically
 from jepa_memory.retrieval import Checkpoint
+from jepa_memory.retrieval.index import best
 from jepa_memory.retrieval.predictor import Predictor
 from jepa_memory.retrieval.scan import Scan
 from jepa_memory.training.corpus import Case
@@ -100,13 +101,13 @@ def movement(checkpoint: Checkpoint, cases: Sequence[Case]) -> Figure:
 
 def _arrow(checkpoint: Checkpoint, case: Case) -> list[tuple[float, float]] | None:
     """For the query and then the prediction: the best score among the relevant memories, and among the rest."""
-    needed, others = [], []
+    needed, others, accepted = [], [], case.label.accepted
     for kind in case.kinds:
         plain, own = (
             Scan(case.index, kind, case.query, p, checkpoint.whitening) for p in (Predictor(), checkpoint.predictor)
         )
-        relevant = np.array([record.id in case.label.relevant for record in own.part.records])
-        rows = np.union1d(np.flatnonzero(relevant), np.argsort(-own.rough)[:_RIVALS])
+        relevant = np.array([record.id in accepted for record in own.part.records])
+        rows = np.union1d(np.flatnonzero(relevant), best(own.rough, case.eligible(kind), _RIVALS))
         cosines, relevant = np.array([plain.dense[rows], own.match(rows).score]).T, relevant[rows]
         needed += list(cosines[relevant])
         others += list(cosines[~relevant])

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from jepa_memory.files import write_atomically
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.training.corpus import Case
-from jepa_memory.training.metrics import CUTOFFS, Outcome, interval, recall, reciprocal_rank, run, systems
+from jepa_memory.training.metrics import CUTOFFS, FEW_USERS, Outcome, interval, recall, reciprocal_rank, run, systems
 
 Outcomes = Mapping[str, Sequence[Outcome]]  # by retriever; the same cases in the same order
 
@@ -18,7 +18,6 @@ _BASES = {"predictor": ("tokens", "whitening", "history"), "full": ("hybrid",)}
 _PAIRED = ("recall@3", "recall@10", "mrr", "ndcg@10")
 _SMALL_POOL = 64  # under this, recall@10 is mostly chance, and recall@3 leads the report
 _MOVERS = 10
-_FEW_USERS = 5  # a bootstrap over fewer has hardly any outcomes, so its interval is far too narrow
 _FEW_QUERIES = 30
 
 
@@ -43,7 +42,7 @@ def with_interval(
     differences: Sequence[float], users: Sequence[Hashable], queries: Sequence[Hashable]
 ) -> dict[str, float]:
     """The mean, with a 95% interval that resamples users, or queries where the users are few."""
-    low, high = interval(differences, users if len(set(users)) >= _FEW_USERS else queries)
+    low, high = interval(differences, users if len(set(users)) >= FEW_USERS else queries)
     return {"mean": fmean(differences), "low": low, "high": high}
 
 
@@ -85,8 +84,8 @@ def cautions(report: Mapping[str, Any]) -> list[str]:
         found.append("Each user has so few memories that any order finds them. Add some with data.distractors=FILE.")
     if report["queries"] < _FEW_QUERIES:
         found.append(f"Figures from under {_FEW_QUERIES} queries are rough. `evaluate folds=5` tests every query.")
-    elif report["users"] < _FEW_USERS:
-        found.append(f"With under {_FEW_USERS} users the intervals resample queries, and hold for these users only.")
+    elif report["users"] < FEW_USERS:
+        found.append(f"With under {FEW_USERS} users the intervals resample queries, and hold for these users only.")
     return found
 
 

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, NonNegativeFloat, field_validator, model_validator
 
-from jepa_memory.datasets.registry import SETS
+from jepa_memory.datasets.registry import BUNDLED, SETS
 from jepa_memory.encoders import Encoder, EncoderSpec, load_encoder
 from jepa_memory.encoders.cache import cached
 from jepa_memory.plugins import is_file
@@ -18,7 +18,7 @@ FROM_PATH = ("file", "beir", "logs")  # the data sets that are read from data.pa
 
 class DataSettings(Section):
     name: str
-    split: Literal["unseen", "all", "train", "validation", "test"] = "unseen"
+    split: Literal["unseen", "all", "train", "validation", "test"] | None = None
     path: str | None = None
     distractors: Path | None = None
     weights: dict[str, NonNegativeFloat] = {}  # noqa: RUF012
@@ -27,6 +27,11 @@ class DataSettings(Section):
     def shares(self) -> dict[str, float]:
         """The sets that are read, each with its share of the loss."""
         return {name: each for name, each in self.weights.items() if each} if self.name == "mix" else {self.name: 1.0}
+
+    @property
+    def evaluated(self) -> str:
+        """The split to evaluate on. Only a set that never changes can be split by position."""
+        return self.split or ("test" if self.name in BUNDLED else "unseen")
 
     @property
     def title(self) -> str:

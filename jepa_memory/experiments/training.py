@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from jepa_memory.datasets.splits import split_users
+from jepa_memory.errors import InputError
 from jepa_memory.experiments.datasets import load_users
 from jepa_memory.experiments.printing import progress, show_comparison, show_notices
 from jepa_memory.experiments.reports import build_report, cautions, compare
@@ -19,6 +20,7 @@ from jepa_memory.training.corpus import prepare
 from jepa_memory.training.recipe import ModelSettings
 
 _COLLAPSE = 0.5  # of the effective rank before training
+_RANKER_SHAPE = re.compile(r"\W*ranker(=(?!none)|\.(hidden|members|without|lean)=)")
 
 
 class Settings(Job):
@@ -30,6 +32,8 @@ def _starting_from(job: Settings, start: Checkpoint) -> Settings:
     """Take the encoder, whitening and model from the checkpoint, unless they were given."""
     if job.overridden("encoder"):
         start.require(job.encoder)
+    if start.rankers and (fixed := [each for each in job.overridden("ranker") if _RANKER_SHAPE.match(each)]):
+        raise InputError(f"{fixed[0]} cannot change the ranker of checkpoint=. Give one of the two.")
     model = ModelSettings.model_validate(start.config.get("model", job.model))
     kept = {"encoder": start.encoder, "whitening": start.whitening} | ({} if is_file(model.name) else {"model": model})
     return job.model_copy(update={name: each for name, each in kept.items() if not job.overridden(name)})

@@ -61,7 +61,7 @@ def _sample(users: Sequence[User]) -> list[User]:
 
 
 def asked(cases: Sequence[Case]) -> list[Case]:
-    """Select the real questions. A fact's link to its source is trained on, but never tested on."""
+    """Select the questions. A fact's link to its source is trained on, but never tested on."""
     return [case for case in cases if case.label.relevant and not case.label.is_link]
 
 
@@ -83,12 +83,12 @@ class Learner:
             general = promotion.mean_score(_outcomes(candidate, self._general.check)) - self._general_score
             if promotion.holds_up(general):
                 break
-        texts = dict.fromkeys(case.label.text.casefold() for case in questions)
-        fold_of = {text: position % _FOLDS for position, text in enumerate(texts)}
+        keys = dict.fromkeys(map(_fold_key, questions))
+        fold_of = {key: position % _FOLDS for position, key in enumerate(keys)}
         before: list[Outcome] = []
         after: list[Outcome] = []
         for fold in range(_FOLDS):
-            held = [case for case in questions if fold_of[case.label.text.casefold()] == fold]
+            held = [case for case in questions if fold_of[_fold_key(case)] == fold]
             if held and len(before) < _ENOUGH_HELD_OUT:
                 left_out = set(held)
                 rest = [case for case in cases if case not in left_out]
@@ -121,6 +121,11 @@ class Learner:
             config=recipe.model_dump(mode="json"),
             metrics={},
         )
+
+
+def _fold_key(case: Case) -> str:
+    """The questions that an LLM wrote for one fact are so alike that they are held out together."""
+    return case.label.text.casefold() if case.label.is_real else case.label.relevant[0]
 
 
 def _weighed(case: Case, weight: float) -> Case:

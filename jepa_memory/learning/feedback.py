@@ -97,15 +97,18 @@ def verdicts(pairs: Iterable[Pair]) -> dict[str, Pair]:
 def _labelled(pairs: Sequence[Pair], memories: dict[str, Record]) -> list[Query]:
     """One query for each text, so that no split can part two labels of it."""
     links = [(fact.id, source) for fact in memories.values() for source in _sources(fact, memories)]
+    echoes = _echoes(memories)
     groups: dict[str, list[Pair]] = {}
     for pair in pairs:
         groups.setdefault(query_digest(pair.query), []).append(pair)
     queries = []
-    for group in groups.values():
+    for digest, group in groups.items():
         decided = verdicts(group)
         # With only refusals, nothing is known to be needed, but that is not to say that nothing is.
         if good := [pair for pair in decided.values() if pair.relevant]:
             best = max(reversed(good), key=lambda pair: pair.weight)
+            stand_ins = _stand_ins({id: pair.relevant for id, pair in decided.items()}, links)
+            answers = {pair.id for pair in good} | {id for id, _ in stand_ins}
             queries.append(
                 Query(
                     text=best.query,
@@ -115,10 +118,27 @@ def _labelled(pairs: Sequence[Pair], memories: dict[str, Record]) -> list[Query]
                     at=best.at,
                     weight=best.weight,
                     origin=best.origin,
-                    stand_ins=_stand_ins({id: pair.relevant for id, pair in decided.items()}, links),
+                    stand_ins=stand_ins,
+                    echoes=tuple(id for id in echoes.get(digest, ()) if id not in answers),
                 )
             )
     return queries
+
+
+def _echoes(memories: dict[str, Record]) -> dict[str, list[str]]:
+    """By the digest of a user's message: its copies, their replies, and what was drawn from those."""
+    turn_of: dict[str, str] = {}  # by message
+    open_turns: dict[str | None, str] = {}  # by session
+    for message in (record for record in memories.values() if record.kind == "message"):
+        if message.role == "user":
+            open_turns[message.session] = query_digest(as_logged(message.text))
+        turn_of[message.id] = open_turns.get(message.session, "")
+    echoes: dict[str, list[str]] = {}
+    for record in memories.values():
+        turns = {turn_of.get(id, "") for id in record.sources or (record.id,)}
+        for turn in turns if record.kind == "summary" or len(turns) == 1 else ():
+            echoes.setdefault(turn, []).append(record.id)
+    return echoes
 
 
 def _stand_ins(needed: dict[str, bool], links: Sequence[tuple[str, str]]) -> tuple[tuple[str, str], ...]:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from jepa_memory.training.metrics import Outcome, interval, ndcg
+from jepa_memory.training.metrics import FEW_USERS, Outcome, interval, ndcg
 
 FEWEST_PAIRS = 20
 DEPTH = 10
 
 _METRIC = f"ndcg@{DEPTH}"
-_FEWEST_USERS = 5  # to resample; with fewer, queries are resampled
 _LEVEL = 0.95  # only the interval's lower end decides, so luck passes one time in forty
 _STRICT = 0.99  # for the check against popularity, which alone stands between random labels and a promotion
 _GENERAL_SLACK = 0.01
@@ -40,7 +39,7 @@ def too_few(pairs: int) -> LearnReport:
 def judge(pairs: int, before: Sequence[Outcome], after: Sequence[Outcome], general: float) -> LearnReport:
     """Decide on promotion, from the same held-out queries under the incumbent (`before`) and candidates (`after`)."""
     users = [each.case.user.name for each in before]
-    groups = users if len(set(users)) >= _FEWEST_USERS else range(len(users))
+    groups = users if len(set(users)) >= FEW_USERS else range(len(users))
     gains = [a.metrics[_METRIC] - b.metrics[_METRIC] for a, b in zip(after, before, strict=True)]
     low, high = interval(gains, groups, _LEVEL)
     if low <= 0:

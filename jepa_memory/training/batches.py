@@ -55,6 +55,7 @@ class _Pair:
     query: Inputs[Tensor]  # at half precision
     positives: list[int]
     negatives: list[int]
+    echoes: list[int]
     hard: Rows
     weight: float
 
@@ -71,7 +72,7 @@ class Pairs:
         by_part: dict[KindIndex, list[_Pair]] = {}
         for case in cases:
             for kind in case.kinds:
-                if positives := _rows(case, kind, case.label.relevant):
+                if positives := _rows(case, kind, sorted(case.label.accepted)):
                     by_part.setdefault(case.index.kinds[kind], []).append(_pair(case, kind, positives, whitening))
         self._parts = {
             _Memories(part, part.whitener(whitening).whiten(part.vectors[part["start"]])): pairs
@@ -116,6 +117,8 @@ class Pairs:
             for pair in chunk:
                 positive[row, start + np.searchsorted(rows, pair.positives)] = True
                 refused[row, start + np.searchsorted(rows, pair.negatives)] = True
+                ignored = start + np.flatnonzero(np.isin(rows, pair.echoes)) if pair.echoes else []
+                own[row, ignored] = near[row, ignored] = False
                 row += 1
             start += len(rows)
         columns = zip(*(pair.query for pair in pairs), strict=True)
@@ -133,8 +136,9 @@ def _rows(case: Case, kind: str, ids: Sequence[str]) -> list[int]:
 def _pair(case: Case, kind: str, positives: list[int], whitening: Whitening) -> _Pair:
     scan = Scan(case.index, kind, case.query, Predictor(), whitening)
     query = Inputs(*(torch.from_numpy(values).half() for values in scan.inputs))
-    hard = best(scan.rough, scan.part["current"], _HARD)
-    return _Pair(query, positives, _rows(case, kind, case.label.negatives), hard, case.weight)
+    hard = best(scan.rough, case.eligible(kind), _HARD)
+    negatives, echoes = _rows(case, kind, case.label.negatives), _rows(case, kind, case.label.echoes)
+    return _Pair(query, positives, negatives, echoes, hard, case.weight)
 
 
 def _draw(count: int, pairs: list[_Pair], random: np.random.Generator) -> tuple[Rows, Rows]:

@@ -4,6 +4,9 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from jepa_memory import retrieval
 from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.encoders import Embedding, Encoder
@@ -26,6 +29,10 @@ class Case:
     @property
     def weight(self) -> float:
         return self.user.weight * self.label.weight
+
+    def eligible(self, kind: str) -> NDArray[np.bool_]:
+        """[N] the records of a kind that the query could have recalled."""
+        return self.index.kinds[kind]["current"] & ~self.index.among(kind, self.label.echoes)
 
 
 def prepare(

@@ -90,7 +90,7 @@ def fit(
         }
         for name, (own, found) in shortlists.items():
             ranker = fit_ranker(found, recipe, rankers[name]) if name in rankers else fit_committee(found, recipe)
-            if name == "full" and recipe.ranker.lean:
+            if name == "full" and recipe.ranker.lean and "tokens" not in recipe.ranker.without:
                 ranker = Ranker({**ranker.weights, "lean": np.array([recipe.ranker.lean], np.float32)})
             held = examples(validation, own, recipe.whitening)
             rankers[name] = with_floor(ranker, found, held, recipe.ranker.floor_cost)

@@ -19,6 +19,7 @@ from jepa_memory.training.corpus import Case
 
 CUTOFFS = (1, 3, 5, 10, 50)
 DEPTH = max(CUTOFFS)
+FEW_USERS = 5  # a bootstrap over fewer has hardly any outcomes, so its interval is far too narrow
 _RESAMPLES = 2000
 
 
@@ -122,7 +123,9 @@ def run(system: System, cases: Sequence[Case], depth: int = DEPTH) -> list[Outco
     lowest = floor(checkpoint, retriever)
     outcomes = []
     for case in cases:
-        hits = system.search(case.index, case.query, checkpoint, kinds=case.kinds, k=depth, retriever=retriever)
+        k = depth + len(case.label.echoes)
+        found = system.search(case.index, case.query, checkpoint, kinds=case.kinds, k=k, retriever=retriever)
+        hits = [hit for hit in found if hit.id not in case.label.echoes][:depth]
         kept = case.label.credited(hit.id for hit in hits if lowest is None or hit.score >= lowest)
         outcomes.append(Outcome(case, case.label.credited(hit.id for hit in hits), kept))
     return outcomes

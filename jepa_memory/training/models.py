@@ -164,7 +164,17 @@ def export(model: Model, width: int) -> Exported:
     if type(model).project is not Model.project:
         sample = rows[0, :2].clone(), rows[0]
         graphs["project"] = _graph(_Project(model), sample, ("vectors", "tokens"), {"vectors": 0, "tokens": 0})
-    return Exported({name: values.detach().cpu().numpy().copy() for name, values in model.state_dict().items()}, graphs)
+    weights = {name: values.detach().cpu().numpy().copy() for name, values in model.state_dict().items()}
+    exported = Exported(weights, graphs)
+    longer = query._replace(tokens=rows, rarity=torch.ones(1, TURNS))
+    try:
+        exported(Inputs(*(each[0].numpy() for each in longer)))
+    except Exception as error:  # ONNX Runtime's errors share no base
+        raise TrainingError(
+            f"The exported model fails on a query of another length ({first_line(error)}). Use layers that do not fix "
+            "the number of tokens, such as scaled_dot_product_attention in place of nn.MultiheadAttention."
+        ) from error
+    return exported
 
 
 class _Predict(nn.Module):

@@ -44,8 +44,9 @@ def examples(cases: Sequence[Case], predictor: Predictor, whitening: Whitening) 
     found = []
     for case in cases:
         scans = map(Scan(case.index, case.kinds[0], case.query, predictor, whitening).of, case.kinds)
-        lists = [shortlist(scan, scan.part["current"]) for scan in scans]
-        positive = [each.part.records[row].id in case.label.relevant for each in lists for row in each.rows.tolist()]
+        lists = [shortlist(scan, case.eligible(scan.kind)) for scan in scans if case.eligible(scan.kind).any()]
+        accepted = case.label.accepted
+        positive = [each.part.records[row].id in accepted for each in lists for row in each.rows.tolist()]
         if positive:
             found.append(Example(case, np.concatenate([each.signals for each in lists]), np.array(positive)))
     return found
@@ -189,7 +190,7 @@ def with_floor(ranker: Ranker, train: Sequence[Example], validation: Sequence[Ex
     for each in labelled:
         (scores,) = ranker.scores(each.case.query.vector, [each.signals])
         top = np.argsort(-scores)[:_FLOOR_DEPTH]
-        found += [(scores[row], 1 / len(each.case.label.relevant) / len(labelled)) for row in top if each.positive[row]]
+        found += [(scores[row], 1 / len(each.case.label.accepted) / len(labelled)) for row in top if each.positive[row]]
     if not found:
         return ranker
     scores, shares = np.array(sorted(found)).T

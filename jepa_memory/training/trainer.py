@@ -114,6 +114,7 @@ def fit_predictor(
 ) -> tuple[Predictor, Epoch]:
     """The best predictor and its epoch. If training only harms, that is the one that it started from."""
     best: tuple[Model, Epoch] | None = None
+    export(build(width, recipe, start), width)  # a model that cannot be served is refused before it is trained
     with seeded(recipe.seed, recipe.trainer.threads):
         for number, (model, terms) in enumerate(train(pairs, width, recipe, start)):
             epoch = Epoch(number, sum(terms.values()) if terms else None, terms, *_validate(model, validation))

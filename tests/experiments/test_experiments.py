@@ -113,6 +113,7 @@ def test_help_names_real_settings_and_needs_no_hydra(name):
         ("train data=mix data.path=pairs.csv", "Add data.weights.file=1"),
         ("train data.path=postgresql://ana:hunter2@127.0.0.1/db?sslmode=disable", "Add data=file"),
         ("train -m seed=0,1 data=logs data.path=postgresql://ana:hunter2@127.0.0.1/db", "to PGPASSWORD"),
+        ("train checkpoint=default ranker.without=[keywords]", "cannot change the ranker"),
         ("train epochs=3", "no setting epochs"),
         ("train +epochs=3", "epochs: Extra inputs"),
         ("evaluate +job=foo", "job: Input should be"),

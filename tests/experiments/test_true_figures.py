@@ -5,10 +5,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 from jepa_memory import Memory
-from jepa_memory.datasets.dataset import Query, User
+from jepa_memory.datasets.dataset import Query, User, with_real_queries
 from jepa_memory.datasets.files import read_users
 from jepa_memory.datasets.registry import BUNDLED, bundled_users
 from jepa_memory.datasets.seen import seen_in, unseen
@@ -18,11 +20,16 @@ from jepa_memory.encoders.cache import CachedEncoder
 from jepa_memory.experiments.datasets import held_out
 from jepa_memory.extraction import Extractor
 from jepa_memory.learning import feedback
+from jepa_memory.memory import workspace_of
 from jepa_memory.records import Record
 from jepa_memory.retrieval import Checkpoint
+from jepa_memory.retrieval.predictor import Predictor
+from jepa_memory.retrieval.whitening import Whitening
 from jepa_memory.store import Pair
+from jepa_memory.training.batches import Pairs
 from jepa_memory.training.corpus import prepare
 from jepa_memory.training.metrics import System, run
+from jepa_memory.training.ranking import examples
 from tests.support.commands import command
 
 QUICK = ["trainer.epochs=1", "ranker=none"]
@@ -53,6 +60,12 @@ def test_training_users_stay_out_when_their_rows_change():
     found = report(*data)
     assert (found["users"], found["queries"]) == (1, 4)
     assert "15 queries that the checkpoint was trained or validated on are left out." in found["notices"]
+
+
+def test_training_pairs_stay_out_when_the_user_column_changes():
+    seen = seen_in(write(ROWS[3:]))
+    (merged,) = unseen(write([row.rpartition(",")[0] + ",everyone" for row in MORE[:1] + ROWS[3:6]]), seen)
+    assert [query.text for query in merged.queries] == ["And the news?"]
 
 
 def test_no_bundled_test_user_is_taken_for_a_training_user():
@@ -104,8 +117,26 @@ def test_a_fact_and_its_source_are_one_answer(encoder, labels, asked):
     assert (outcome.metrics["recall@1"], outcome.metrics["ndcg@10"], len(outcome.ranking)) == (1, 1, 2)
 
 
-def test_links_are_trained_on_and_never_tested_on():
-    link = Query(text=FACT.text, relevant=("said",), origin="source")
+def test_a_logged_query_is_not_ranked_against_its_own_exchange(encoder):
+    asked = "What should I plant for the hive?"
+    with Memory("db", llm=None) as memory:
+        seen = memory.observe({"role": "user", "content": "I keep bees"}, session="a")
+        van = memory.add("I drive a van")
+        exchange = [{"role": "user", "content": asked}, {"role": "assistant", "content": "Plant borage for the hive."}]
+        memory.observe(exchange, session="b")
+        memory.feedback(asked, relevant=[seen.facts[0].id])
+        (case,) = prepare(with_real_queries(feedback.logged_users(workspace_of(memory).store)), encoder)
+    (outcome,) = run(System(None, "raw"), [case])
+    assert outcome.ranking == (seen.facts[0].id, van.id)
+    (example,) = examples([case], Predictor(), Whitening())
+    assert sorted(example.positive) == [False, True, True]  # the van; the fact and its message
+    (batch,) = Pairs([case], Whitening(), torch.device("cpu")).batches(8, np.random.default_rng(0))
+    assert (batch.own.sum(), batch.positive.sum()) == (3, 2)
+
+
+@pytest.mark.parametrize("origin", ["source", "generated"])
+def test_what_nobody_asked_is_trained_on_and_never_tested_on(origin):
+    link = Query(text=FACT.text, relevant=("said",), origin=origin)
     silent = User(name="bo", source="logs", memories=(SAID, FACT), queries=(link,))
     ana = replace(silent, name="ana", queries=(link, *(Query(text=f"q{n}", relevant=("fact",)) for n in range(5))))
     split = split_users([silent, ana])

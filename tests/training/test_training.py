@@ -48,6 +48,15 @@ def test_the_exported_model_predicts_as_torch_does(name, turns, length):
         np.testing.assert_allclose(served, trained[0].detach(), atol=1e-5)
 
 
+def test_a_model_that_fixes_the_number_of_tokens_is_refused():
+    class Rigid(MODELS["identity"]):
+        def forward(self, query):
+            return super().forward(query._replace(tokens=query.tokens.reshape(1, int(query.tokens.shape[1]), 16)))
+
+    with pytest.raises(TrainingError, match="another length"):
+        export(Rigid(16, recipe("model=identity").model), 16)
+
+
 def test_training_scores_memories_as_search_does(encoder):
     (case,) = prepare([replace(PERSONAS[0], queries=tuple(PERSONAS[0].labelled[:1]))], cached(encoder))
     shipped = Checkpoint.load("default")
