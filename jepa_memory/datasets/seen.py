@@ -35,9 +35,8 @@ def _unseen_queries(user: User, seen: set[str]) -> tuple[Query, ...]:
 
 def _pair_hashes(user: User) -> dict[Query, str]:
     texts = {memory.id: memory.text for memory in user.memories}
-    return {
-        query: digest([query.text, *sorted(texts.get(id, id) for id in query.relevant)])[:12] for query in user.labelled
-    }
+    answers = {query: sorted(texts.get(id, id) for id in query.relevant) for query in user.labelled}
+    return {query: digest([query.text, *own])[:12] for query, own in answers.items()}
 
 
 def recover_names(users: Sequence[User], seen: Collection[str]) -> tuple[list[str], bool]:

@@ -186,6 +186,12 @@ def test_beir_keeps_its_splits_and_grades(beir):
     assert report["retrievers"]["full"]["ndcg@10"] == pytest.approx(np.mean(expected))
 
 
+def test_a_beir_row_without_text_is_refused(beir):
+    Path("beir/corpus.jsonl").write_text('{"_id": "c0", "contents": "I keep bees"}')
+    with pytest.raises(InputError, match='no "text"'):
+        read_beir(Path("beir"))
+
+
 @pytest.mark.parametrize(
     ("row", "message"),
     [("q0\tc0\t1", "in another part"), ("q99\tgone\t1", "no document 'gone'"), ("q99\tc0\tx", "score")],
