@@ -72,6 +72,22 @@ def test_an_export_round_trips_whole(source, target, tmp_path, suffix):
     assert "Birch" not in str(target.list(user="ana", **EVERYTHING))
 
 
+def test_a_fact_added_by_hand_outlives_a_session_that_repeats_it_after_an_import_too(source, target, tmp_path):
+    source.observe(said("I play the oboe"), user="rui", session="s")
+    import_file(target, exported(source, tmp_path / "out.jsonl"))
+    assert fact(target, "oboe", "rui").sources
+    target.forget_session("s", user="rui")
+    assert texts(target.list(user="rui")) == ["I play the oboe"]
+
+
+def test_a_fact_added_by_hand_stays_so_when_merged_with_one_from_a_message(source, target, tmp_path):
+    source.add("I keep bees", user="eve", at="2024-01-05")
+    target.observe(said("I keep bees", at="2024-01-05"), user="eve", session="s")
+    assert import_file(target, exported(source, tmp_path / "out.jsonl", "eve")).added == {}
+    target.forget_session("s", user="eve")
+    assert texts(target.list(user="eve")) == ["I keep bees"]
+
+
 @pytest.mark.parametrize("suffix", ["jsonl", "csv"])
 def test_an_older_export_does_not_undo_an_erasure(source, tmp_path, suffix):
     path = exported(source, tmp_path / f"old.{suffix}")

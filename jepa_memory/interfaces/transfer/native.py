@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, NonNegat
 from jepa_memory import checks
 from jepa_memory.errors import InputError, first_problem
 from jepa_memory.interfaces.transfer.restore import Item, Tombstone, Value
-from jepa_memory.records import NO_METADATA, Kind, Record
+from jepa_memory.records import NO_METADATA, Attributes, Kind, Record
 from jepa_memory.remember import key_values
 from jepa_memory.store import Pair, Stored
 from jepa_memory.tabular import Row
@@ -21,6 +21,15 @@ _Name = Annotated[str, BeforeValidator(lambda value: checks.name(value, "it"))]
 _Text = Annotated[str, BeforeValidator(lambda value: checks.text(value, "it"))]
 _Time = Annotated[datetime, BeforeValidator(lambda value: checks.moment(value, "it"))]
 _Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _paired(offsets: tuple[int, ...]) -> tuple[int, ...]:
+    if not offsets or len(offsets) % 2:
+        raise ValueError("each span needs a start and an end")
+    return offsets
+
+
+_Offsets = Annotated[tuple[NonNegativeInt, ...], AfterValidator(_paired)]
 
 
 class _Line(BaseModel):
@@ -45,8 +54,9 @@ class _Record(_Line):
     expires: _Time | None = None
     until: _Time | None = None
     metadata: Annotated[Any, AfterValidator(checks.metadata)] = NO_METADATA
-    spans: dict[_Name, tuple[NonNegativeInt, NonNegativeInt]] | None = None
+    spans: dict[_Name, _Offsets] | None = None
     successor: _Name | None = None
+    attributes: Attributes | None = None
 
 
 class _Pair(_Line):
@@ -87,6 +97,7 @@ def to_objects(items: Iterable[tuple[str, Item]]) -> Iterator[dict[str, Any]]:
         if isinstance(item, Stored):
             fields = {"type": "record", **asdict(item.record), "spans": item.spans, "successor": item.successor}
             fields["metadata"] = item.record.metadata or None
+            fields["attributes"] = item.attributes and item.attributes._asdict()
         else:
             fields = {"type": section(item), **(asdict(item) if isinstance(item, Pair) else item._asdict())}
         yield {"user": user} | {name: value for name, value in fields.items() if value not in (None, ())}
@@ -122,9 +133,9 @@ def _item(where: str, row: dict[str, Any]) -> tuple[str, Item]:
         line = _LINE.validate_python(row)
     except ValidationError as error:
         raise InputError(f"{where}: {first_problem(error).rstrip('.')}. Correct it, or export again.") from error
-    fields = {name: value for name, value in line if name not in ("user", "type", "spans", "successor")}
+    fields = {name: value for name, value in line if name not in ("user", "type", "spans", "successor", "attributes")}
     if isinstance(line, _Record):
-        return line.user, Stored(Record(**fields), line.spans, line.successor)
+        return line.user, Stored(Record(**fields), line.spans, line.successor, line.attributes)
     if isinstance(line, _Pair):
         return line.user, Pair(**fields)
     return line.user, Value(**fields) if isinstance(line, _Value) else Tombstone(**fields)

@@ -62,7 +62,9 @@ class Restorer:
             verdicts = {row.record.id: self._verdict(tables, row.record, redactor) for row in rows}
         new = list({row.record.id: row for row in rows if not verdicts[row.record.id]}.values())
         vectors = embed(self._users.encoder, [row.record for row in new]) if new else []
-        attributes = {row.record.id: self._attributes(row.record) for row in new if row.record.kind == "fact"}
+        attributes = {
+            row.record.id: row.attributes or self._attributes(row.record) for row in new if row.record.kind == "fact"
+        }
         coming = {row.record.id for row in new}
         with self._users.edit(self._user) as edit:
             for row, own in zip(new, vectors, strict=True):
@@ -121,7 +123,7 @@ class Restorer:
             )
 
     def _attributes(self, fact: Record) -> Attributes:
-        """An export does not hold them. An instruction is known by its tag, and by having come from a message."""
+        """For an export without them. An instruction is known by its tag, and by having come from a message."""
         return (
             Attributes(INSTRUCTION) if INSTRUCTION in fact.tags and fact.sources else self._extractor.attributes(fact)
         )
@@ -191,18 +193,19 @@ class Restorer:
             stored = tables.record(later)
             later = stored.successor if stored else None
         follows = successor if successor and here(successor) and later != own else None
-        return Stored(replace(row.record, id=own, sources=sources), spans or None, follows)
+        return Stored(replace(row.record, id=own, sources=sources), spans or None, follows, row.attributes)
 
     def _merge(self, edit: Edit, theirs: Stored) -> None:
         """Adds the export's further sources to the stored record, and retires it if the export has."""
         if (ours := edit.tables.record(theirs.record.id)) is None:
             return
         sources = tuple(dict.fromkeys(ours.record.sources + theirs.record.sources))
+        by_hand = theirs.attributes and theirs.attributes.by_hand
         merged = Stored(
             replace(ours.record, sources=sources, until=ours.record.until or theirs.record.until),
             {**(theirs.spans or {}), **(ours.spans or {})} or None,
             ours.successor if ours.record.until else theirs.successor,
-            ours.attributes,
+            theirs.attributes if by_hand else ours.attributes,
         )
         if merged != ours:
             edit.tables.update(merged)
