@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,12 @@ from jepa_memory.records import in_utc, zoned
 
 Row = tuple[str, dict[str, Any]]  # where it is, for errors, and its fields under lower-case names
 Reject = Callable[[str, str], None]  # takes where a row is, and what is wrong with it
+
+# How files spell a role, and the column that says whose a row is.
+ROLES = {role: role for role in ("user", "assistant", "system", "tool")}
+ROLES |= {"human": "user", "developer": "system", "function": "tool"}
+ROLES |= dict.fromkeys(("ai", "bot", "gpt", "model"), "assistant")
+USER_COLUMNS = ("user", "user_id", "userid", "user_name", "username", "users", "safety_identifier")
 
 _LINES_ABOVE_HEADER = 20
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
@@ -44,7 +50,8 @@ def read_rows(path: Path, required: Collection[str]) -> Iterator[Row]:
                 return (as_row(f"{path}, item {number}", item) for number, item in enumerate(items, 1))
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith("{"):
         return json_rows(str(path), text.split("\n"), _refuse)
-    return csv_rows(str(path), (line + "\n" for line in text.split("\n")), required, {}, _refuse)
+    rows = csv_rows(str(path), (line + "\n" for line in text.split("\n")), required, {}, _refuse)
+    return ((where, {column: cell for column, cell in row.items() if cell}) for where, row in rows)
 
 
 def _refuse(where: str, problem: str) -> None:
@@ -93,24 +100,29 @@ def json_rows(name: str, lines: Iterable[str], reject: Reject) -> Iterator[Row]:
 def csv_rows(
     name: str, lines: Iterable[str], required: Collection[str], known: Mapping[str, str], reject: Reject
 ) -> Iterator[Row]:
-    """Reads the rows under the header. `known` maps a column's other names to its own."""
+    """Reads the rows under the header, each with every column. `known` maps a column's other names to its own."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
     lines = iter(lines)
     top = list(islice(lines, _LINES_ABOVE_HEADER))
     start, delimiter, header = _header(name, top, required, known)
-    reader = csv.reader(chain(top[start + 1 :], lines), delimiter=delimiter, strict=True, skipinitialspace=True)
-    while True:
-        where = f"{name}, line {start + 2 + reader.line_num}"
+    lines, number = chain(top[start + 1 :], lines), start + 2
+    quoting_is_optional = delimiter == "\t" or len(header) == 1
+    for line in lines:
+        where = f"{name}, line {number}"
+        reader = csv.reader(chain([line], lines), delimiter=delimiter, strict=True, skipinitialspace=True)
         try:
-            cells = [cell.strip() for cell in next(reader)]
-        except StopIteration:
-            return
-        except csv.Error as error:  # where the next row starts is anybody's guess, so the rest is not read
-            raise InputError(f"{where}: {error}. Check that every quotation mark is closed.") from error
+            cells = next(reader)
+        except csv.Error as error:
+            if not quoting_is_optional or reader.line_num > 1 or line.count('"') % 2:
+                # Where the next row starts is anybody's guess, so the rest is not read.
+                raise InputError(f"{where}: {error}. Check that every quotation mark is closed.") from error
+            cells = line.split(delimiter)  # the marks belong to the text: "Dune" is my favourite book
+        number += reader.line_num
+        cells = [cell.strip() for cell in cells]
         if any(cells[len(header) :]):
             reject(where, f"more cells than the header has. Quote any text that holds {delimiter!r}.")
         elif any(cells) and not _FENCE.fullmatch("".join(cells)) and list(map(column_name, cells)) != header:
-            yield where, {column: cell for column, cell in zip(header, cells, strict=False) if cell}
+            yield where, dict(zip_longest(header, cells[: len(header)], fillvalue=""))
 
 
 def _header(
@@ -170,7 +182,8 @@ def read_time(text: str, day_first: bool | None = None) -> datetime:
     if found and day_first is None and 12 >= int(found[1]) != int(found[3]) <= 12:
         raise ValueError(f"{text[:40]!r} may be day first or month first; write it as YYYY-MM-DD")
     dotted = re.search(r"(?<![\d.])\d\d?\. ?\d\d?\. ?\d\d", text) is not None
-    dayfirst = dotted or bool(found and day_first)
+    year_first = re.match(r"\D*\d{4}", text) is not None
+    dayfirst = not year_first and (dotted or bool(found and day_first))
     # dateutil reads GMT+2 as POSIX does, two hours west.
     plain = re.sub(r"(GMT|UTC)(?=[+-]\d)|\(.{1,40}\)$", "", re.sub(r"(\d+)年(\d+)月(\d+)日", r"\1-\2-\3 ", text[:200]))
     try:

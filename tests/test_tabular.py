@@ -49,6 +49,14 @@ def test_a_short_file_keeps_its_few_accents(tmp_path, text, encoding):
     assert [row for _, row in read_rows(path, ["text"])] == [{"text": text}]
 
 
+def test_a_text_may_open_with_a_quotation_where_quoting_is_optional(tmp_path):
+    dune = '"Dune" is my favourite book'
+    table = f'query\tmemory\n{dune}\tI read\nA gift?\t"I keep\nbees"\n'
+    assert rows(tmp_path, table) == [{"query": dune, "memory": "I read"}, ROWS[1]]
+    (path := tmp_path / "facts.csv").write_text(f"text\n{dune}\n")
+    assert [row for _, row in read_rows(path, ["text"])] == [{"text": dune}]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -58,6 +66,8 @@ def test_a_short_file_keeps_its_few_accents(tmp_path, text, encoding):
         ("query,memory,Query\na,b,c", "'query' twice"),
         (CLEAN + "a,b,c", "line 5: more cells"),
         (CLEAN + 'a,"b', "line 5.*quotation mark"),
+        (CLEAN + '"a, b" c', "line 5.*quotation mark"),
+        ('query\tmemory\na\t"b\nc\t"d" e', "line 2.*quotation mark"),
         ('{"query": "a"}\n{"query": ', "line 2: not valid JSON"),
         ('{"query": "a"}\n[1]', "line 2: not a JSON object"),
     ],
@@ -85,6 +95,12 @@ def test_a_fault_is_named_with_its_line(tmp_path, content, cause):
 )
 def test_spellings_of_one_time(text):
     assert read_time(text) == datetime(2024, 5, 17, 14, 30, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("day_first", [None, True])
+@pytest.mark.parametrize("text", ["2024. 5. 7. 14:30", "2024. 05. 07. 14:30:00", "Tue 2024. 5. 7. 14:30"])
+def test_a_time_that_starts_with_its_year_is_never_day_first(text, day_first):
+    assert read_time(text, day_first) == datetime(2024, 5, 7, 14, 30, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(

@@ -15,17 +15,13 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.errors import InputError, first_problem
 from jepa_memory.records import Kind, Record, in_utc
-from jepa_memory.tabular import Row, lookalikes, read_rows, read_time
+from jepa_memory.tabular import ROLES, USER_COLUMNS, Row, lookalikes, read_rows, read_time
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Time = Annotated[datetime, BeforeValidator(lambda value: in_utc(read_time(str(value))))]
 _ONLY_USER = "user"
-_MEANT_AS_USER = {"user_id", "userid", "user_name", "username", "users"}
 _NEGATIVE = re.compile(r"(hard_)?negatives?(_?\d+)?")
 _VERDICTS = {"true": 1, "yes": 1, "relevant": 1, "positive": 1, "false": 0, "no": 0, "irrelevant": 0, "negative": 0}
-_ROLES = {role: role for role in ("user", "assistant", "system", "tool")}
-_ROLES |= {"human": "user", "developer": "system", "function": "tool"}
-_ROLES |= dict.fromkeys(("ai", "bot", "gpt", "model"), "assistant")
 _PARTS = {part: part for part in ("train", "validation", "test")} | {"training": "train", "testing": "test"}
 _PARTS |= dict.fromkeys(("val", "valid", "dev"), "validation")
 
@@ -57,7 +53,7 @@ class _Form(BaseModel):
 
 
 class _Turn(_Form):
-    role: Annotated[str, _one_of(_ROLES)] = "user"
+    role: Annotated[str, _one_of(ROLES)] = "user"
     content: str | None
 
 
@@ -165,7 +161,7 @@ def _nested(rows: list[Row], source: str) -> list[User]:
 
 def _record(form: _Memory) -> Record:
     kind = form.kind or ("message" if form.speaker or form.role else "fact")
-    role = form.role and _ROLES.get(form.role.strip().casefold(), form.role)
+    role = form.role and ROLES.get(form.role.strip().casefold(), form.role)
     return Record(**form.model_dump(exclude={"kind", "role"}), kind=kind, role=role)
 
 
@@ -181,7 +177,7 @@ def _query(form: _Query) -> Query:
 def _flat(rows: list[Row], source: str) -> list[User]:
     """Groups (query, memory) rows by user. Rows that share a query give it several relevant memories."""
     for where, row in rows:
-        columns = row.keys() & _MEANT_AS_USER
+        columns = row.keys() & USER_COLUMNS
         if columns and "user" not in row:  # unread, it would merge everybody into one
             raise InputError(f"{where}: users are read from the column 'user', not {min(columns)!r}. Rename it.")
     pairs = [(where, _checked(_Pair, where, row | {"negatives": _negatives(row)})) for where, row in rows]

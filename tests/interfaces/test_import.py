@@ -18,6 +18,7 @@ FILES = {
     "openai.jsonl": [{"messages": [said("I keep bees. I love quince"), said("Good", "assistant"), said("yes")] * 2}],
     "mem0.json": {"results": [{"id": "1", "memory": "Keeps bees"}, {"id": "2", "memory": "Loves quince"}]},
     "facts.csv": "text\nI keep bees\nI love quince\nI really love quince\nI work at Acme\nI now work at Birch\n",
+    "moves.csv": "text\nI keep bees\nI love quince\nI live in Oslo\nI live in Rome\nI live in Oslo\n",
     "turns.csv": "role,content\nuser,I keep bees. I love quince\nuser,yes\nuser,yes\n",
 }
 
@@ -115,6 +116,85 @@ def test_a_conversation_that_grew_adds_only_its_new_turns(memory, tmp_path):
     import_file(memory, saved(tmp_path / "log.jsonl", [{"messages": turns[:2]}, {"messages": turns[:3]}]))
     assert import_file(memory, saved(tmp_path / "log.jsonl", [{"messages": turns}])).added == {"message": 2}
     assert texts(memory.list(kind="message")) == [turn["content"] for turn in turns]
+
+
+HOMES = ["I live in Oslo", "I live in Rome", "I live in Oslo"]
+GREETING = [said("Hi"), said("Hello!", "assistant")]
+MOVES = {
+    "facts.csv": "\n".join(["text", *HOMES]),
+    "some dated.csv": "role,text,at\nuser,{}\nuser,{}\nuser,Hi,2024-01-01\nuser,{}".format(*HOMES),
+    "chats.jsonl": [{"messages": [*GREETING, said(home)]} for home in HOMES],
+    "answered.jsonl": [
+        {"messages": [*GREETING, said(h), said(f"Reply {n}", "assistant")]} for n, h in enumerate(HOMES)
+    ],
+    "one session.jsonl": [{"session": "s", "messages": [said(home)]} for home in HOMES],
+}
+
+
+@pytest.mark.parametrize("name", MOVES)
+def test_a_change_back_holds_in_a_file_without_times(memory, tmp_path, name):
+    path = saved(tmp_path / name, MOVES[name])
+    import_file(memory, path)
+    assert texts(memory.list()) == ["I live in Oslo"]
+    assert import_file(memory, path).added == {}
+
+
+@pytest.mark.parametrize(
+    ("lines", "kept"),
+    [(["ab", "ab", "abc"], "abc"), (["abc", "bcd"], "abcd"), (["ab", "ax", "abc", "axy"], "abxcy")],
+    ids=["retried", "cut to a window", "interleaved"],
+)
+def test_what_a_log_only_resends_is_stored_once(memory, tmp_path, lines, kept):
+    log = [{"session": "s", "messages": list(map(said, line))} for line in lines]
+    import_file(memory, saved(tmp_path / "log.jsonl", log), extract=False)
+    assert texts(memory.list(kind="message")) == list(kept)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        lambda user, text: {"user": user, "messages": [said(text)]},
+        lambda user, text: {"safety_identifier": user, "messages": [said(text)]},
+        lambda user, text: {"metadata": {"user_id": user}, "messages": [said(text)]},
+        lambda user, text: {"id": "1", "userId": user, "memory": text},
+    ],
+)
+def test_a_files_users_are_kept_apart_however_it_names_them(memory, tmp_path, line):
+    path = saved(tmp_path / "log.jsonl", [line("ana", "I live in Oslo"), line("ben", "I live in Rome")])
+    assert import_file(memory, path, user="ana").skipped == {"other users'": 1}
+    assert import_file(memory, path).users == ("ana", "ben")
+    assert [texts(memory.list(user=user)) for user in ("ana", "ben")] == [["I live in Oslo"], ["I live in Rome"]]
+
+
+def test_a_conversation_keeps_the_metadata_that_fits(memory, tmp_path):
+    log = [{"metadata": {"project": name, "list": [1]}, "messages": [said("I live in Oslo")]} for name in "ab"]
+    import_file(memory, saved(tmp_path / "log.jsonl", log))
+    assert [fact.metadata for fact in memory.list()] == [{"project": "a"}, {"project": "b"}]
+
+
+@pytest.mark.parametrize("header", ["name,text", "speaker,text,kind", "author,fact", "sender,memory"])
+def test_a_fact_keeps_its_speaker_under_any_column(memory, tmp_path, header):
+    kind = ",fact" * ("kind" in header)
+    import_file(memory, saved(tmp_path / "f.csv", f"{header}\nAna,I live in Oslo{kind}\nBen,I live in Rome{kind}"))
+    assert [fact.speaker for fact in memory.list()] == ["Ana", "Ben"]
+
+
+@pytest.mark.parametrize("table", ["role,text\n,I row", "text,speaker\nI row"])
+def test_the_columns_decide_a_rows_kind_even_where_they_are_empty(memory, tmp_path, table):
+    assert import_file(memory, saved(tmp_path / "t.csv", table), extract=False).added == {"message": 1}
+
+
+def test_roles_are_spelt_as_for_training(memory, tmp_path):
+    log = [{"messages": [said(text, "human"), said("Noted", "gpt")]} for text in ("I row", "I swim")]
+    import_file(memory, saved(tmp_path / "log.jsonl", log), extract=False)
+    messages = memory.list(kind="message")
+    assert [message.role for message in messages] == ["user", "assistant"] * 2
+    assert len({message.session for message in messages}) == 2
+
+
+def test_json_lines_with_half_an_emoji(memory, tmp_path):
+    import_file(memory, saved(tmp_path / "c.jsonl", [{"messages": [said("Cut \ud83d short 🐝 \\ud83d")]}]))
+    assert texts(memory.list(kind="message")) == ["Cut \ufffd short 🐝 \\ud83d"]
 
 
 def test_an_interrupted_import_goes_on(memory, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from jepa_memory.errors import InputError
-from jepa_memory.interfaces.transfer.rows import EMPTY, SETUP, TOOLS, message, name_of, time_of
+from jepa_memory.interfaces.transfer.rows import EMPTY, SETUP, TOOLS, message, name_of, role_of, time_of
 from jepa_memory.records import Record
 from jepa_memory.store.digests import digest
 
@@ -87,9 +87,9 @@ def _claude_message(turn: dict[str, Any], at: Any, session: str) -> Record | str
 def openai(conversation: dict[str, Any]) -> Iterator[Turn]:
     turns = [_object(turn) for turn in _list(conversation["messages"])]
     # A log of requests repeats a conversation as it grows, so it is named by how it opens.
-    opening = next((turn.get("content") for turn in turns if turn.get("role") == "user"), None)
+    opening = next((turn.get("content") for turn in turns if role_of(turn.get("role")) == "user"), None)
     session = name_of(conversation.get("session") or conversation.get("conversation_id"), "session")
-    reply = next((turn.get("content") for turn in turns if turn.get("role") == "assistant"), None)
+    reply = next((turn.get("content") for turn in turns if role_of(turn.get("role")) == "assistant"), None)
     session = session or digest(opening, reply)[:12]
     for turn in turns:
         yield partial(_openai_message, turn, turn.get("at") or conversation.get("at"), session)

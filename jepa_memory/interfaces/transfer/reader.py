@@ -1,19 +1,30 @@
 """One reading of a file: which format it has, what it holds, and what is left out."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
 from jepa_memory.errors import InputError
 from jepa_memory.interfaces.transfer import native
 from jepa_memory.interfaces.transfer.bulk import Entry, Tally
-from jepa_memory.interfaces.transfer.chats import READERS
+from jepa_memory.interfaces.transfer.chats import READERS, Turn
 from jepa_memory.interfaces.transfer.restore import Item
-from jepa_memory.interfaces.transfer.rows import COLUMNS, Found, claude_memories, dates, is_mem0, read_row
+from jepa_memory.interfaces.transfer.rows import (
+    COLUMNS,
+    Found,
+    claude_memories,
+    dates,
+    is_mem0,
+    metadata_of,
+    read_row,
+    user_of,
+)
 from jepa_memory.interfaces.transfer.sources import read_objects
+from jepa_memory.records import Metadata, Record
 from jepa_memory.remember.facts import Given
 from jepa_memory.store.digests import digest, said
 from jepa_memory.tabular import is_day_first
@@ -31,8 +42,7 @@ class Reader:
         self.tally = Tally()
         self.problems: list[str] = []
         self._path = path
-        self._twins = Counter[str]()
-        self._moment: object = None
+        self._twins = _Twins()
 
     def __iter__(self) -> Iterator[tuple[str | None, Entry | Item]]:
         rows = read_objects(self._path, self._reject, self.tally.notice)
@@ -64,14 +74,12 @@ class Reader:
         if key := next((key for key in READERS if isinstance(row.get(key), dict | list)), None):
             name, read = READERS[key]
             self.format = self.format or name
-            self._twins.clear()
-            for turn in read(row):
-                try:
-                    result = turn if isinstance(turn, str) else turn()
-                except InputError as error:
-                    self._reject(where, str(error))
-                else:
-                    yield from self._counted(result if isinstance(result, str) else Found(result))
+            metadata = metadata_of(row.get("metadata") if name == "OpenAI" else None, lenient=True)
+            user = (user_of(row) or user_of(metadata)) if name == "OpenAI" else None
+            messages = list(self._messages(where, read(row), metadata))
+            self._twins.begin_conversation(user, messages)
+            for message in messages:
+                yield from self._counted(Found(message, user))
         elif row.keys() & {"conversations_memory", "project_memories"}:
             self.format = self.format or "Claude"
             for memory in claude_memories(row):
@@ -84,14 +92,67 @@ class Reader:
         else:
             raise InputError('neither a conversation nor a row with a "text". See the formats in docs/import.md.')
 
+    def _messages(self, where: str, turns: Iterable[Turn], metadata: Metadata) -> Iterator[Record]:
+        for turn in turns:
+            try:
+                result = turn if isinstance(turn, str) else turn()
+            except InputError as error:
+                self._reject(where, str(error))
+                continue
+            if isinstance(result, str):
+                self.tally.skipped[result] += 1
+            else:
+                yield replace(result, metadata=metadata)
+
     def _counted(self, found: Found | str) -> Iterator[tuple[str | None, Entry]]:
         if isinstance(found, str):
             self.tally.skipped[found] += 1
-        elif isinstance(item := found.item, Given):
-            yield found.user, Entry(item, 0, found.id, scoped=self.format != "mem0")
-        else:
-            if item.at and item.at != self._moment:  # twins have one time, so earlier ones need not be remembered
-                self._twins, self._moment = Counter(), item.at
-            twin = digest(found.user, item.at or item.session, *said(item))
-            yield found.user, Entry(item, self._twins[twin], found.id)
-            self._twins[twin] += 1
+            return
+        record = found.item.draft if isinstance(found.item, Given) else found.item
+        scoped = self.format != "mem0" or record.kind == "message"
+        yield found.user, Entry(found.item, self._twins.occurrence(found.user, record), found.id, scoped)
+
+
+class _Twins:
+    """Numbers the items of a file that say the same, so that what is said again is not taken for stored."""
+
+    def __init__(self) -> None:
+        self._undated = Counter[str]()
+        self._dated = Counter[str]()  # of one moment: twins have one time, so earlier ones need not be remembered
+        self._moment: object = None
+        self._lines: set[str] = set()  # a digest of each conversation without times
+        self._latest: dict[str, Counter[str]] = {}  # the turns of each session's last line
+        self._resent = Counter[str]()
+
+    def begin_conversation(self, user: str | None, messages: list[Record]) -> None:
+        """Notes the turns that a log only resends: those of the session's last line, or of a line that this extends."""
+        self._dated.clear()
+        turns = [_twin(user, message) for message in messages if message.at is None]
+        if not turns:
+            return
+        session = digest(user, messages[0].session, messages[0].scope)
+        *openings, whole = accumulate(turns, digest)
+        extended = max((length for length, opening in enumerate(openings, 1) if opening in self._lines), default=0)
+        self._resent = Counter(turns[:extended]) | self._latest.get(session, Counter())
+        self._lines.add(whole)
+        self._latest[session] = Counter(turns)
+
+    def occurrence(self, user: str | None, record: Record) -> int:
+        """How many twins come before it. A turn that is resent has the number of its last twin."""
+        twin = _twin(user, record)
+        if record.at is None:
+            if self._resent[twin]:
+                self._resent[twin] -= 1
+            else:
+                self._undated[twin] += 1
+            return self._undated[twin] - 1
+        if record.kind == "fact":  # its text and time identify it
+            return 0
+        if record.at != self._moment:
+            self._dated, self._moment = Counter(), record.at
+        self._dated[twin] += 1
+        return self._dated[twin] - 1
+
+
+def _twin(user: str | None, record: Record) -> str:
+    return digest(user, record.at or record.session, *said(record))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -13,12 +13,12 @@ from jepa_memory.errors import InputError
 from jepa_memory.messages import read_message, read_metadata
 from jepa_memory.records import CONDENSED, Metadata, Record
 from jepa_memory.remember.facts import Given
-from jepa_memory.tabular import Row, read_time, tidy
+from jepa_memory.tabular import ROLES, USER_COLUMNS, Row, read_time, tidy
 from jepa_memory.text.sentences import sentences
 
 _NAMES = {
     "text": ("memory", "fact", "text", "content", "message"),
-    "user": ("user", "user_id"),
+    "user": USER_COLUMNS,
     "at": ("at", "created_at", "timestamp", "datetime", "date", "time"),
     "session": ("session", "session_id", "conversation_id", "run_id"),
     "speaker": ("speaker", "sender", "author", "name"),
@@ -30,8 +30,7 @@ COLUMNS = {name: column for column, names in _NAMES.items() for name in names}
 TOOLS, SETUP, EMPTY = "tool calls and output", "system prompts and hidden messages", "without text"
 DERIVED = "summaries and retired or condensed facts, which only our JSON export restores"
 
-_ROLES = {"human": "user", "ai": "assistant", "bot": "assistant", "model": "assistant"}
-_UNSPOKEN = {"tool": TOOLS, "function": TOOLS, "system": SETUP, "developer": SETUP}
+_UNSPOKEN = {"tool": TOOLS, "system": SETUP}
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _TIMES = ("at", "expires")
 # How tables spell an empty cell. The second set could be names, so it counts only where a time or a number belongs.
@@ -60,21 +59,22 @@ def read_row(row: dict[str, Any], day_first: bool | None) -> Found | str:
         cells["at"] = f"{row['date']} {row['time']}"
     if "memory" in row and row.get("updated_at"):  # mem0 rewrites a memory in place, and keeps its created_at
         cells["at"] = row["updated_at"]
-    user, session, role = (name_of(cells[column], column) for column in ("user", "session", "role"))
-    speaker = name_of(cells["speaker"], "speaker")
-    if not role and speaker and speaker.lower() in ("user", "assistant", *_ROLES, *_UNSPOKEN):
+    user, session, role, speaker = (name_of(cells[column], column) for column in ("user", "session", "role", "speaker"))
+    if not role and speaker and speaker.lower() in ROLES:
         role, speaker = speaker, None
-    spoken = row.keys() & {"role", "speaker", "sender", "author", "message"} and not row.keys() & {"memory", "fact"}
+    spoken = row.keys() & {"role", "speaker", "sender", "author", "message"} and not (
+        row.get("memory") or row.get("fact")
+    )
     kind = (name_of(cells["kind"], "kind") or ("message" if spoken else "fact")).lower()
     if kind == "summary" or cells["until"] or role == CONDENSED:
         return DERIVED
     item: Record | Given | str
-    metadata = _metadata(cells["metadata"], from_mem0=is_mem0(row))
+    metadata = metadata_of(cells["metadata"], lenient=is_mem0(row))
     if kind == "message":
         item = message(role or "user", cells["text"], time_of(cells["at"], day_first), session, speaker)
         item = item if isinstance(item, str) else replace(item, metadata=metadata)
     else:
-        item = _fact(cells, session, speaker if "speaker" in row else None, metadata, day_first)
+        item = _fact(cells, session, speaker, metadata, day_first)
     id = cells["id"] if isinstance(cells["id"], str) and re.fullmatch("[0-9a-f]{12}", cells["id"]) else None
     return item if isinstance(item, str) else Found(item, user, id)
 
@@ -101,13 +101,23 @@ def claude_memories(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def message(role: Any, content: Any, at: datetime | None, session: str | None, speaker: Any = None) -> Record | str:
     """Only what the user and the assistant said to each other is worth recalling."""
-    role = str(role).strip().lower()
+    role = role_of(role)
     if role in _UNSPOKEN:
         return _UNSPOKEN[role]
     content = tidy(content) if isinstance(content, str) else content
-    given = {"role": _ROLES.get(role, role), "content": content, "name": name_of(speaker, "speaker"), "at": at}
+    given = {"role": role, "content": content, "name": name_of(speaker, "speaker"), "at": at}
     record = read_message(given, "the message", session)
     return record if record.text else EMPTY
+
+
+def role_of(value: Any) -> str:
+    spelling = str(value).strip().lower()
+    return ROLES.get(spelling, spelling)
+
+
+def user_of(fields: Mapping[str, Any]) -> str | None:
+    given = (fields[name] for name in USER_COLUMNS if fields.get(name) not in (None, ""))
+    return name_of(next(given, None), "user")
 
 
 def name_of(value: Any, what: str) -> str | None:
@@ -131,10 +141,10 @@ def _is_blank(name: str, cell: Any) -> bool:
     return str(cell).strip().lower() in (_BLANK_VALUE if typed else _BLANK)
 
 
-def _metadata(cell: Any, *, from_mem0: bool) -> Metadata:
-    """mem0 takes any JSON, so there an entry that cannot be kept is left out, and the memory is not."""
+def metadata_of(cell: Any, *, lenient: bool) -> Metadata:
+    """Other programs allow any JSON, so `lenient` leaves out an entry that cannot be kept, and not its memory."""
     given = checks.json_object(cell, "metadata") if isinstance(cell, str) else cell
-    if not (from_mem0 and isinstance(given, dict)):
+    if not (lenient and isinstance(given, dict)):
         return read_metadata(given)
     kept = Metadata()
     for key, value in given.items():

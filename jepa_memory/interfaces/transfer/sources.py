@@ -68,7 +68,7 @@ def _objects(file: File, text: IO[str], reject: Reject) -> Iterator[Row]:
     prefix = "item" if head[0] == "[" else None if suffix in LINES else _list_inside(text)
     line = head.partition("\n")[0].strip()
     if prefix is None and line != "{" and (suffix in LINES or line.endswith("}")):
-        yield from json_rows(name, text, reject)
+        yield from json_rows(name, (_ESCAPE.sub(_whole, each) for each in text), reject)
     else:
         yield from _items(name, text, prefix or "", reject)
 
