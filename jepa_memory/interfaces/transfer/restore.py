@@ -200,12 +200,14 @@ class Restorer:
         if (ours := edit.tables.record(theirs.record.id)) is None:
             return
         sources = tuple(dict.fromkeys(ours.record.sources + theirs.record.sources))
-        by_hand = theirs.attributes and theirs.attributes.by_hand
+        # A fact that was added by hand keeps that, and the session in which it was added.
+        origin = next((row for row in (ours, theirs) if row.attributes and row.attributes.by_hand), ours)
+        until = ours.record.until or theirs.record.until
         merged = Stored(
-            replace(ours.record, sources=sources, until=ours.record.until or theirs.record.until),
+            replace(ours.record, sources=sources, until=until, session=origin.record.session),
             {**(theirs.spans or {}), **(ours.spans or {})} or None,
             ours.successor if ours.record.until else theirs.successor,
-            theirs.attributes if by_hand else ours.attributes,
+            origin.attributes,
         )
         if merged != ours:
             edit.tables.update(merged)
