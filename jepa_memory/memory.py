@@ -255,11 +255,7 @@ class Memory:
 
         The changes are made only if `confirm`, which is shown them, returns True.
         """
-        users, extractor = self._workspace.users, self._workspace.extractor.without_llm()
-        changes = reread.plan(users, extractor, user)
-        if confirm and confirm(changes):
-            reread.apply(users, user, changes)
-        return changes
+        return reread.reread(self._workspace.users, self._workspace.extractor.without_llm(), user, confirm)
 
     def forget(self, id: str, *, user: str = DEFAULT_USER) -> Erased:
         """Erase a record for good, with whatever else tells it: in messages, other facts and summaries."""

@@ -14,13 +14,14 @@ _REMAINDER = 3  # telling words that make a message worth recalling without its 
 
 def corrected(state: UserState, message: Record) -> Record:
     """A dialogue shows its own corrections, but not those that were made elsewhere."""
-    spans = [
-        state.spans[id][message.id]
-        for id in state.stated.get(message.id, ())
+    stated = state.stated.get(message.id, ())
+    stale = [
+        id
+        for id in stated
         if id in state.successors
         and not any(state[source].session == message.session for source in state.spans.get(state.successors[id], ()))
     ]
-    spans += [state.spans[id][message.id] for id in state.stated.get(message.id, ()) if id in state.forgotten]
+    spans = state.spans_in(message.id, [*stale, *state.forgotten.intersection(stated)])
     if state.forgotten and message.role == "assistant":
         spans += Redactor(_forgotten(state, message), ()).sentences(message.text)
     return replace(message, text=cut(message.text, spans, OUTDATED)) if spans else message
@@ -56,11 +57,8 @@ def still_true(state: UserState, hits: Sequence[Hit], rejected: set[str]) -> Ite
 
 def _outdated(state: UserState, message: str) -> list[Span]:
     """Where a message states what has been superseded. A plan that merely passed is still what was said that day."""
-    return [
-        state.spans[id][message]
-        for id in state.stated.get(message, ())
-        if (fact := state[id]).until is not None and fact.until != fact.expires
-    ]
+    facts = (state[id] for id in state.stated.get(message, ()))
+    return state.spans_in(message, (fact.id for fact in facts if fact.until not in (None, fact.expires)))
 
 
 def _echoed(state: UserState, reply: Record) -> list[Span]:

@@ -7,11 +7,14 @@ from datetime import datetime
 from jepa_memory import checks
 from jepa_memory.encoders import Embedding, Encoder
 from jepa_memory.extraction import Candidate, Extractor
-from jepa_memory.records import CONDENSED, Attributes, Record, in_utc, new_id
+from jepa_memory.extraction.judge import plain
+from jepa_memory.records import CONDENSED, Attributes, Record, Span, in_utc, new_id
 from jepa_memory.remember.reconcile import Draft
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Stored
-from jepa_memory.text.redaction import ERASED
+from jepa_memory.store.rows import Offsets, to_offsets
+from jepa_memory.text.redaction import ERASED, merged
+from jepa_memory.text.sentences import sentence_spans
 from jepa_memory.workspace.users import Users
 
 _KNOWN_FACTS = 12  # that the LLM is shown with each message
@@ -97,4 +100,14 @@ def _fact(message: Record, found: Candidate, private: bool) -> Stored:
         tags=found.tags,
         sources=(message.id,),
     )
-    return Stored(fact, {message.id: (0, len(ERASED)) if private else found.span})
+    return Stored(fact, {message.id: (0, len(ERASED)) if private else _with_copies(message.text, found.span)})
+
+
+def _with_copies(text: str, span: Span) -> Offsets:
+    """The extractor gives one fact for a sentence that a message repeats word for word."""
+    quote = text[slice(*span)]
+    if text.count(quote) == 1:
+        return span
+    starts = [start for start, end in sentence_spans(text) if plain(text[start:end]) == plain(quote)]
+    copies = [(start, start + len(quote)) for start in starts if text.startswith(quote, start)]
+    return to_offsets(merged([span, *copies]))

@@ -13,6 +13,7 @@ from jepa_memory.remember.drafts import Embeddings
 from jepa_memory.remember.reach import Plan, heir, plan_erasure
 from jepa_memory.store import Pair, Store, Stored, Tables
 from jepa_memory.store.digests import digest, erased_digests, id_digest, query_digest, stored_digest
+from jepa_memory.store.rows import to_offsets, to_spans
 from jepa_memory.text.redaction import ERASED, Redactor, merged, moved
 from jepa_memory.workspace.background import Background
 from jepa_memory.workspace.external import attempt
@@ -59,15 +60,23 @@ class Target:
         return id_digest(self.id) if self.id else digest("session", self.session)
 
     def records(self, state: UserState) -> list[Record]:
-        """Of a session: its messages, and the facts that were added under its name."""
+        """Of a session: its messages, and the facts that were added or edited under its name and rest on no other."""
         if self.id:
             return [state[self.id]]
-        facts = state.index.records("fact")
-        added = [fact for fact in facts if fact.session == self.session and not fact.sources]
-        found = [state[id] for id in state.sessions.get(self.session, ())] + added
+        messages = state.sessions.get(self.session, [])
+        facts = [fact for fact in state.index.records("fact") if fact.session == self.session]
+        own = {*messages, *(fact.id for fact in facts)}
+        while shared := {id for id in own if not own.issuperset(state[id].sources)}:
+            own -= shared
+        added = [fact for fact in facts if fact.id in own and not _is_extracted(state, fact)]
+        found = [state[id] for id in messages] + added
         if not found:
             raise NotFoundError(f"This user has no session {self.session!r}. List their messages to see the names.")
         return found
+
+
+def _is_extracted(state: UserState, fact: Record) -> bool:
+    return not state.by_hand(fact.id) and any(state[id].kind == "message" for id in fact.sources)
 
 
 def preview(users: Users, extractor: Extractor, target: Target, user: str) -> Erasure:
@@ -134,7 +143,7 @@ def _erase(users: Users, judge: Judge | None, target: Target, user: str) -> tupl
                 plan = plan_erasure(edit.state, edit.tables, judge, target.records(edit.state), target.spared)
                 if any(message.document not in embeddings for message in plan.redacted):
                     continue
-            _apply(edit, plan, embeddings)
+            _apply(edit, plan, embeddings, target.session)
             key_values.delete_items(edit.tables, plan.gone, users.now())
             edit.tables.add_tombstones([(target.digest, target.id or next(iter(plan.gone)))])
             edit.tables.note_erasure()
@@ -164,16 +173,20 @@ def _texts(value: object) -> Iterator[str]:
         yield str(value)
 
 
-def _apply(edit: Edit, plan: Plan, embeddings: Embeddings) -> None:
+def _apply(edit: Edit, plan: Plan, embeddings: Embeddings, session: str | None) -> None:
     state, tables = edit.state, edit.tables
     erased = [*plan.gone.values(), *(state[id] for id in plan.cuts)]
     tables.add_tombstones((digest, each.id) for each in erased for digest in erased_digests(tables.owner, each))
     tables.add_tombstones((id_digest(id), id) for id in plan.gone)
-    _unlink(edit, state, plan)
+    _unlink(edit, state, plan, session)
     for message in plan.redacted:
         tables.reword(Stored(message), embeddings[message.document], stored_digest(tables.owner, message))
     tables.delete(plan.gone)
-    tables.clear_log()  # its queries have no links to follow, and nothing is learned from it unlabelled
+    # A query that is stored anyway gives nothing away, and tells a later erasure what its reply had in view.
+    untouched = (
+        each for each in state.index.records("message") if each.id not in plan.gone and each.id not in plan.cuts
+    )
+    tables.prune_log({each.text.strip() for each in untouched})
     texts = {query_digest(each.text) for each in erased}
     tables.delete_pairs([pair for pair in tables.pairs() if _draws_on(pair, plan, texts)])
     if since := min((each.at for each in erased if each.at), default=None):
@@ -199,20 +212,29 @@ def _withdraw_checkpoints(tables: Tables, since: datetime) -> list[str]:
     return notices
 
 
-def _unlink(edit: Edit, state: UserState, plan: Plan) -> None:
+def _unlink(edit: Edit, state: UserState, plan: Plan, session: str | None) -> None:
     """Facts that stay lose their links to what goes, and their spans move with the text."""
     gone, cuts, restored = plan.gone, plan.cuts, {fact.id for fact in plan.restored}
     for fact in state.index.records("fact"):
         linked = state.successors.get(fact.id) in gone or any(id in gone or id in cuts for id in fact.sources)
-        if fact.id in gone or not linked:
-            continue
         own = state.spans.get(fact.id, {})
-        spans = {id: moved(span, cuts.get(id, ()), ERASED) for id, span in own.items() if id not in gone}
+        # What was added in the erased session now rests on the messages of others, and will go with them.
+        released = own and session and fact.session == session and state.by_hand(fact.id)
+        if fact.id in gone or not (linked or released):
+            continue
+        spans = {
+            id: to_offsets(moved(span, cuts.get(id, ()), ERASED) for span in to_spans(offsets))
+            for id, offsets in own.items()
+            if id not in gone
+        }
         fact = replace(fact, sources=tuple(id for id in fact.sources if id not in gone))
         if fact.id in restored:
             fact = replace(fact, until=None)
             edit.added[fact.id] = fact, state.index.vector(fact.id)
-        edit.tables.update(state.stored(fact)._replace(spans=spans, successor=heir(state, fact.id, gone)))
+        stored = state.stored(fact)._replace(spans=spans, successor=heir(state, fact.id, gone))
+        if released:
+            stored = stored._replace(attributes=state.attributes[fact.id]._replace(by_hand=False))
+        edit.tables.update(stored)
 
 
 def _scrub(store: Store) -> None:

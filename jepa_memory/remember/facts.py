@@ -15,7 +15,7 @@ from jepa_memory.remember import compression
 from jepa_memory.remember.drafts import Embeddings, drafted
 from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
-from jepa_memory.retrieval import embed
+from jepa_memory.settings import MAX_TAGS
 from jepa_memory.store import Stored
 from jepa_memory.store.digests import timed_digest
 from jepa_memory.text.redaction import ERASED
@@ -23,6 +23,8 @@ from jepa_memory.text.secrets import mask
 from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Edit, Users
 from jepa_memory.workspace.workspace import Workspace
+
+_DERIVED = ("category", "importance", "pinned", "expires")  # what a fact's text implies, unless the caller says
 
 
 @dataclass(frozen=True)
@@ -82,10 +84,18 @@ def _keep_given(edit: Edit, keeper: Keeper, given: Given, draft: Draft) -> str:
     if id not in (known, fact.id):  # a repeat
         if timed:  # it has no row to be known by
             edit.tables.add_tombstones([(timed_digest(edit.tables.owner, fact), id)])
-        corrected = {key: given.overrides[key] for key in given.overrides.keys() & {"category", "importance", "pinned"}}
-        if corrected:
-            edit.change(replace(edit.state[id], **corrected))
+        _adopt(edit, edit.state[id], draft, given.overrides)
     return id
+
+
+def _adopt(edit: Edit, known: Record, repeat: Draft, overrides: dict[str, Any]) -> None:
+    """A fact that the caller repeats is theirs: it takes what they gave, and no longer rests on messages alone."""
+    state, session = edit.state, repeat.stored.record.session
+    if session and (state.by_hand(known.id) or not known.sources):
+        session = known.session  # that of its first adding
+    corrected = replace(known, session=session, **{key: overrides[key] for key in _DERIVED if key in overrides})
+    attributes = state.attributes.get(known.id) or Attributes(repeat.found.kind, repeat.found.fields)
+    edit.tables.update(state.stored(corrected)._replace(attributes=attributes._replace(by_hand=True)))
 
 
 def _imported_before(edit: Edit, fact: Record) -> str | None:
@@ -106,15 +116,16 @@ def update(users: Users, extractor: Extractor, id: str, user: str, text: str | N
         with users.edit(user) as edit:
             return edit.change(replace(_current_fact(edit.state, id), **overrides))
     new = _reworded(old, new_id(), wording, now)
-    found = Candidate(text=wording, kind=INSTRUCTION) if kind == INSTRUCTION else extractor.describe(wording)
-    stored = Stored(new, attributes=Attributes(found.kind, found.fields, by_hand=True))
-    draft = Draft(stored, embed(users.encoder, [new])[0], found, now, now)
+    stated = [(Stored(fact), _described(extractor, fact, kind)) for fact in (old, new)]
+    before, draft = drafted(users.encoder, extractor, stated, Embeddings(), now)
     keeper = Keeper(users, extractor, user, [draft])
     with users.edit(user) as edit:
         edit.expire(now)
         old = _current_fact(edit.state, id)  # its labels may have changed meanwhile
-        new = _reworded(replace(old, **overrides), new.id, wording, now)
-        kept = _supersede(edit, keeper, old, replace(draft, stored=stored._replace(record=new)))
+        labels = _relabelled(old, before, draft, edit.state.by_hand(id)) | overrides
+        new = _reworded(replace(old, **labels), new.id, wording, now)
+        stored = Stored(new, attributes=Attributes(draft.found.kind, draft.found.fields, by_hand=True))
+        kept = _supersede(edit, keeper, old, replace(draft, stored=stored))
         if kept != new.id and overrides:  # it repeats another fact
             edit.change(replace(edit.state[kept], **overrides))
         return edit.state[kept]
@@ -129,6 +140,26 @@ def _current_fact(state: UserState, id: str) -> Record:
 
 def _reworded(old: Record, id: str, text: str, now: datetime) -> Record:
     return replace(old, id=id, text=text, at=now, role=None, sources=(old.id,), confirmed=None)
+
+
+def _described(extractor: Extractor, fact: Record, kind: str) -> Candidate:
+    if kind == INSTRUCTION:  # it stays one, however it is worded
+        return Candidate(text=fact.text, kind=INSTRUCTION)
+    return extractor.describe(fact.text, fact.at)
+
+
+def _relabelled(old: Record, before: Draft, after: Draft, by_hand: bool) -> dict[str, Any]:
+    """What the new text implies, for each field that holds no more than what the old text implied."""
+    implied, new = before.stored.record, after.stored.record
+    labels = {key: getattr(new, key) for key in _DERIVED if getattr(old, key) == getattr(implied, key)}
+    if old.pinned:  # the reader may merely have missed a reworded allergy
+        labels["pinned"] = True
+    if old.expires is None or (old.sources and not by_hand):  # only `add` lets the caller set it
+        labels["expires"] = new.expires
+    own = [tag for tag in old.tags if tag not in before.found.tags]
+    if old.sources and len(own) < len(old.tags):  # `add` derives no tags
+        labels["tags"] = tuple(dict.fromkeys([*own, *after.found.tags]))[:MAX_TAGS]
+    return labels
 
 
 def _supersede(edit: Edit, keeper: Keeper, old: Record, draft: Draft) -> str:

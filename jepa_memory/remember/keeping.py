@@ -11,6 +11,8 @@ from jepa_memory.remember.reconcile import Draft, Reconciler
 from jepa_memory.settings import MAX_TAGS
 from jepa_memory.store import Stored
 from jepa_memory.store.digests import timed_digest
+from jepa_memory.store.rows import to_offsets, to_spans
+from jepa_memory.text.redaction import merged
 from jepa_memory.workspace.users import Edit, Users
 
 _GAIN = 0.2  # the share of the way to 1 that importance rises by when a fact is confirmed
@@ -81,14 +83,14 @@ class Keeper:
 
     def _reinforce(self, edit: Edit, known: Record, draft: Draft) -> None:
         fact, raised = draft.stored.record, confirmed(known, draft.at)
-        merged = replace(
+        both = replace(
             raised,
             importance=max(raised.importance, fact.importance),
             pinned=known.pinned or fact.pinned,
             tags=tuple(dict.fromkeys(known.tags + fact.tags))[:MAX_TAGS],
             expires=known.expires and max(known.expires, fact.expires or known.expires),
         )
-        edit.tables.update(_with_source(edit.state.stored(merged), draft.stored))
+        edit.tables.update(_with_source(edit.state.stored(both), draft.stored))
         self.reinforced.append(known.id)
 
     def _keep_survivors(self, edit: Edit, old: Record, change: Draft) -> None:
@@ -110,7 +112,6 @@ class Keeper:
 def _with_source(known: Stored, again: Stored) -> Stored:
     sources = tuple(dict.fromkeys(known.record.sources + again.record.sources))
     spans = dict(known.spans or {})
-    for id, (start, end) in (again.spans or {}).items():
-        first, last = spans.get(id, (start, end))  # said twice in one message: one span holds both
-        spans[id] = min(first, start), max(last, end)
+    for id, offsets in (again.spans or {}).items():
+        spans[id] = to_offsets(merged(to_spans(spans.get(id, ()) + offsets)))
     return known._replace(record=replace(known.record, sources=sources), spans=spans)

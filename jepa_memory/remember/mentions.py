@@ -1,7 +1,7 @@
 """Finds what tells an erased fact about this user. What merely shares a word with it stays."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import regex
@@ -29,6 +29,7 @@ class Mentions:
     def __init__(self, state: UserState, judge: Judge, facts: Collection[str]) -> None:
         self._state, self._judge, self._facts = state, judge, facts
         self._statements = {state[id].text: _stems(state[id].text) for id in facts}
+        self._speakers = {(state[id].speaker, state[id].text) for id in facts}
         others = [fact for fact in state.index.records("fact") if fact.id not in facts and fact.role != CONDENSED]
         self._redactor = Redactor(self._statements, (fact.text for fact in others))
         self._others = others
@@ -42,7 +43,7 @@ class Mentions:
         found = set()
         for fact in self._others:
             own = set(terms(fact.text))
-            for statement, stems in self._statements.items():
+            for statement, stems in self._tellable(fact).items():
                 if stems and stems <= own:
                     needed = _WITH_ITS_WORD
                 elif statement in near.get(fact.id, ()) and self._may_go_unnamed(fact):
@@ -58,18 +59,29 @@ class Mentions:
         near = self._near("message")
         stems = set[str]().union(*self._statements.values())
         for message in self._state.index.records("message") if self._statements else ():
-            if message.id in going:
+            statements = self._tellable(message)
+            if message.id in going or not statements:
                 continue
             close = message.id in related
             if close or message.id in near or self._redactor.words(message.text) or stems & set(terms(message.text)):
                 spans = [
                     span
                     for span in _sentences(message.text)
-                    if self._tells(message.text[slice(*span)], close, near.get(message.id, ()))
+                    if self._tells(message.text[slice(*span)], statements, close, near.get(message.id, ()))
                 ]
                 spans += (self._by_words.sentences if message.role == "user" else self._by_words.echoes)(message.text)
                 if kept := _without(spans, self._protected(message), message.text):
                     yield message.id, kept
+
+    def _tellable(self, record: Record) -> Mapping[str, set[str]]:
+        """The statements that a record can tell. One named speaker tells of another only by naming them."""
+        if not record.speaker or (record.kind == "message" and record.role != "user"):
+            return self._statements
+        return {
+            text: self._statements[text]
+            for speaker, text in self._speakers
+            if not speaker or speaker == record.speaker or _names(record.text, speaker)
+        }
 
     def _may_go_unnamed(self, fact: Record) -> bool:
         """Not a fact that the caller added, nor another version of an erased one: that tells something else."""
@@ -77,11 +89,11 @@ class Mentions:
         version = state.latest(fact.id) in {state.latest(id) for id in self._facts}
         return bool(fact.sources) and not state.by_hand(fact.id) and not version
 
-    def _tells(self, sentence: str, close: bool, near: Collection[str]) -> bool:
+    def _tells(self, sentence: str, statements: Mapping[str, set[str]], close: bool, near: Collection[str]) -> bool:
         if close and self._redactor.words(sentence):
             return True
         own = set(terms(sentence))
-        for statement, stems in self._statements.items():
+        for statement, stems in statements.items():
             if plain(statement) == plain(sentence):
                 return True
             if close or statement in near or stems & own:
@@ -93,7 +105,7 @@ class Mentions:
     def _protected(self, message: Record) -> list[Span]:
         """Where the message states the facts that stay."""
         staying = (id for id in self._state.stated.get(message.id, ()) if id not in self._facts)
-        spans = (self._state.spans[id][message.id] for id in staying)
+        spans = self._state.spans_in(message.id, staying)
         return [span for span in spans if not self._redactor.words(message.text[slice(*span)])]
 
     def _near(self, kind: str) -> dict[str, set[str]]:
@@ -114,6 +126,11 @@ def repeats_erased(extractor: Extractor, reply: str, erased: Sequence[str]) -> b
     judge = extractor.judge()
     told = (judge.tells(fact, sentence) >= _WITH_ITS_WORD for fact in facts for sentence in sentences(reply))
     return bool(Redactor(facts, ()).sentences(reply)) or any(told)
+
+
+def _names(text: str, speaker: str) -> bool:
+    """In full, or by one word of the name."""
+    return speaker in text or not topic_words(speaker).isdisjoint(topic_words(text))
 
 
 def _stems(text: str) -> set[str]:

@@ -58,8 +58,8 @@ def _cuts(
     """What to cut from each message that stays."""
     cuts: dict[str, list[Span]] = {}
     for id in facts:
-        for source, span in state.spans.get(id, {}).items():
-            cuts.setdefault(source, []).append(span)
+        for source in state.spans.get(id, ()):
+            cuts.setdefault(source, []).extend(state.spans_in(source, [id]))
     if judge:
         related = _related(state, tables, facts, [state[id] for id in (*cuts, *messages)])
         for id, spans in Mentions(state, judge, facts).passages(related, messages):
@@ -73,7 +73,8 @@ def _cuts(
 
 def _redactor(state: UserState, facts: set[str], messages: set[str], touched: set[str]) -> Redactor:
     """Finds the erased words in summaries and pairs, where nothing is lost by taking too much."""
-    said = [state[source].text[start:end] for id in facts for source, (start, end) in state.spans.get(id, {}).items()]
+    stated = [(source, id) for id in facts for source in state.spans.get(id, ())]
+    said = [state[source].text[start:end] for source, id in stated for start, end in state.spans_in(source, [id])]
     own = [*state.index.records("fact"), *(each for each in state.index.records("message") if each.role == "user")]
     surviving = [each.text for each in own if each.id not in touched]
     return Redactor([*said, *(state[id].text for id in facts | messages)], surviving)

@@ -1,12 +1,14 @@
 """Reads a user's stored messages again, and brings the facts that were extracted from them up to date."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from inspect import iscoroutinefunction
+from itertools import product
 
 from jepa_memory.encoders import Embedding
-from jepa_memory.errors import StoreError
+from jepa_memory.errors import InputError, StoreError
 from jepa_memory.extraction import Candidate, Extractor
 from jepa_memory.extraction.judge import plain
 from jepa_memory.records import CONDENSED, FORGOTTEN, Record
@@ -17,6 +19,7 @@ from jepa_memory.remember.reconcile import Draft
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Stored, Version, open_store
 from jepa_memory.store.digests import text_digest, timed_digest
+from jepa_memory.store.rows import to_spans
 from jepa_memory.text.redaction import ERASED
 from jepa_memory.workspace.cache import Cache
 from jepa_memory.workspace.checkpoints import Checkpoints
@@ -33,6 +36,16 @@ class Reread:
     unchanged: int
     _version: Version = field(repr=False)
     _writes: list[Stored] = field(repr=False)
+
+
+def reread(users: Users, extractor: Extractor, user: str, confirm: Callable[[Reread], bool] | None) -> Reread:
+    # A coroutine that is never awaited would count as a yes.
+    if confirm is not None and (not callable(confirm) or iscoroutinefunction(confirm)):
+        raise InputError("confirm is not a plain function. To accept any changes, give `lambda changes: True`.")
+    changes = plan(users, extractor, user)
+    if confirm and confirm(changes):
+        apply(users, user, changes)
+    return changes
 
 
 def plan(users: Users, extractor: Extractor, user: str) -> Reread:
@@ -52,14 +65,19 @@ def plan(users: Users, extractor: Extractor, user: str) -> Reread:
         screening.questions(messages, screening.messages_before(None, messages)),
         Embeddings(),
     ).facts
+    held = {_key(fact) for fact in facts if not fact.record.until}
     with users.store.reading(user) as tables:
-        read = [draft for draft in read if not tables.tombstone(text_digest(user, draft.stored.record))]
+        # The words of an erased fact may still be those of a current one, such as another speaker's.
+        read = [
+            draft
+            for draft in read
+            if _key(draft.stored) in held or not tables.tombstone(text_digest(user, draft.stored.record))
+        ]
     read = [draft for draft in read if ERASED not in draft.found.text and not _overlapping(draft.stored, settled)]
     replayed = _replayed(users, extractor, user, sorted(by_hand + read, key=lambda draft: draft.at))
 
     extracted = [fact for fact in facts if fact.spans and not fact.record.until and fact not in settled]
     wanted = {_key(fact): fact for fact in replayed if fact.spans and not fact.record.until}
-    held = {_key(fact) for fact in facts if not fact.record.until}
     added = [fact for key, fact in wanted.items() if key not in held]
     stale = [fact for fact in extracted if _key(fact) not in wanted]
     # An allergy that is merely not found again stays. The user can erase it if it is wrong.
@@ -129,9 +147,11 @@ def _overlapping(fact: Stored, others: Sequence[Stored]) -> list[Stored]:
     """The facts that come from some of the same words."""
     return [
         other
-        for id, (start, end) in (fact.spans or {}).items()
+        for id, offsets in (fact.spans or {}).items()
         for other in others
-        if other.spans and id in other.spans and start < other.spans[id][1] and other.spans[id][0] < end
+        if other.spans and id in other.spans
+        for (start, end), (first, last) in product(to_spans(offsets), to_spans(other.spans[id]))
+        if start < last and first < end
     ]
 
 

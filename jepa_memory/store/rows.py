@@ -1,7 +1,7 @@
 """What the tables hold, and how it turns into columns and back."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ RECORD_COLUMNS = (
     "until, spans, successor, attributes, metadata"
 )
 
+Offsets = tuple[int, ...]  # the start and end of one span, then those of the next
+
 
 class Version(NamedTuple):
     """Says whether a copy of a user's records is up to date."""
@@ -27,7 +29,7 @@ class Stored(NamedTuple):
     """A record, with the links that callers of `Memory` never see."""
 
     record: Record
-    spans: Mapping[str, Span] | None = None  # where each source message states this fact
+    spans: Mapping[str, Offsets] | None = None  # where each source message states this fact, once or more
     successor: str | None = None  # the fact that superseded it
     attributes: Attributes | None = None  # of a fact, unless it was stored in format 1
 
@@ -49,6 +51,14 @@ class Pair:
     origin: str
     weight: float
     at: datetime
+
+
+def to_spans(offsets: Offsets) -> list[Span]:
+    return list(zip(offsets[::2], offsets[1::2], strict=True))
+
+
+def to_offsets(spans: Iterable[Span]) -> Offsets:
+    return tuple(offset for span in spans for offset in span)
 
 
 def time_column(moment: datetime | None) -> str | None:
@@ -126,7 +136,7 @@ def from_columns(row: Sequence[Any]) -> Stored:
         until=row[14] and datetime.fromisoformat(row[14]),
         metadata=Metadata(json.loads(row[18])) if row[18] else NO_METADATA,
     )
-    spans = row[15] and {source: (start, end) for source, (start, end) in json.loads(row[15]).items()}
+    spans = row[15] and {source: tuple(offsets) for source, offsets in json.loads(row[15]).items()}
     return Stored(record, spans, row[16], _attributes(row[17]) if row[17] else None)
 
 

@@ -5,7 +5,7 @@ The SQL must run on PostgreSQL and on SQLite 3.24. RETURNING came in 3.35, which
 
 import json
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from itertools import islice
@@ -251,8 +251,12 @@ class Tables:
         )
         return () if row is None else strings(row[0])
 
-    def clear_log(self) -> None:
-        self._run("DELETE FROM retrievals WHERE owner = ?")
+    def prune_log(self, queries: Container[str]) -> None:
+        """Keep only the entries of these queries, without their earlier turns."""
+        rows = self._run("SELECT slot, query FROM retrievals WHERE owner = ?")
+        dropped = [(slot,) for slot, query in rows if query.strip() not in queries]
+        self._each("DELETE FROM retrievals WHERE owner = ? AND slot = ?", dropped)
+        self._run("UPDATE retrievals SET history = NULL WHERE owner = ?")
 
     def add_pairs(self, pairs: Sequence[Pair]) -> None:
         """A later verdict on the same query and record replaces the earlier one of its origin."""
@@ -306,9 +310,12 @@ class Tables:
     # Promoted checkpoints: a stack for each owner
 
     def promote(self, data: bytes, at: datetime) -> str:
+        """It is dated no earlier than any record of its owner, so that erasing one of them withdraws it."""
         id, number = secrets.token_hex(8), self._last("checkpoints") + 1
+        (latest,) = self._one("SELECT MAX(at) FROM records WHERE owner = ?")
+        dated = max(filter(None, (time_column(at), latest)))
         sql = "INSERT INTO checkpoints (owner, number, id, at, data) VALUES (?, ?, ?, ?, ?)"
-        self._run(sql, number, id, time_column(at), data)
+        self._run(sql, number, id, dated, data)
         self._run("DELETE FROM checkpoints WHERE owner = ? AND number <= ?", number - _CHECKPOINTS_KEPT)
         return id
 

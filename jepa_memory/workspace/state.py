@@ -1,7 +1,7 @@
 """One user's records in memory. Everything here is read from the store, so every process sees the same."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -14,6 +14,7 @@ from jepa_memory.records import CONDENSED, DAY, FORGOTTEN, SESSION, Attributes, 
 from jepa_memory.retrieval import Index
 from jepa_memory.store import Stored, Tables, Version
 from jepa_memory.store.digests import query_digest
+from jepa_memory.store.rows import Offsets, to_spans
 
 Scope = tuple[str, str | None, str]  # what a summary is of: its role, the session's name or the day, and `Record.scope`
 
@@ -35,7 +36,7 @@ class UserState:
         self.version = Version(epoch, 0)
         self.index = Index(encoder)
         self.nbytes = 0
-        self.spans: dict[str, Mapping[str, Span]] = {}  # fact -> message -> where the fact is stated
+        self.spans: dict[str, Mapping[str, Offsets]] = {}  # fact -> message -> where the fact is stated
         self.stated: dict[str, list[str]] = {}  # message -> facts
         self.successors: dict[str, str] = {}
         self._predecessors: dict[str, list[str]] = {}
@@ -146,6 +147,10 @@ class UserState:
                 group[fact.id] = None
             else:
                 group.pop(fact.id, None)
+
+    def spans_in(self, message: str, facts: Iterable[str]) -> list[Span]:
+        """Where a message states these facts of its own."""
+        return [span for id in facts for span in to_spans(self.spans[id][message])]
 
     def by_hand(self, id: str) -> bool:
         return id in self.attributes and self.attributes[id].by_hand

@@ -4,6 +4,7 @@ from itertools import permutations
 import pytest
 
 from jepa_memory import Memory
+from tests.support.memories import Clock, opened, said
 
 
 def test_a_plan_that_is_added_expires(tmp_path, encoder):
@@ -48,3 +49,48 @@ def test_moves_that_arrive_out_of_order_give_the_same_periods(last, order):
         (current,) = memory.list()
         periods = [(fact.text, fact.at.year, fact.until and fact.until.year) for fact in memory.history(current.id)]
         assert periods == [(moves[0], 2020, 2021), (moves[1], 2021, 2022), (last, 2022, None)]
+
+
+@pytest.fixture
+def memory(tmp_path):
+    with opened(tmp_path, clock=Clock()) as memory:
+        yield memory
+
+
+def labels(fact):
+    return fact.category, fact.importance, fact.pinned, fact.expires
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("I have an exam tomorrow", "I have an exam on 20 June 2024"),
+        ("I have an exam tomorrow", "I love jazz"),
+        ("I like peanuts", "I am allergic to peanuts"),
+    ],
+)
+def test_an_edit_derives_what_add_would(memory, old, new):
+    expected = labels(memory.add(new, user="ben"))
+    for fact, user in (memory.add(old, user="ana"), "ana"), (memory.observe(said(old), user="cleo").facts[0], "cleo"):
+        assert labels(memory.update(fact.id, user=user, text=new)) == expected
+
+
+def test_an_edit_keeps_what_the_caller_set(memory):
+    fact = memory.add("I love jazz", category="music", importance=0.2, expires="2025-01-01", tags=["preference"])
+    edited = memory.update(fact.id, text="I have an exam tomorrow")
+    assert (labels(edited), edited.tags) == (labels(fact), fact.tags)
+
+
+def test_an_edit_retags_an_allergy_and_unpins_it_only_when_told(memory):
+    [fact] = memory.observe(said("I am allergic to peanuts")).facts
+    memory.update(fact.id, tags=[*fact.tags, "chart"])
+    edited = memory.update(fact.id, text="I love peanuts")
+    assert (edited.tags, edited.pinned) == (("chart", "preference"), True)
+    assert not memory.update(edited.id, text="I love cashews", pinned=False).pinned
+
+
+def test_a_repeat_takes_the_expiry_that_it_is_given(memory):
+    fact = memory.add("My desk is on floor 3")
+    for day in (20, 10):
+        again = memory.add(fact.text, expires=(expires := datetime(2024, 5, day, tzinfo=UTC)))
+        assert (again.id, again.expires) == (fact.id, expires)

@@ -1,12 +1,14 @@
 """What tells an erased fact about this user goes, and what merely shares a word with it stays."""
 
 import threading
+from datetime import timedelta
 
 import pytest
 
-from jepa_memory import InputError, NotFoundError
+from jepa_memory import InputError, Memory, NotFoundError
+from jepa_memory.interfaces.transfer import export_file, import_file
 from tests.support.llm_server import LLMServer
-from tests.support.memories import everything, on_disk, opened, said, texts
+from tests.support.memories import Clock, everything, on_disk, opened, said, texts
 
 
 @pytest.fixture
@@ -195,3 +197,92 @@ def test_a_reply_stays_out_when_its_private_message_is_sent_again(memory):
 )
 def test_talk_about_the_commands_is_stored(memory, text):
     assert texts(memory.observe(said(text)).messages) == texts(memory.list(kind="message")) == [text]
+
+
+TWICE = "I live in Oslo. The boiler shows fault code E119. I'm living in Oslo."
+
+
+@pytest.fixture
+def twice(tmp_path):
+    """A fact that one message states twice, in a store that was exported and imported."""
+    facts = [{"text": text, "quote": text} for text in ("I live in Oslo", "I'm living in Oslo")]
+    with LLMServer({"facts": facts}) as server, Memory(":memory:", llm=server.llm(), checkpoint=None) as source:
+        [fact] = source.observe(said(TWICE), session="a").facts
+        export_file(source, tmp_path / "all.jsonl")
+    with opened(tmp_path) as memory:
+        import_file(memory, tmp_path / "all.jsonl")
+        yield memory, fact
+
+
+def test_what_lies_between_two_statements_of_a_fact_is_not_erased(twice):
+    memory, fact = twice
+    memory.forget(fact.id)
+    assert everything(memory) == "[erased]. The boiler shows fault code E119. [erased]."
+
+
+def test_what_lies_between_two_statements_of_a_fact_is_not_outdated(twice):
+    memory, fact = twice
+    memory.update(fact.id, text="I live in Rome")
+    expected = "[outdated]. The boiler shows fault code E119. [outdated]."
+    assert texts(memory.context("boiler fault code?", session="a").turns) == [expected]
+    assert expected in texts(memory.context("boiler fault code?", session="b").hits)
+
+
+def test_a_sentence_that_is_repeated_word_for_word_is_outdated_twice(memory):
+    [fact] = memory.observe(said("I live in Oslo. How do I boil rice? I live in Oslo."), session="s").facts
+    memory.update(fact.id, text="I live in Rome")
+    assert texts(memory.context("rice", session="s").turns) == ["[outdated]. How do I boil rice? [outdated]."]
+
+
+def test_another_speaker_keeps_what_they_said_of_themselves(memory):
+    seen = memory.observe([said("I live in Oslo.", name=name) for name in ("Ann", "Bob")], session="s")
+    memory.observe(said("This is a note from Ann. I live in Oslo.", name="Cleo"), session="t", extract=False)
+    memory.forget(seen.facts[0].id)
+    assert memory.list() == [seen.facts[1]] and memory.reread().retired == []
+    ann, bob, cleo = texts(memory.list(kind="message"))
+    assert (ann, bob) == ("[erased].", "I live in Oslo.") and "Oslo" not in cleo
+
+
+def test_an_earlier_erasure_keeps_the_link_from_a_fact_to_a_reply(memory, tmp_path):
+    fact, bicycle = memory.add_many(["I'm pregnant", "I own a quorvax bicycle"])
+    assert memory.context("Can I eat sushi?", session="s", history=["My quorvax broke"]).hits
+    memory.observe([said("Can I eat sushi?"), said("Not until the baby is born.", "assistant")], session="s")
+    memory.search("where is my quorvax?")
+    memory.forget(bicycle.id)
+    assert not on_disk(tmp_path, "quorvax")
+    memory.forget(fact.id)
+    assert texts(memory.list(kind="message")) == ["Can I eat sushi?", "[erased]."]
+
+
+def test_a_checkpoint_is_withdrawn_for_a_fact_dated_ahead_of_the_clock(tmp_path):
+    with opened(tmp_path, checkpoint="default", clock=(clock := Clock())) as memory:
+        shipped = memory.checkpoint()
+        fact = memory.add("I love jazz", at=clock.now + timedelta(hours=9))
+        memory._workspace.checkpoints.promote(shipped, "default", clock.now)
+        clock.advance(days=2)
+        assert "withdrawn" in memory.forget(fact.id).notices[0] and memory.checkpoint() is shipped
+
+
+def test_a_session_takes_what_was_added_in_it_though_repeated_or_edited(memory):
+    memory.add("I love jazz", session="s")
+    assert memory.observe(said("I love jazz"), session="s").reinforced
+    memory.update(memory.add("I earn 90k a year", session="s").id, text="My salary is 95,000 euros")
+    memory.forget_session("s")
+    assert everything(memory) == ""
+
+
+def test_a_fact_that_was_added_in_one_session_and_said_in_another_goes_with_the_last(memory):
+    fact = memory.add("I love jazz", session="a")
+    memory.observe(said("Hello"), session="a")
+    memory.observe(said("I love jazz"), session="b")
+    memory.forget_session("a")
+    assert texts(memory.list(kind=("fact", "message"))) == [fact.text] * 2
+    memory.forget_session("b")
+    assert everything(memory) == ""
+
+
+def test_a_fact_that_was_said_and_then_added_outlives_the_session(memory):
+    [fact] = memory.observe(said("I love jazz"), session="s").facts
+    memory.add("I love jazz", pinned=True)
+    memory.forget_session("s")
+    assert [each.id for each in memory.list(kind=("fact", "message"))] == [fact.id]

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from jepa_memory import Memory, StoreError
+from jepa_memory import InputError, Memory, StoreError
 from tests.support.commands import command
 from tests.support.llm_server import LLMServer
 from tests.support.memories import Clock, everything, opened, said, texts
@@ -88,3 +88,13 @@ def test_a_misread_fact_still_goes_with_its_message(memory):
     memory.reread(confirm=lambda changes: True)
     memory.forget(memory.list(kind="message")[1].id)
     assert "Dublin" not in everything(memory)
+
+
+async def refuse(changes):
+    return False
+
+
+@pytest.mark.parametrize("confirm", [True, refuse])
+def test_confirm_must_be_a_plain_function(tmp_path, confirm):
+    with opened(tmp_path) as memory, pytest.raises(InputError, match="confirm"):
+        memory.reread(confirm=confirm)
