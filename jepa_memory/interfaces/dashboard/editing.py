@@ -1,6 +1,7 @@
 """Adding and editing a fact, and telling what that did to the others."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import streamlit as st
 
@@ -45,15 +46,11 @@ def edit(chosen: Chosen, fact: Record) -> Change | None:
             return None
     cleared = bool(fact.category and not category)
     before = _facts(chosen)
-    saved = chosen.memory.update(
-        fact.id,
-        user=chosen.user,
-        text=text,
-        category=_CATCH_ALL if cleared else category or None,
-        tags=tags,
-        importance=None if importance == fact.importance else importance,  # setting it counts as a confirmation
-        pinned=pinned,
-    )
+    labels: dict[str, Any] = {"tags": tuple(tags), "importance": importance, "pinned": pinned}
+    labels["category"] = _CATCH_ALL if cleared else category or None
+    # What was left alone follows a new text.
+    changed = {name: value for name, value in labels.items() if value != getattr(fact, name)}
+    saved = chosen.memory.update(fact.id, user=chosen.user, text=text, **changed)
     effects = [f"Every fact has a category, so this one is under “{saved.category}”."] if cleared else []
     if saved.id == fact.id:
         return Change(saved, "Nothing was changed." if saved == fact else "Saved.", effects)
