@@ -1,2 +1,3 @@
 defaults: [personas, _self_]
 name: locomo
+split: unseen

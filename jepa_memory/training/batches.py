@@ -117,8 +117,9 @@ class Pairs:
             for pair in chunk:
                 positive[row, start + np.searchsorted(rows, pair.positives)] = True
                 refused[row, start + np.searchsorted(rows, pair.negatives)] = True
-                ignored = start + np.flatnonzero(np.isin(rows, pair.echoes)) if pair.echoes else []
-                own[row, ignored] = near[row, ignored] = False
+                if pair.echoes:
+                    ignored = start + np.flatnonzero(np.isin(rows, pair.echoes))
+                    own[row, ignored] = near[row, ignored] = False
                 row += 1
             start += len(rows)
         columns = zip(*(pair.query for pair in pairs), strict=True)

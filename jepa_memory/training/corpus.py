@@ -32,7 +32,8 @@ class Case:
 
     def eligible(self, kind: str) -> NDArray[np.bool_]:
         """[N] the records of a kind that the query could have recalled."""
-        return self.index.kinds[kind]["current"] & ~self.index.among(kind, self.label.echoes)
+        current: NDArray[np.bool_] = self.index.kinds[kind]["current"]
+        return current & ~self.index.among(kind, self.label.echoes)
 
 
 def prepare(
