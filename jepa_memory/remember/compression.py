@@ -60,8 +60,6 @@ def condense(users: Users, llm: LLM, user: str) -> list[str]:
             if fact.id not in folded:
                 by_scope.setdefault(fact.scope, {})[fact.id] = fact
         facts = max(by_scope.values(), key=len, default={})
-        if not compression_due(len(facts)):
-            return []
         epoch, vectors = state.version.epoch, [state.index.vector(id) for id in facts]
         fields = {id: state.attributes[id].fields for id in facts if id in state.attributes}
     try:
@@ -101,17 +99,13 @@ def compression_due(count: int) -> bool:
 
 
 def compress(
-    facts: Sequence[Record], vectors: Array | Sequence[Array], llm: LLM, fields: Mapping[str, Fields] | None = None
+    facts: Sequence[Record], vectors: Array | Sequence[Array], llm: LLM, fields: Mapping[str, Fields]
 ) -> list[Condensed]:
     """One batch of the oldest facts. Pinned facts, plans and instructions keep their own lifetimes, and stay.
 
     `fields` holds what each fact gives the profile. A batch has one speaker.
     """
-    rows = [
-        row
-        for row, fact in enumerate(facts)
-        if not (fact.pinned or fact.expires or fact.until or INSTRUCTION in fact.tags)
-    ]
+    rows = [row for row, fact in enumerate(facts) if not (fact.pinned or fact.expires or INSTRUCTION in fact.tags)]
     speakers = Counter(facts[row].speaker for row in rows)
     rows = [row for row in rows if facts[row].speaker == max(speakers, key=speakers.__getitem__)]
     rows = sorted(rows, key=lambda row: at.timestamp() if (at := facts[row].at) else 0)[:_MOST]
@@ -131,8 +125,7 @@ def compress(
     }
     answer = llm.json([{"role": "system", "content": _INSTRUCTION}, {"role": "user", "content": request}], schema)
     return [
-        _checked(answer.get(number) if isinstance(answer, dict) else None, groups[number], fields or {})
-        for number in groups
+        _checked(answer.get(number) if isinstance(answer, dict) else None, groups[number], fields) for number in groups
     ]
 
 

@@ -12,7 +12,7 @@ _VECTORS = [("vectors", "passages"), ("next_vectors", "next_passages")]  # each 
 
 
 def copy(source: Database, target: Database) -> tuple[int, int]:
-    """Both must have the latest format. Returns the numbers of users and records."""
+    """Copy into an empty store that has the source's format. Returns the numbers of users and records."""
     with source.reading() as old, target.migrating() as new:
         require_known(source, old)
         require_known(target, new)

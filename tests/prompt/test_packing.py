@@ -133,6 +133,8 @@ def test_a_recalled_reply_stands_under_its_question():
         {"weights": {"buffer": -1}},
         {"weights": ["buffer"]},
         {"buffer_expiry": 60},
+        {"days": 10**6},
+        {"buffer_size": 10**30},
         {"rules": replace},
         {"rules": [lambda layers: None]},
     ],

@@ -108,9 +108,9 @@ def test_compression_condenses_the_oldest_by_topic(many):
     facts, vectors = many
     assert (compression_due(50), compression_due(51)) == (False, True)
     with LLMServer(condenser()) as server:
-        assert compress(facts[:50], vectors[:50], server.llm()) == []
+        assert compress(facts[:50], vectors[:50], server.llm(), {}) == []
         assert not server.requests
-        condensed = compress(facts[::-1], np.flip(vectors, axis=0), server.llm())
+        condensed = compress(facts[::-1], np.flip(vectors, axis=0), server.llm(), {})
     assert 3 <= len(condensed) <= 5
     assert sorted(id_ for item in condensed for id_ in item.sources) == sorted(fact.id for fact in facts[:30])
     [games] = [item.text for item in condensed if "chess" in item.text]
@@ -133,7 +133,7 @@ def test_compression_condenses_the_oldest_by_topic(many):
 )
 def test_a_lossy_or_failed_compression_is_refused(many, reply, words):
     with LLMServer(reply) as server, pytest.raises(LLMError, match=words):
-        compress(*many, server.llm())
+        compress(*many, server.llm(), {})
 
 
 @pytest.mark.parametrize(
