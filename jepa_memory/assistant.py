@@ -65,10 +65,10 @@ class Recall:
     def log_used(self, citations: Citations) -> list[Hit]:
         """The memories that a reply's citations name, which become pairs."""
         used = [hit for number in citations.numbers for hit in self.context.numbered.get(number, ())]
-        if used and self.query.strip() and not workspace_of(self._memory).extractor.is_private(self.query):
+        if used and self.context.query.strip():
             with suppress(NotFoundError):  # erased while the LLM wrote
-                ids = [hit.id for hit in used]
-                self._memory.feedback(self.query, user=self._user, relevant=ids, history=self._history, origin="used")
+                query, ids = self.context.query, [hit.id for hit in used]
+                self._memory.feedback(query, user=self._user, relevant=ids, history=self._history, origin="used")
         return used
 
     def finish(self, reply: str) -> str:

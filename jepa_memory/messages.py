@@ -1,7 +1,7 @@
 """OpenAI's message forms as records."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Protocol
@@ -12,6 +12,7 @@ from jepa_memory.extraction import question_in
 from jepa_memory.llm.replies import without_reasoning
 from jepa_memory.prompt.packing import ORDERS, PREFACE
 from jepa_memory.records import Metadata, Record, new_id
+from jepa_memory.retrieval.query import TURNS
 from jepa_memory.text.secrets import mask, mask_answer
 
 
@@ -26,7 +27,6 @@ Message = Mapping[str, Any] | Model
 _ROLES = {"developer": "system", "function": "tool"} | {role: role for role in ("user", "assistant", "system", "tool")}
 _ATTACHMENTS = {"image_url": "[image]", "input_image": "[image]", "input_audio": "[audio]", "file": "[file]"}
 _LONG_NUMBER = re.compile(r"\d{13,}")
-_TURNS = 10  # of history: more than retrieval looks at
 # What `context()` writes: the preface, then headings, dates, the profile and quoted lines.
 _RECALLED = re.compile(
     f"(?:{re.escape(PREFACE)}|{re.escape(ORDERS)})"
@@ -47,14 +47,32 @@ def read_messages(messages: Message | Iterable[Message], session: str | None) ->
         raise InputError('messages must be like [{"role": "user", "content": "Hello"}]. To store a fact, use add.')
     given = [messages] if isinstance(_plain(messages), Mapping) else checks.items(messages, "messages")
     records = [read_message(message, f"messages[{position}]", session) for position, message in enumerate(given)]
-    return [*records[:1], *(_as_answer(message, before) for before, message in pairwise(records))]
+    return _as_dialogue(records)
 
 
-def _as_answer(message: Record, before: Record) -> Record:
-    """A password can come bare, in answer to a question."""
-    if (before.role, message.role) != ("assistant", "user"):
-        return message
-    return replace(message, text=mask_answer(message.text, question_in(before.text)))
+def _as_dialogue(messages: Sequence[Record]) -> list[Record]:
+    return [*messages[:1], *(as_answer(message, before) for before, message in pairwise(messages))]
+
+
+def question_for(message: Record, before: Record | None) -> str:
+    """What somebody else asked just before a message of the user's."""
+    if message.role != "user" or not before or (before.role, before.speaker) == (message.role, message.speaker):
+        return ""
+    return question_in(before.text)
+
+
+def as_answer(message: Record, before: Record | None) -> Record:
+    """Mask a password that comes bare, in answer to a question."""
+    question = question_for(message, before)
+    return replace(message, text=mask_answer(message.text, question)) if question else message
+
+
+def mask_query(text: str, earlier: Sequence[Record]) -> str:
+    """`as_answer` for a query. It may itself be the last of the earlier messages, so the last two are asked."""
+    query = _from_user(text)
+    for before in earlier[-2:]:
+        query = as_answer(query, before)
+    return query.text
 
 
 def read_metadata(given: object) -> Metadata:
@@ -72,19 +90,32 @@ def read_metadata(given: object) -> Metadata:
     return metadata
 
 
-def read_history(history: Iterable[Message | str] | None) -> tuple[str, ...]:
-    """The user's last turns, from strings or from messages of any role."""
-    if history is None:
-        return ()
-    turns: list[str] = []
-    for turn in reversed(checks.items(history, "history")):
-        if len(turns) == _TURNS:
+def read_history(history: Iterable[Message | str] | None) -> list[Record]:
+    """The end of a conversation, from messages of any role, or from strings that are the user's turns."""
+    messages: list[Record] = []
+    turns = 0
+    for given in reversed([] if history is None else checks.items(history, "history")):
+        message = _read_turn(given)
+        if spoken(message) and message.text:
+            messages.append(message)
+            turns += message.role == "user"
+        if turns > TURNS:  # one more, so that what the oldest answers is read too
             break
-        if isinstance(turn, str):
-            turns.append(mask(checks.text(turn, "Each turn of history")))
-        elif (message := turn if isinstance(turn, Record) else read_message(turn, "history", None)).role == "user":
-            turns.append(message.text)
-    return tuple(turn for turn in reversed(turns) if turn)
+    return _as_dialogue(messages[::-1])
+
+
+def user_turns(messages: Sequence[Record]) -> list[str]:
+    return [message.text for message in messages if message.role == "user"][-TURNS:]
+
+
+def _read_turn(turn: object) -> Record:
+    if isinstance(turn, str):
+        return _from_user(mask(checks.text(turn, "Each turn of history")))
+    return turn if isinstance(turn, Record) else read_message(turn, "history", None)
+
+
+def _from_user(text: str) -> Record:
+    return Record(id="", text=text, kind="message", role="user")
 
 
 def spoken(record: Record) -> bool:

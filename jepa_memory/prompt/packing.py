@@ -42,6 +42,8 @@ class Context:
     turns: tuple[Record, ...] = field(default=(), repr=False)
     background: str = field(default="", repr=False)
     numbered: Mapping[int, tuple[Hit, ...]] = field(default_factory=dict, repr=False)
+    query: str = field(default="", repr=False)  # with its secrets masked
+    held: tuple[str, ...] = field(default=(), repr=False)  # the ids behind the pinned facts and the profile
 
     def __str__(self) -> str:
         return self.text
@@ -82,7 +84,17 @@ def pack(
         turns=tuple(entry.record for entry in kept["buffer"]),
         background=_render(sections | {"buffer": []}),
         numbered={entry.number: tuple(entry.hits) for entry in kept["recalled"]},
+        query=query,
+        held=_held(kept["pinned"], kept["profile"], told or {}),
     )
+
+
+def _held(
+    pinned: list[Entry], profile: list[Entry], told: Mapping[str, Collection[tuple[str, str]]]
+) -> tuple[str, ...]:
+    shown = {value for entry in profile for value in (entry.folded, *entry.folded.split(", "))}
+    sources = [id for id, fields in told.items() if any(value.casefold() in shown for _, value in fields)]
+    return tuple(dict.fromkeys([*(entry.record.id for entry in pinned), *sources]))
 
 
 class _Prompt:

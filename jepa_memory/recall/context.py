@@ -7,9 +7,8 @@ from itertools import islice
 from typing import Any
 
 from jepa_memory import checks
-from jepa_memory.extraction import question_in
 from jepa_memory.extraction.kinds import INSTRUCTION
-from jepa_memory.messages import Message, read_history, spoken
+from jepa_memory.messages import Message, mask_query, read_history, spoken, user_turns
 from jepa_memory.prompt import Context, ContextPolicy, Layers, pack
 from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.recall import search
@@ -18,7 +17,6 @@ from jepa_memory.recall.selection import recall
 from jepa_memory.records import DAY, SESSION, Hit, Record, Where, matches
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Query, is_impersonal, predicted
 from jepa_memory.store.digests import as_logged, id_digest
-from jepa_memory.text.secrets import mask_answer
 from jepa_memory.workspace.external import MIRRORED, attempt, comparable
 from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Users
@@ -47,16 +45,15 @@ def context(
     max_tokens = checks.count(max_tokens, "max_tokens")
     retriever = checks.choice(retriever, "retriever", RETRIEVERS)
     where = checks.where(where)
-    given = None if history is None else read_history(history)
+    earlier = read_history(history)
     policy, now = workspace.policy, workspace.now()
 
-    query = Query.encode(workspace.encoder, search.read_query(text), now=now)
+    query = Query.encode(workspace.encoder, search.read_query(text, earlier), now=now)
     with workspace.users.read_for(user, as_logged(query.text)) as reading:
         state, version = reading.state, reading.state.version
         buffer = _buffer(state, session, where, policy, now)
-        if buffer and buffer[-1].role == "assistant":
-            query = replace(query, text=mask_answer(query.text, question_in(buffer[-1].text)))
-        turns = _earlier_turns(buffer, query.text) if given is None else given
+        query = replace(query, text=mask_query(query.text, buffer))
+        turns = _earlier_turns(buffer, query.text) if history is None else user_turns(earlier)
         query = search.with_history(query, turns, state, workspace.encoder)
         impersonal = is_impersonal(query, reading.checkpoint, retriever)
         recalled = recall(reading, query, buffer, where, max_tokens, retriever, impersonal=impersonal)
@@ -64,13 +61,17 @@ def context(
         profile = _for_prompt(profile, needed=bool(recalled) and not impersonal)
         layers = replace(_layers(state, session, where, buffer, policy, now), recalled=recalled, profile=profile)
         told = {each.id: _fields(state, each) for each in (*buffer, *recalled, *layers.pinned)}
+        told |= _profile_sources(state, where)
+        stored = search.recent_texts(state)
         order = sorted((hit.id for hit in recalled if hit.kind == "message"), key=state.index.row)
     outside, notices = _external(workspace.users, user, query, where, reading.checkpoint, policy)
     layers = replace(layers, external=outside)
     packed = pack(layers, max_tokens=max_tokens, policy=policy, query=query.text, order=order, told=told)
-    if log and workspace.log and not workspace.extractor.is_private(query.text):
+    if log and workspace.log:
         own = {hit.id for hit in recalled}
-        search.log(workspace.store, user, version, query, [hit for hit in packed.hits if hit.id in own])
+        found = [hit.id for hit in packed.hits if hit.id in own]
+        held = [id for id in packed.held if id not in found]
+        search.log(workspace.store, user, version, query, found, held, workspace.extractor, stored)
     return replace(packed, notices=(*packed.notices, *notices))
 
 
@@ -115,6 +116,12 @@ def _fields(state: UserState, record: Record) -> list[tuple[str, str]]:
     """What a fact or a message tells of the profile."""
     facts = state.stated.get(record.id, [record.id])
     return [field for id in facts if id in state.attributes for field in state.attributes[id].fields]
+
+
+def _profile_sources(state: UserState, where: Where) -> dict[str, list[tuple[str, str]]]:
+    """The fields of each fact that the profile is built from."""
+    facts = (state[id] for id, attributes in state.attributes.items() if attributes.fields)
+    return {fact.id: _fields(state, fact) for fact in facts if fact.until is None and matches(fact, where)}
 
 
 def _recent_days(state: UserState, where: Where, policy: ContextPolicy, now: datetime) -> list[Record]:

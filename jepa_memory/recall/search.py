@@ -1,6 +1,6 @@
 """Searching: retrieval's ranking, the user's corrections on top, and the log."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from jepa_memory import checks, retrieval
 from jepa_memory.encoders import Encoder
+from jepa_memory.extraction import Extractor
 from jepa_memory.extraction.extractor import commands_privacy
-from jepa_memory.messages import Message, read_history
+from jepa_memory.messages import Message, mask_query, read_history, user_turns
 from jepa_memory.recall.browse import Filter
-from jepa_memory.records import Hit
+from jepa_memory.records import Hit, Record
 from jepa_memory.retrieval import RETRIEVERS, Query
 from jepa_memory.retrieval.query import TURNS
 from jepa_memory.retrieval.search import Eligible
@@ -41,19 +42,29 @@ def search(
     k = checks.count(k, "k", MAX_K)
     retriever = checks.choice(retriever, "retriever", RETRIEVERS)
     min_score = None if min_score is None else checks.number(min_score, "min_score")
-    turns = read_history(history)
-    query = Query.encode(workspace.encoder, read_query(text), now=workspace.now())
+    earlier = read_history(history)
+    query = Query.encode(workspace.encoder, read_query(text, earlier), now=workspace.now())
     with workspace.users.read_for(user, as_logged(query.text)) as reading:
-        query = with_history(query, turns, reading.state, workspace.encoder)
+        query = with_history(query, user_turns(earlier), reading.state, workspace.encoder)
         hits = rank(reading, query, wanted, k, retriever, min_score)
         version = reading.state.version
-    if workspace.log:
-        log(workspace.store, user, version, query, hits)
+    if workspace.log:  # without the reader, which would make a search half as slow again
+        log(workspace.store, user, version, query, [hit.id for hit in hits])
     return hits
 
 
-def read_query(text: object) -> str:
-    return mask(without_attachments(checks.text(text, "query")))
+def read_query(text: object, earlier: Sequence[Record] = ()) -> str:
+    return mask_query(mask(without_attachments(checks.text(text, "query"))), earlier)
+
+
+def recent_texts(state: UserState) -> set[str]:
+    return {message.text for message in state.index.records("message")[-_RECENT:]}
+
+
+def on_the_record(texts: Iterable[str], reader: Extractor | None, stored: Collection[str] = ()) -> tuple[str, ...]:
+    """The texts that may be logged or paired, in their logged form. The reader is spared those that are `stored`."""
+    allowed = (text for text in texts if not commands_privacy(text))
+    return tuple(as_logged(text) for text in allowed if not reader or text in stored or not reader.is_private(text))
 
 
 def with_history(query: Query, history: Sequence[str], state: UserState, encoder: Encoder) -> Query:
@@ -87,13 +98,25 @@ def rank(reading: Reading, query: Query, wanted: Filter, k: int, retriever: str,
     return (lifted + others)[:k]
 
 
-def log(store: Store, user: str, version: Version, query: Query, hits: Sequence[Hit]) -> None:
-    if not (version.revision and query.text.strip() and query.now) or commands_privacy(query.text):
+def log(
+    store: Store,
+    user: str,
+    version: Version,
+    query: Query,
+    found: Sequence[str],
+    held: Sequence[str] = (),
+    reader: Extractor | None = None,
+    stored: Collection[str] = (),
+) -> None:
+    """`found` has the ids of the hits, and `held` those of the facts that a prompt held without recalling them."""
+    if not (version.revision and query.text.strip() and query.now and on_the_record([query.text], reader, stored)):
         return
     entry = Retrieval(
         query=as_logged(query.text),
-        history=tuple(as_logged(turn) for turn in query.history if not commands_privacy(turn)),
-        candidates=tuple(hit.id for hit in hits[:_LOGGED_HITS]),
+        history=on_the_record(query.history, reader, stored),
+        candidates=tuple(found[:_LOGGED_HITS]),
         at=query.now,
     )
+    if held:  # erasure reads every entry, and labelling a query's last, so that to it these are still misses
+        store.log.add(user, replace(entry, history=(), candidates=tuple(held)), version.epoch)
     store.log.add(user, entry, version.epoch)

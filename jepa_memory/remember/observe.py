@@ -84,7 +84,8 @@ def keep_messages(
         batch.store(edit.tables, embeddings, epoch)
         seen = _keep(edit, keeper, [draft for draft in drafts.facts if _source(draft) not in batch.known], now)
     if extractor and extractor.llm and not facts_later:  # only now, so that an erasure meanwhile finds the messages
-        seen = extract_later(users, extractor, batch.kept, user)
+        later = extract_later(users, extractor, batch.kept, user)
+        seen = replace(later, forgotten=seen.forgotten + later.forgotten)
     notices = dict.fromkeys([*drafts.notices, *edit.notices, *batch.notices(), *seen.notices])
     return replace(seen, messages=batch.records(), notices=tuple(notices), added=len(batch.kept))
 

@@ -45,7 +45,9 @@ class PendingTurn:
             steps.append(keep_messages(workspace.users, None, given, user, epoch="" if hidden else self._epoch or ""))
         schedule(workspace, user, self._session, seen)
         notices = [*(notice for step in steps for notice in step.notices), *workspace.background.notices(user)]
-        return replace(seen, messages=[each for step in steps for each in step.messages], notices=tuple(notices))
+        messages = [each for step in steps for each in step.messages]
+        forgotten = [each for step in steps for each in step.forgotten]
+        return replace(seen, messages=messages, forgotten=forgotten, notices=tuple(notices))
 
     def _read(self, messages: Message | Iterable[Message]) -> list[Record]:
         return [replace(message, metadata=self._metadata) for message in read_messages(messages, self._session)]

@@ -28,6 +28,11 @@ def id_digest(id: str) -> str:
     return digest("id", id)
 
 
+def mark_digest(mark: str, id: str) -> str:
+    """For what is noted of a record, and outlasts it."""
+    return digest("mark", mark, id)
+
+
 def said(record: Record) -> tuple[object, ...]:
     """Who said what, and in which scope if any."""
     parts = (record.kind, record.role, record.speaker, record.text)
@@ -41,6 +46,11 @@ def timed_digest(user: str, record: Record) -> str:
 def session_digest(user: str, record: Record) -> str:
     """For a message that came without a time."""
     return digest(user, *said(record), "in", record.session)
+
+
+def answer_digest(user: str, record: Record, before: Record | None) -> str:
+    """For a message that says little without the one before it."""
+    return digest(session_digest(user, record), "after", before.text if before else "")
 
 
 def text_digest(user: str, record: Record) -> str:
