@@ -4,7 +4,6 @@ import inspect
 import json
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -13,10 +12,11 @@ from pydantic.json_schema import SkipJsonSchema
 from jepa_memory import checks
 from jepa_memory.errors import InputError, JepaMemoryError, first_problem
 from jepa_memory.interfaces.adapters import require_memory
+from jepa_memory.interfaces.hits import without_repeats
 from jepa_memory.interfaces.scope import Scope, read_scope
 from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.recall.outdated import still_true
-from jepa_memory.records import Hit, Record, Where
+from jepa_memory.records import Record, Where
 from jepa_memory.settings import DEFAULT_USER
 
 _SPARE = 4  # candidates for each hit, as outdated and repeated messages drop out
@@ -89,7 +89,7 @@ class Recall(Tool):
         )
         with workspace_of(scope.memory).users.read(scope.user) as state:
             current = list(still_true(state, found, set()))
-        hits = _distinct(current)[: self.k]
+        hits = without_repeats(current)[: self.k]
         return {"hits": [_shown(hit) | {"score": round(hit.score, 3)} for hit in hits]}
 
 
@@ -221,17 +221,6 @@ class MemoryTools:
         except JepaMemoryError as error:
             result = {"error": str(error)}
         return {"role": "tool", "tool_call_id": call.get("id"), "content": json.dumps(result, ensure_ascii=False)}
-
-
-def _distinct(hits: list[Hit]) -> list[Hit]:
-    """Keep one hit of each wording in each scope, at its best rank. A fact stands for a message that says the same."""
-    kept: dict[tuple[str, str, str | None, str], Hit] = {}
-    for hit in hits:
-        key = (hit.scope, hit.role or "user", hit.speaker, hit.text.rstrip(".!").casefold())
-        first = kept.setdefault(key, hit)
-        if first.kind == "message" and hit.kind == "fact":
-            kept[key] = replace(hit, score=first.score)
-    return list(kept.values())
 
 
 def _shown(record: Record) -> dict[str, Any]:

@@ -225,3 +225,15 @@ def test_async_memory_leaves_the_loop_free(tmp_path, encoder):
 
     assert texts(asyncio.run(use())) == ["I love tea"]
     assert threads and threading.current_thread() not in threads
+
+
+def test_recall_gives_a_fact_without_its_message_unless_that_was_found_for_more(memory):
+    ferry = "I live in Oslo. Which pier does the evening ferry to Kiel leave from?"
+    memory.observe([said("Hi there! I'm allergic to peanuts, by the way."), said(ferry)])
+
+    def recalled(query, word):
+        hits = MemoryTools(memory).call("recall", {"query": query})["hits"]
+        return [hit["kind"] for hit in hits if word in hit["text"]]
+
+    assert recalled("allergy", "peanuts") == ["fact"]
+    assert recalled("the evening ferry to Kiel", "ferry") == ["message"]

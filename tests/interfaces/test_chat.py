@@ -321,3 +321,11 @@ def test_a_japanese_chat_recalls_a_nickname_and_a_favourite_later(talk):
     )
     assert re.search("From memory:\n.*ゆっきー", talk("私のニックネームを覚えていますか？"))
     assert re.search("From memory:\n.*ラーメン", talk("私の好きな食べ物は何でしたっけ？"))
+
+
+def test_the_commands_do_not_log_a_password_that_answered_a_question(talk, db, tmp_path):
+    talk("I'm allergic to peanuts")
+    with LLMServer() as server:
+        server.script(replying("What is your wifi password?"))
+        talk("Help with my wifi", "Tr0ub4dor&3x", "/good 1", "/missed peanuts", "/compare", server=server)
+    assert pairs(db) and not any(b"Tr0ub4dor" in file.read_bytes() for file in tmp_path.glob("m.db*"))

@@ -10,7 +10,8 @@ import typer
 
 import jepa_memory
 from jepa_memory.errors import InputError
-from jepa_memory.interfaces.cli.options import CheckpointName, Db, Json, JsonReport, checkpoint_named, existing
+from jepa_memory.interfaces.cli.options import CheckpointName, Db, Json, JsonReport, existing
+from jepa_memory.interfaces.names import checkpoint_named
 from jepa_memory.settings import default_db
 from jepa_memory.terminal import counted, say
 

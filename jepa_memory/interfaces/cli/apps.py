@@ -16,9 +16,9 @@ from jepa_memory.interfaces.cli.options import (
     Log,
     Retriever,
     User,
-    checkpoint_named,
     entries,
 )
+from jepa_memory.interfaces.names import checkpoint_named
 from jepa_memory.settings import DEFAULT_USER, MAX_BODY_MB
 
 
@@ -34,7 +34,8 @@ def chat(
 ) -> None:
     """Talk to an assistant that remembers. Piped input is read a message a line."""
     from jepa_memory.assistant import SYSTEM, Assistant, ChatLLM
-    from jepa_memory.interfaces.cli.chat import Chat, run
+    from jepa_memory.interfaces.cli.chat.loop import run
+    from jepa_memory.interfaces.cli.chat.state import Chat
     from jepa_memory.memory import Memory
 
     llm = ChatLLM.from_environment()

@@ -24,12 +24,12 @@ from jepa_memory.interfaces.cli.options import (
     Retriever,
     User,
     Where,
-    checkpoint_named,
     entries,
     existing,
     hint,
     open_memory,
 )
+from jepa_memory.interfaces.names import checkpoint_named
 from jepa_memory.records import Record
 from jepa_memory.settings import DEFAULT_USER
 from jepa_memory.terminal import counted, printable, say

@@ -49,11 +49,6 @@ def existing(db: str | None) -> str:
     return location
 
 
-def checkpoint_named(name: str) -> str | None:
-    """What `Memory(checkpoint=)` takes for the value of --checkpoint."""
-    return None if name.lower() == "none" else name
-
-
 def entries(given: list[str] | None, option: str) -> dict[str, Any]:
     """The object that the values of --metadata or --where spell."""
     found: dict[str, Any] = {}

@@ -1,29 +1,23 @@
-"""Chooses the records to show, and prints them."""
+"""Prints records."""
 
 import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import fields, replace
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 import typer
 
+from jepa_memory.interfaces.hits import day
 from jepa_memory.prompt.excerpt import excerpt
 from jepa_memory.records import Hit, Record
 from jepa_memory.remember.erase import Erasure
 from jepa_memory.terminal import counted, one_line, say
-from jepa_memory.text.sentences import sentences
-from jepa_memory.text.words import words
-
-if TYPE_CHECKING:
-    from jepa_memory.assistant import Turn
 
 BRIEF = 200  # characters of a memory in a list
 _NARROWEST = 40  # columns that a text needs beside what leads it
-_ANSWERS = 5
 
 
 def labelled(record: Record, width: int | None = BRIEF, query: str = "") -> str:
@@ -42,6 +36,11 @@ def say_wrapped(lead: str, text: str, *, colour: str | None = None, dim: bool = 
     say(line, colour=colour, dim=dim)
 
 
+def warn(notices: Iterable[str]) -> None:
+    for notice in notices:
+        say_wrapped("", notice, colour="yellow")
+
+
 def print_rows(records: Iterable[Record], query: str = "") -> None:
     """Prints a line for each record. A pipe gets each text whole."""
     width = BRIEF if sys.stdout.isatty() else None
@@ -54,32 +53,9 @@ def _metadata(record: Record) -> str:
     return "  " + one_line(json.dumps(record.metadata, ensure_ascii=False)) if record.metadata else ""
 
 
-def day(record: Record) -> str:
-    return record.at.date().isoformat() if record.at else ""
-
-
 def print_json(records: Iterable[Record]) -> None:
     rows = [{field.name: getattr(record, field.name) for field in fields(record)} for record in records]
     typer.echo(json.dumps(rows, indent=2, default=datetime.isoformat))
-
-
-def without_sources(hits: Sequence[Hit]) -> list[Hit]:
-    """Drops the messages that a listed fact came from, so that a short list does not say one thing twice."""
-    told = {source for hit in hits if hit.kind == "fact" for source in hit.sources}
-    return [hit for hit in hits if hit.id not in told]
-
-
-def answers(turn: "Turn") -> list[Hit]:
-    """The memories that stand in for a reply. A bare question is none, and nor is an earlier copy of the message."""
-    return [
-        hit
-        for hit in without_sources(turn.found)
-        if not _is_question(hit.text) and (hit.kind == "fact" or words(hit.text) != words(turn.text))
-    ][:_ANSWERS]
-
-
-def _is_question(text: str) -> bool:
-    return all(sentence.endswith(("?", "？")) for sentence in sentences(text))
 
 
 def print_erasure(erasure: Erasure) -> None:

@@ -7,9 +7,9 @@ import streamlit as st
 
 from jepa_memory.assistant import Assistant
 from jepa_memory.errors import NotFoundError
-from jepa_memory.interfaces.cli.output import answers, without_sources
 from jepa_memory.interfaces.dashboard import display, erasing
 from jepa_memory.interfaces.dashboard.state import Chosen
+from jepa_memory.interfaces.hits import answers, without_repeats
 from jepa_memory.records import Record
 from jepa_memory.terminal import counted
 
@@ -77,7 +77,7 @@ def _take_turn(conversation: _Conversation, text: str) -> None:
         seen = assistant.finish(turn)
         changed = {"stored": seen.facts, "confirmed": seen.reinforced, "replaced": seen.superseded}
         answered = bool(turn.reply) and not turn.failure
-        recalled = without_sources(turn.found) if answered else answers(turn)
+        recalled = without_repeats(turn.found) if answered else answers(turn)
         forgotten = [fact.id for fact in seen.forgotten]
         conversation.latest = seen.messages[-1].id, turn.reply
         conversation.traces[seen.messages[-1].id] = _Trace(

@@ -10,7 +10,7 @@ from typing import Literal, NoReturn
 
 import streamlit as st
 
-from jepa_memory.interfaces.cli.output import day
+from jepa_memory.interfaces.hits import day
 from jepa_memory.prompt.excerpt import excerpt
 from jepa_memory.records import Kind, Record
 from jepa_memory.terminal import counted

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jepa_memory.assistant import ChatLLM
-from jepa_memory.interfaces.cli.options import checkpoint_named
+from jepa_memory.interfaces.names import checkpoint_named
 from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.workspace.users import Users
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import streamlit as st
 
-from jepa_memory.interfaces.cli.output import day
 from jepa_memory.interfaces.dashboard import display, inspection
 from jepa_memory.interfaces.dashboard.state import Chosen
+from jepa_memory.interfaces.hits import day
 from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.records import DAY
 

@@ -1,215 +1,31 @@
-"""The terminal chat: its input, its loop and its slash commands."""
+"""The chat's slash commands."""
 
 import json
-import re
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from itertools import zip_longest
 
-import typer
-from prompt_toolkit import PromptSession
-from prompt_toolkit.completion import CompleteEvent, Completer, Completion
-from prompt_toolkit.document import Document
-from prompt_toolkit.history import InMemoryHistory
-from prompt_toolkit.shortcuts import CompleteStyle
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from jepa_memory.assistant import Assistant, Turn
 from jepa_memory.errors import InputError, JepaMemoryError
+from jepa_memory.interfaces.cli.chat.state import Chat
 from jepa_memory.interfaces.cli.output import (
-    answers,
-    day,
     labelled,
     print_erasure,
     print_rows,
     say_wrapped,
-    without_sources,
+    warn,
 )
-from jepa_memory.memory import Memory
+from jepa_memory.interfaces.hits import answers, day, without_repeats
 from jepa_memory.records import Hit, Record
-from jepa_memory.remember.observe import Observed
 from jepa_memory.terminal import counted, printable, say
 from jepa_memory.text.words import words
 
-_HISTORY = 1000  # messages
-_COMMAND = re.compile(r"(/[A-Za-z]+)(?:\s+(.*))?", re.DOTALL)  # "/etc/hosts is empty" is a message
-_QUIT = ("/quit", "/exit")
-_ANSWER = 300  # characters of a memory that stands in for a reply
 _SHOWN = 5
 _SHORTEST_ID = 6  # so that a word such as "face" is not taken for the start of one
-
-
-class _Commands(Completer):
-    def __init__(self, names: Iterable[str]) -> None:
-        self._names = list(names)
-
-    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        if (typed := document.text_before_cursor).startswith("/"):
-            yield from (Completion(name, -len(typed)) for name in self._names if name.startswith(typed))
-
-
-class Keyboard:
-    def __init__(self) -> None:
-        self.interactive = sys.stdin.isatty() and sys.stdout.isatty()
-        self._history = InMemoryHistory()
-
-    def set_history(self, messages: Sequence[str]) -> None:
-        self._history = InMemoryHistory(messages[-_HISTORY:])
-
-    def lines(self, commands: Iterable[str]) -> Iterator[str]:
-        """Yields lines until Ctrl+D, or the end of the pipe."""
-        if not self.interactive:
-            yield from (line.decode("utf-8-sig", "replace") for line in sys.stdin.buffer)
-            return
-        completer = _Commands(commands)
-        while True:
-            editor = PromptSession[str](history=self._history, completer=completer, reserve_space_for_menu=0)
-            try:
-                yield editor.prompt([("bold", "you> ")], complete_style=CompleteStyle.READLINE_LIKE)
-            except EOFError:
-                return
-
-    def confirm(self, question: str) -> bool:
-        """Asks on a terminal. A script is not asked, since its next line is no answer."""
-        try:
-            return not self.interactive or typer.confirm(question)
-        except typer.Abort:
-            return False
-
-
-@dataclass(kw_only=True)
-class Chat:
-    assistant: Assistant
-    checkpoint: str  # as the user named it
-    open_memory: Callable[[str], Memory]  # the same store with another checkpoint
-    keyboard: Keyboard = field(default_factory=Keyboard)
-    last: Turn | None = None
-
-    @property
-    def memory(self) -> Memory:
-        return self.assistant.memory
-
-    @property
-    def user(self) -> str:
-        return self.assistant.user
-
-    @property
-    def turn(self) -> Turn:
-        if self.last is None:
-            raise InputError("This command is about the last message. Send one first.")
-        return self.last
-
-    def records(self) -> list[Record]:
-        return self.memory.list(user=self.user, kind=("fact", "message", "summary"), retired=True)
-
-    def load_history(self) -> None:
-        """Loads the editor's history from the store, so that no history file keeps what was erased."""
-        messages = self.memory.list(user=self.user, kind="message")
-        self.keyboard.set_history([message.text for message in messages if message.role == "user"])
-
-
-def run(chat: Chat) -> None:
-    _start(chat)
-    with suppress(KeyboardInterrupt):
-        for line in chat.keyboard.lines([*COMMANDS, *_QUIT]):
-            text = line.strip()
-            if text.lower() in _QUIT:
-                break
-            command = _COMMAND.fullmatch(text)
-            try:
-                if command:
-                    execute(chat, command[1].lower(), command[2] or "")
-                elif text:
-                    _take_turn(chat, text)
-            except JepaMemoryError as error:
-                if not (command or chat.keyboard.interactive):
-                    raise  # a script must not go on as if its message had been stored
-                say_wrapped("", str(error), colour="red")
-            if text:
-                say()
-    _recover(chat)  # Ctrl+C may have cut an extraction short
-    archived = chat.memory.archive(user=chat.user, session=chat.assistant.session)
-    _warn(archived.notices)
-    if chat.memory.list(user=chat.user, kind="message", session=chat.assistant.session, limit=1):
-        say("Session archived.", dim=True)
-
-
-def _start(chat: Chat) -> None:
-    memory, llm = chat.memory, chat.memory.llm
-    # This loads the encoder and refuses bad options now, rather than after the first message has been typed.
-    memory.search("", user=chat.user, k=1, retriever=chat.assistant.retriever)
-    if chat.keyboard.interactive:
-        facts = counted(len(memory.list(user=chat.user)), "fact")
-        messages = counted(len(memory.list(user=chat.user, kind="message")), "message")
-        say(f"User {chat.user}: {facts}, {messages}. /help lists the commands; Ctrl+D leaves.", dim=True)
-    if llm is None:
-        _warn(["No LLM is set up, so answers come from memory. Set OPENROUTER_API_KEY for one."])
-    elif chat.keyboard.interactive:
-        say(f"Replies come from {llm.model} at {llm.host}.", dim=True)
-    _recover(chat)
-    archived = chat.assistant.archive()
-    if sessions := {summary.session for summary in archived.summaries} - {None}:
-        say(f"Archived {counted(len(sessions), 'session')} left open.", dim=True)
-    _warn(archived.notices)
-    chat.load_history()
-    say()
-
-
-def _recover(chat: Chat) -> None:
-    for observed in chat.assistant.recover():
-        _report(observed)
-
-
-def _take_turn(chat: Chat, text: str) -> None:
-    chat.last = None
-    turn, llm = chat.assistant.begin(text), chat.memory.llm
-    chat.last = turn
-    _warn(turn.context.notices)
-    try:
-        if llm:
-            try:
-                chat.assistant.answer(turn, llm, lambda piece: say(piece, end=""))
-            finally:
-                if turn.reply:
-                    say()
-        if turn.failure:
-            _warn([str(turn.failure)])
-        if turn.failure or not turn.reply:
-            _answer_from_memory(turn)
-        elif hits := turn.context.hits:
-            say(f"Recalled {counted(len(hits), 'memory', 'memories')}; /why shows them.", dim=True)
-    finally:  # Ctrl+C keeps the message, and as much of the reply as was read
-        _report(chat.assistant.finish(turn))
-
-
-def _answer_from_memory(turn: Turn) -> None:
-    """Prints the best memories with the numbers of /why, which /good and /bad take."""
-    hits = answers(turn)
-    say("From memory:" if hits else "Nothing recalled.")
-    for hit in hits:
-        say_wrapped(f"{turn.context.hits.index(hit) + 1:2}. {day(hit)}  ", labelled(hit, _ANSWER, turn.text))
-
-
-def _report(observed: Observed) -> None:
-    for word, facts in (("Stored", observed.facts), ("Confirmed", observed.reinforced)):
-        for fact in facts:
-            say_wrapped(f"{word}: ", labelled(fact), colour="green")
-    for fact in observed.superseded:
-        say_wrapped("Replaced: ", labelled(fact), dim=True)
-    for fact in observed.forgotten:
-        say_wrapped("No longer recalled: ", f"{labelled(fact)}. /forget {fact.id} erases it.", colour="green")
-    _warn(observed.notices)
-
-
-def _warn(notices: Iterable[str]) -> None:
-    for notice in notices:
-        say_wrapped("", notice, colour="yellow")
 
 
 def execute(chat: Chat, name: str, argument: str) -> None:
@@ -227,7 +43,7 @@ def _help(chat: Chat, argument: str) -> None:
 def _memories(chat: Chat, query: str) -> None:
     if query:
         hits = chat.memory.search(query, user=chat.user, k=4 * _SHOWN, kind=("fact", "message"))
-        records: Sequence[Record] = without_sources(hits)[:_SHOWN]
+        records: Sequence[Record] = without_repeats(hits)[:_SHOWN]
     else:
         records = chat.memory.list(user=chat.user)
     print_rows(records, query)
@@ -266,7 +82,7 @@ def _forget(chat: Chat, wanted: str) -> None:
     say_wrapped("Erased: ", labelled(record, query=wanted), colour="green")
     for id in erased.restored:
         say_wrapped("Current again: ", labelled(chat.memory.get(id, user=chat.user)), colour="green")
-    _warn(erased.notices)
+    warn(erased.notices)
 
 
 def _why(chat: Chat, argument: str) -> None:
@@ -285,7 +101,8 @@ def _why(chat: Chat, argument: str) -> None:
 def _compare(chat: Chat, argument: str) -> None:
     if chat.memory.checkpoint(user=chat.user) is None:
         raise InputError("No predictor is in use, so there is nothing to compare. Load one with /checkpoint FOLDER.")
-    columns = [_search_before(chat, chat.turn.text, retriever) for retriever in ("full", "hybrid")]
+    query = chat.turn.context.query
+    columns = [_search_before(chat, query, retriever) for retriever in ("full", "hybrid")]
     table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, expand=True)
     for heading in ("With the predictor (full)", "Without (hybrid)"):
         table.add_column(heading, ratio=1, overflow="fold")
@@ -356,7 +173,7 @@ def _label(chat: Chat, verdict: str, *, relevant: Sequence[Record] = (), irrelev
     if not (relevant or irrelevant):
         raise InputError("Nothing was recalled for the last message. /missed names a memory that should have been.")
     good, bad = [record.id for record in relevant], [record.id for record in irrelevant]
-    chat.memory.feedback(chat.turn.text, user=chat.user, relevant=good, irrelevant=bad)
+    chat.memory.feedback(chat.turn.context.query, user=chat.user, relevant=good, irrelevant=bad)
     for record in (*relevant, *irrelevant):
         say_wrapped(f"{verdict}: ", labelled(record, query=chat.turn.text), colour="green")
 
@@ -388,9 +205,9 @@ def _search_before(chat: Chat, query: str, retriever: str) -> list[Hit]:
         kind=("fact", "message"),
         until=before,
         retriever=retriever,
-        history=[message.text for message in session if message.role == "user" and query == chat.turn.text],
+        history=[message.text for message in session if message.role == "user" and query == chat.turn.context.query],
     )
-    return without_sources(hits)[:_SHOWN]
+    return without_repeats(hits)[:_SHOWN]
 
 
 COMMANDS: dict[str, tuple[Callable[[Chat, str], None], str, str]] = {
