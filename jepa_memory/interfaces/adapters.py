@@ -7,7 +7,7 @@ from typing import Any
 
 from jepa_memory.errors import InputError
 from jepa_memory.memory import Memory
-from jepa_memory.records import Hit, Record
+from jepa_memory.records import Hit
 from jepa_memory.terminal import printable
 
 _SEARCH_OPTIONS = [
@@ -15,16 +15,6 @@ _SEARCH_OPTIONS = [
 ]
 
 logger = logging.getLogger("jepa_memory")
-
-
-def store_turns(memory: Memory, turns: Iterable[tuple[str, str]], *, user: str, session: str | None) -> list[Record]:
-    """Stores turns that are given as (role, text)."""
-    messages = [{"role": role, "content": text} for role, text in turns if text.strip()]
-    if not messages:
-        return []
-    seen = memory.observe(messages, user=user, session=session)
-    log_notices(seen.notices)
-    return seen.messages
 
 
 def log_notices(notices: Iterable[str]) -> None:

@@ -2,15 +2,17 @@
 
 import asyncio
 import secrets
+from dataclasses import replace
 from typing import Any, Self
 
 from jepa_memory import checks
 from jepa_memory.assistant import Recall
 from jepa_memory.errors import InputError
 from jepa_memory.extras import needs
-from jepa_memory.interfaces.adapters import metadata, require_memory, search_options, store_turns
-from jepa_memory.memory import Memory
+from jepa_memory.interfaces.adapters import log_notices, metadata, require_memory, search_options
+from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.records import Record
+from jepa_memory.remember.turn import PendingTurn
 from jepa_memory.text.redaction import ERASED
 
 with needs("llamaindex"):
@@ -20,6 +22,8 @@ with needs("llamaindex"):
     from llama_index.core.schema import NodeWithScore, QueryBundle, TextNode
 
 __all__ = ["ChatMemory", "MemoryRetriever"]
+
+_SPEAKING = (MessageRole.USER, MessageRole.ASSISTANT)
 
 
 class MemoryRetriever(BaseRetriever):
@@ -55,6 +59,7 @@ class ChatMemory(BaseMemory):
     _messages: list[ChatMessage]
     _stored: list[tuple[ChatMessage, Record]]  # each turn with the record that it became
     _recall: Recall | None  # for the message that awaits its reply
+    _pending: PendingTurn | None  # likewise
 
     def __init__(
         self,
@@ -70,7 +75,8 @@ class ChatMemory(BaseMemory):
         self._memory, self._user = require_memory(memory), checks.name(user, "user")
         self._session = checks.optional_name(session, "session") or f"llamaindex-{secrets.token_hex(4)}"
         self._max_tokens, self._turns = checks.count(max_tokens, "max_tokens"), checks.count(turns, "turns")
-        self._citations, self._recall = checks.flag(marks, "marks"), None
+        self._citations = checks.flag(marks, "marks")
+        self._recall = self._pending = None
         stored = memory.list(user=user, kind="message", session=self._session)
         self._stored = [(ChatMessage(m.text, role=m.role), m) for m in stored if m.role in ("user", "assistant")]
         self._messages = [message for message, _ in self._stored]
@@ -108,15 +114,17 @@ class ChatMemory(BaseMemory):
 
     def put(self, message: ChatMessage) -> None:
         if message.role == MessageRole.USER:
+            self._pending = PendingTurn(workspace_of(self._memory), self._user)
             self._recall = self._recalled(message.content or "")  # first, or it would recall the message itself
-            self._store(message)
+            self._store(message)  # with its facts, as no reply may come
+            self._pending.begin([], self._session)
         elif message.role == MessageRole.ASSISTANT:
             for block in message.blocks:
                 if self._recall and isinstance(block, TextBlock):
                     block.text = self._recall.finish(block.text)  # in place: the caller returns this very message
             if not _calls_tools(message):
-                self._recall = None
-                self._store(message)
+                self._store(message, self._pending)
+                self._recall = self._pending = None
         self._messages.append(message)
 
     def set(self, messages: list[ChatMessage]) -> None:
@@ -124,24 +132,36 @@ class ChatMemory(BaseMemory):
         if messages == self._messages:
             return
         waiting = messages[-1:] if messages and messages[-1].role == MessageRole.USER else []
-        self._messages, self._recall = messages[: len(messages) - len(waiting)], None
+        self.reset()
+        self._messages = messages[: len(messages) - len(waiting)]
         self.put_messages(waiting)
 
     def reset(self) -> None:
         """Start afresh. What is stored stays: only `Memory.forget` erases."""
-        self._messages, self._recall = [], None
+        self._messages = []
+        self._recall = self._pending = None
 
     def _recalled(self, query: str) -> Recall:
         self._follow_erasures()
-        asked = [message.content or "" for message in self._messages if message.role == MessageRole.USER]
+        said: list[Any] = [_plain(each) for each in self._messages if each.role in _SPEAKING]
         return Recall(
-            self._memory, query, user=self._user, history=asked, max_tokens=self._max_tokens, citations=self._citations
+            self._memory, query, user=self._user, history=said, max_tokens=self._max_tokens, citations=self._citations
         )
 
-    def _store(self, message: ChatMessage) -> None:
-        turn = (message.role.value, message.content or "")
-        records = store_turns(self._memory, [turn], user=self._user, session=self._session)
-        self._stored += [(message, record) for record in records]
+    def _store(self, message: ChatMessage, answered: PendingTurn | None = None) -> None:
+        text = (message.content or "").strip()
+        if not text:
+            return
+        if answered:
+            seen = answered.finish(_plain(message))
+        else:
+            seen = self._memory.observe(_plain(message), user=self._user, session=self._session)
+        log_notices(seen.notices)
+        record = seen.messages[-1]
+        off_the_record = any(asked.text == ERASED for _, asked in self._stored[-1:])
+        if answered and record.text == ERASED and not off_the_record:
+            record = replace(record, text=text)  # an erasure kept it out, so it is cut from the conversation too
+        self._stored.append((message, record))
 
     def _follow_erasures(self) -> None:
         """Cut from the conversation what has been erased from the store."""
@@ -151,6 +171,10 @@ class ChatMemory(BaseMemory):
             text = texts.get(record.id, ERASED)
             if text != record.text:
                 message.blocks = [TextBlock(text=text)]
+
+
+def _plain(message: ChatMessage) -> dict[str, str]:
+    return {"role": message.role.value, "content": message.content or ""}
 
 
 def _calls_tools(message: ChatMessage) -> bool:

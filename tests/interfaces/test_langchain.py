@@ -13,7 +13,7 @@ from jepa_memory import CheckpointError, InputError
 from jepa_memory.interfaces.langchain import MemoryMiddleware, MemoryRetriever, MemoryStore, PredictorEmbeddings
 from jepa_memory.retrieval import Query, predicted
 from tests.support.llm_server import LLMServer, Raw, delta, event, status, stream
-from tests.support.memories import opened, texts
+from tests.support.memories import opened, said, texts
 
 THREAD = {"configurable": {"thread_id": "monday"}}
 
@@ -202,3 +202,72 @@ def test_the_embeddings_change_queries_only(tmp_path, encoder):
     assert PredictorEmbeddings(checkpoint).embed_documents([]) == []
     with pytest.raises(CheckpointError):
         PredictorEmbeddings(tmp_path / "absent")
+
+
+@pytest.mark.parametrize("what", ["user", "fact"])
+def test_a_run_under_way_does_not_undo_an_erasure(memory, server, what):
+    fact = memory.add("I'm allergic to quinces", user="ana")
+
+    def erase() -> str:
+        """Erases."""
+        memory.forget(fact.id, user="ana") if what == "fact" else memory.forget_user("ana")
+        return "Done"
+
+    call = {"id": "1", "type": "function", "function": {"name": "erase", "arguments": "{}"}}
+    message = {"role": "assistant", "content": None, "tool_calls": [call]}
+    server.script(Raw([json.dumps({"choices": [{"index": 0, "message": message}]})]), "No quinces for you.")
+    assert ask(agent_on(server, memory, tools=[erase]), "I'm allergic to quinces. What is a fugue?").startswith("No")
+    assert "quince" not in str(memory.list(user="ana", kind=("fact", "message"), retired=True))
+    assert "quince" not in str(server.requests[1]["messages"][:-3])
+    assert memory.users() == ["ana"] * (what == "fact")
+
+
+def test_a_failed_run_gives_its_facts_and_later_model_calls_do_not_recall_the_message(memory, server):
+    server.script(status(400), status(400), "Lovely.")
+    agent = agent_on(server, memory, checkpointer=InMemorySaver())
+    for given in ({"messages": [("user", "I live in Porto")]}, None):
+        with pytest.raises(Exception, match="Scripted"):
+            agent.invoke(given, THREAD)
+    assert len(server.requests[1]["messages"]) == 1
+    ask(agent, "What is a fugue?")
+    assert texts(memory.list(user="ana")) == ["I live in Porto"]
+
+
+def test_a_password_that_answers_a_question_is_not_logged(memory, server, tmp_path):
+    memory.add("I'm allergic to peanuts", user="ana")
+    server.script("What is your wifi password?", "Thanks. [[used: 1]]", "Bye. [[used: 1]]")
+    agent = agent_on(server, memory, checkpointer=InMemorySaver())
+    for text in ("Help with my wifi", "Tr0ub4dor&3x", "And now?"):
+        ask(agent, text)
+    MemoryRetriever(memory, user="ana").invoke("Tr0ub4dor&3x", history=[AIMessage("What is your wifi password?")])
+    memory._workspace.store.log.flush()
+    assert pairs(memory) and not any(b"Tr0ub4dor" in file.read_bytes() for file in tmp_path.glob("m.db*"))
+
+
+@pytest.mark.parametrize("overwritten", [False, True])
+@pytest.mark.parametrize("stated", ["said before", "said after", "added"])
+def test_the_store_changes_no_fact_that_is_not_its_own(memory, stated, overwritten):
+    store, place, text = MemoryStore(memory, user_at=0), ("ana", "notes"), "I'm allergic to peanuts"
+    if stated == "said after":
+        store.put(place, "a", {"text": text})
+    memory.add(text, user="ana") if stated == "added" else memory.observe(said(text), user="ana")
+    for key in "ab":
+        store.put(place, key, {"text": text})
+    store.delete(place, "a")
+    if overwritten:
+        store.put(place, "b", {"text": "Buy printer paper"})
+        assert texts(memory.list(user="ana")) == [text, "Buy printer paper"]
+    store.delete(place, "b")
+    assert texts(memory.list(user="ana")) == texts(memory.list(user="ana", retired=True)) == [text]
+    assert texts(memory.list(user="ana", kind="message")) == [text] * (stated != "added")
+
+
+@pytest.mark.parametrize("later", [[], ["I live in Paris"], ["I keep bees"]])
+def test_deleting_an_item_leaves_none_of_its_wordings_and_undoes_what_they_replaced(memory, later):
+    store, place = MemoryStore(memory, user_at=0), ("ana", "notes")
+    memory.observe([said("I live in Oslo"), said("I keep bees")], user="ana")
+    for text in ("I live in Rome", *later):
+        store.put(place, "a", {"text": text})
+    store.delete(place, "a")
+    assert texts(memory.list(user="ana", retired=True)) == ["I live in Oslo", "I keep bees"]
+    assert texts(memory.list(user="ana")) == ["I live in Oslo", "I keep bees"]

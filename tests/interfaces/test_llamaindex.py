@@ -136,3 +136,24 @@ def test_bad_arguments_are_refused_at_once(memory):
         MemoryRetriever(memory, user="")
     with pytest.raises(InputError, match=r"similarity_top_k\. Choose among k, "):
         MemoryRetriever(memory, user="ana", similarity_top_k=3)
+
+
+@pytest.mark.parametrize("what", ["user", "fact"])
+def test_a_reply_under_way_does_not_undo_an_erasure(memory, what):
+    fact = memory.add("I'm allergic to quinces", user="ana")
+    conversation = ChatMemory(memory, user="ana")
+    conversation.put(ChatMessage("Suggest a fruit", role="user"))
+    memory.forget(fact.id, user="ana") if what == "fact" else memory.forget_user("ana")
+    conversation.put(ChatMessage("No quinces for you.", role="assistant"))
+    assert stored(memory) == ["Suggest a fruit"] * (what == "fact") and memory.users() == ["ana"] * (what == "fact")
+    assert "quince" not in str(conversation.get())
+
+
+def test_a_password_that_answers_a_question_is_not_logged(memory, tmp_path):
+    memory.add("I'm allergic to peanuts", user="ana")
+    llm, _ = scripted("What is your wifi password?", "Thanks. [[used: 1]]", "Bye. [[used: 1]]")
+    engine = SimpleChatEngine.from_defaults(llm=llm, memory=ChatMemory(memory, user="ana", marks=True))
+    for text in ("Help with my wifi", "Tr0ub4dor&3x", "And now?"):
+        engine.chat(text)
+    memory._workspace.store.log.flush()
+    assert used(memory) and not any(b"Tr0ub4dor" in file.read_bytes() for file in tmp_path.glob("m.db*"))

@@ -1,10 +1,13 @@
-"""Long-term memory for `create_agent`: recall before each model call, and store when the run ends."""
+"""Long-term memory for `create_agent`: recall and store the user's words as a run begins, and the reply as it ends."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
+from cachetools import LRUCache
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langgraph.config import get_config
@@ -12,8 +15,23 @@ from langgraph.runtime import Runtime
 
 from jepa_memory import checks
 from jepa_memory.assistant import Recall
-from jepa_memory.interfaces.adapters import require_memory, store_turns
-from jepa_memory.memory import Memory
+from jepa_memory.interfaces.adapters import log_notices, require_memory
+from jepa_memory.memory import Memory, workspace_of
+from jepa_memory.messages import read_messages
+from jepa_memory.records import Record
+from jepa_memory.remember.observe import extract_later
+from jepa_memory.remember.turn import PendingTurn
+
+_OPEN_TURNS = 1000  # that are kept in mind; a run that fails never closes its turn
+
+Key = tuple[str | None, ...]  # the user, the session, and the id and text of the user's last message
+
+
+@dataclass
+class _Turn:
+    pending: PendingTurn
+    recall: Recall | None
+    epoch: str | None  # of the user's records when they were recalled; an erasure changes it
 
 
 class MemoryMiddleware(AgentMiddleware):
@@ -30,9 +48,12 @@ class MemoryMiddleware(AgentMiddleware):
         self._user = user if callable(user) else checks.name(user, "user")
         self._max_tokens = checks.count(max_tokens, "max_tokens")
         self._citations = checks.flag(marks, "marks")
+        self._workspace = workspace_of(memory)
+        self._turns: LRUCache[Key, _Turn] = LRUCache(_OPEN_TURNS)
+        self._lock = threading.Lock()
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
-        recall = self._recall(request)
+        recall = self._begin(request)
         if recall is None:
             return handler(request)
         return _finished(recall, handler(_informed(request, recall)))
@@ -40,15 +61,20 @@ class MemoryMiddleware(AgentMiddleware):
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        recall = await asyncio.to_thread(self._recall, request)
+        recall = await asyncio.to_thread(self._begin, request)
         if recall is None:
             return await handler(request)
         return await asyncio.to_thread(_finished, recall, await handler(_informed(request, recall)))
 
     def after_agent(self, state: AgentState, runtime: Runtime[Any]) -> None:
-        thread = get_config().get("configurable", {}).get("thread_id")
-        session = None if thread is None else str(thread)
-        store_turns(self._memory, _last_exchange(state["messages"]), user=self._user_of(runtime), session=session)
+        user, messages = self._user_of(runtime), list(state["messages"])
+        reply = messages.pop() if messages and _is_reply(messages[-1]) else None
+        with self._lock:
+            turn = self._turns.pop(_key(user, messages), None)
+        pending = turn.pending if turn else PendingTurn(self._workspace, user)
+        if not turn:  # other middleware answered in the model's place
+            self._store_asked(pending, user, messages)
+        log_notices(pending.finish(_plain(reply) if reply and reply.text.strip() else None).notices)
 
     async def aafter_agent(self, state: AgentState, runtime: Runtime[Any]) -> None:
         await asyncio.to_thread(self.after_agent, state, runtime)
@@ -56,16 +82,58 @@ class MemoryMiddleware(AgentMiddleware):
     def _user_of(self, runtime: Runtime[Any]) -> str:
         return checks.name(self._user(runtime), "user") if callable(self._user) else self._user
 
-    def _recall(self, request: ModelRequest) -> Recall | None:
-        asked = [str(message.text) for message in request.messages if _from_user(message)]
-        if not asked:
+    def _begin(self, request: ModelRequest) -> Recall | None:
+        """Opens the turn at a run's first model call. Later calls recall again only after an erasure."""
+        user, messages = self._user_of(request.runtime), request.state["messages"]
+        key, epoch = _key(user, messages), self._epoch(user)
+        with self._lock:
+            turn = self._turns.get(key)
+        if turn is None:
+            pending = PendingTurn(self._workspace, user)
+            recall = self._recall(request, user)  # first, or it would recall the message itself
+            self._store_asked(pending, user, messages)
+            turn = _Turn(pending, recall, epoch or self._epoch(user))
+            with self._lock:
+                self._turns[key] = turn
+        elif turn.epoch != epoch:
+            turn.recall, turn.epoch = self._recall(request, user), epoch
+        return turn.recall
+
+    def _epoch(self, user: str) -> str | None:
+        with self._workspace.store.reading(user) as tables:
+            return tables.epoch()
+
+    def _store_asked(self, pending: PendingTurn, user: str, messages: Sequence[BaseMessage]) -> None:
+        """Stores the user's last messages. Those that an unfinished run has stored only need their facts."""
+        workspace, session = self._workspace, _session()
+        with workspace.users.read(user) as state:
+            latest = (state[id] for id in reversed(state.sessions.get(session, [])))
+            waiting = {each.text: each for each in takewhile(lambda each: each.role == "user", latest)}
+        asked = _unanswered(messages)
+        stored = [waiting[each.text] for each in asked if each.text in waiting]
+        log_notices(extract_later(workspace.users, workspace.extractor, stored, user).notices)
+        pending.begin([{"role": "user", "content": each.text} for each in asked if each.text not in waiting], session)
+
+    def _recall(self, request: ModelRequest, user: str) -> Recall | None:
+        said: list[Any] = [_plain(each) for each in request.messages if _from_user(each) or _is_reply(each)]
+        while said and said[-1]["role"] != "user":
+            said.pop()
+        if not said:
             return None
+        query = said.pop()["content"]
         citations = self._citations and request.response_format is None and not _streaming()
-        user = self._user_of(request.runtime)
-        recall = Recall(
-            self._memory, asked[-1], user=user, history=asked[:-1], max_tokens=self._max_tokens, citations=citations
-        )
+        recall = Recall(self._memory, query, user=user, history=said, max_tokens=self._max_tokens, citations=citations)
         return recall if recall.prompt else None
+
+
+def _session() -> str | None:
+    thread = get_config().get("configurable", {}).get("thread_id")
+    return None if thread is None else checks.name(str(thread), "session")
+
+
+def _key(user: str, messages: Sequence[BaseMessage]) -> Key:
+    last = next(filter(_from_user, reversed(messages)), HumanMessage(""))
+    return user, _session(), last.id, str(last.text)
 
 
 def _streaming() -> bool:
@@ -83,15 +151,24 @@ def _is_reply(message: BaseMessage) -> bool:
     return isinstance(message, AIMessage) and not message.tool_calls
 
 
-def _last_exchange(messages: Sequence[BaseMessage]) -> list[tuple[str, str]]:
-    """Finds what this run added to the thread: the user's last messages, and the reply."""
-    turns: list[tuple[str, str]] = []
-    for message in reversed(messages[:-1] if messages and _is_reply(messages[-1]) else messages):
+def _plain(message: BaseMessage) -> dict[str, str]:
+    return {"role": "user" if _from_user(message) else "assistant", "content": str(message.text)}
+
+
+def _unanswered(messages: Sequence[BaseMessage]) -> list[Record]:
+    """The user's last messages, masked as they are stored."""
+    asked: list[BaseMessage] = []
+    before: list[BaseMessage] = []  # a reply that may have asked for a password
+    for message in reversed(messages):
         if _from_user(message):
-            turns.insert(0, ("user", str(message.text)))
-        elif _is_reply(message) or (turns and not isinstance(message, SystemMessage)):
+            asked.insert(0, message)
+        elif _is_reply(message):
+            before = [message]
             break
-    return turns + [("assistant", str(last.text)) for last in messages[-1:] if _is_reply(last)]
+        elif asked and not isinstance(message, SystemMessage):
+            break
+    records = read_messages([_plain(message) for message in before + asked], None)
+    return [record for record in records if record.role == "user" and record.text]
 
 
 def _informed(request: ModelRequest, recall: Recall) -> ModelRequest:

@@ -11,6 +11,8 @@ from jepa_memory import checks
 from jepa_memory.interfaces.adapters import metadata, require_memory, search_options
 from jepa_memory.memory import Memory
 
+_ROLES = {"human": "user", "ai": "assistant"}
+
 
 class MemoryRetriever(BaseRetriever):
     """Retrieves one user's memories. Other keywords, here or for one `invoke`, are those of `Memory.search`."""
@@ -30,9 +32,9 @@ class MemoryRetriever(BaseRetriever):
         history = options.get("history")
         if history is not None:
             options["history"] = [
-                turn.text if isinstance(turn, BaseMessage) else turn
+                {"role": _ROLES[turn.type], "content": turn.text} if isinstance(turn, BaseMessage) else turn
                 for turn in checks.items(history, "history")
-                if not isinstance(turn, BaseMessage) or turn.type == "human"
+                if not isinstance(turn, BaseMessage) or turn.type in _ROLES
             ]
         return [
             Document(hit.document, id=hit.id, metadata=metadata(hit) | {"score": hit.score})

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from langgraph.store.base import (
@@ -29,11 +29,13 @@ from jepa_memory.remember import erase
 from jepa_memory.remember.key_values import ITEM_PREFIX
 from jepa_memory.settings import MAX_K
 from jepa_memory.store.digests import digest
+from jepa_memory.workspace.state import UserState
 
 _TAG = "langgraph"
 
 # "item": an Item's arguments; "text": what is searched; "fact": the id that says it, or None.
-# Until a put is finished it also has "replaces": the id of the item's earlier fact, or None.
+# "borrowed" is true where no item made that fact, so that it is not the store's to change.
+# Until a put is finished it also has "replaces": the id of the item's earlier fact, or None if that was borrowed.
 Entry = dict[str, Any]
 
 
@@ -51,7 +53,8 @@ class MemoryStore(BaseStore):
             )
         self._user_at = checks.count(user_at, "user_at")
         self._fields = checks.names(fields, "fields")
-        self._locks = workspace_of(memory).store.locks
+        self._workspace = workspace_of(memory)
+        self._locks = self._workspace.store.locks
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return [self._run(op) for op in ops]
@@ -73,7 +76,7 @@ class MemoryStore(BaseStore):
             if op.value is not None:
                 self._put(op, old, user)
             elif old:
-                self._release(old["fact"], key, user)  # an erasure takes the item along, in one transaction
+                self._release(_made(old), key, user)  # an erasure takes the item along, in one transaction
                 self._memory.delete_value(key, user=user)
         return None
 
@@ -122,7 +125,7 @@ class MemoryStore(BaseStore):
         self._memory.set_value(_key(entry["item"]["namespace"], entry["item"]["key"]), entry, user=user)
 
     def _put(self, op: PutOp, old: Entry | None, user: str) -> None:
-        value, now = dict(op.value or {}), datetime.now(UTC).isoformat(timespec="microseconds")
+        value, now = dict(op.value or {}), self._workspace.now().isoformat(timespec="microseconds")
         paths = () if op.index is False else op.index or self._fields
         text = "\n".join(part for path in paths for part in get_text_at_path(value, path)).strip()
         created = old["item"]["created_at"] if old else now
@@ -130,8 +133,8 @@ class MemoryStore(BaseStore):
         entry: Entry = {"item": item, "text": text, "fact": None}
         before = self._fact(old["fact"], user) if old else None
         if old and before and old["text"] == text:
-            return self._save(entry | {"fact": before.id}, user)
-        entry["replaces"] = before.id if before else None
+            return self._save(old | {"item": item}, user)
+        entry["replaces"] = _made(old) if old else None
         self._save(entry, user)  # first, so that a value that is refused leaves no fact behind
         self._finish(entry, _key(op.namespace, op.key), user)
 
@@ -139,27 +142,52 @@ class MemoryStore(BaseStore):
         """Bring an item's fact in line with its text. It can be repeated after a kill at any step."""
         entry = dict(unfinished)
         text, before = entry["text"], self._fact(entry.pop("replaces"), user)
+        earlier = before.id if before else None
+        # An update to a known fact would leave that one in place of whatever the earlier text had replaced.
+        is_update = bool(text and before) and all(fact.text != text for fact in self._memory.list(user=user))
         try:
-            if text and before and before.until is None and not self._is_shared(before.id, key, user):
-                return self._save(entry | {"fact": self._memory.update(before.id, user=user, text=text).id}, user)
-            self._release(before.id if before else None, key, user)
-            fact = self._memory.add(text, user=user, tags=[_TAG]).id if text else None
-            return self._save(entry | {"fact": fact}, user)
+            if is_update and before and before.until is None and self._is_own(before.id, key, user):
+                fact = self._memory.update(before.id, user=user, text=text)
+                if fact.id != earlier and not self._is_new(fact, entry):  # it repeats another, which may stay
+                    self._release(earlier, key, user)
+            else:
+                self._release(earlier, key, user)
+                if not text:
+                    return self._save(entry, user)
+                fact = self._memory.add(text, user=user, tags=[_TAG])
         except InputError:  # the text cannot be a fact, however often it is tried
-            self._release(before.id if before else None, key, user)
+            self._release(earlier, key, user)
             self._save(entry, user)
             raise
+        made = self._is_new(fact, entry) or fact.id in (earlier, *map(_made, self._others(key, user)))
+        return self._save(entry | {"fact": fact.id, "borrowed": not made}, user)
 
-    def _is_shared(self, fact: str, key: str, user: str) -> bool:
-        return any(entry["fact"] == fact for other, entry in self._stored(user).items() if other != key)
+    def _is_new(self, fact: Record, entry: Entry) -> bool:
+        """Whether this put made a fact. The time tells, since after a kill `add` returns it as it does any repeat."""
+        began = datetime.fromisoformat(entry["item"]["updated_at"])
+        return fact.at is not None and began <= fact.at <= self._workspace.now()
+
+    def _others(self, key: str, user: str) -> list[Entry]:
+        return [entry for other, entry in self._stored(user).items() if other != key]
+
+    def _is_own(self, fact: str, key: str, user: str) -> bool:
+        """Whether a fact that the store made is stated by no other item, and by no message."""
+        shared = any(entry["fact"] == fact for entry in self._others(key, user))
+        with self._workspace.users.read(user) as state:
+            return not shared and not _is_said(state, fact)
 
     def _release(self, fact: str | None, key: str, user: str) -> None:
-        """Erase an item's fact, unless another item states it too."""
-        if not fact or not self._fact(fact, user) or self._is_shared(fact, key, user):
+        """Erase a fact that is the item's own, with its earlier wordings. What they replaced is current again."""
+        if not fact or not self._fact(fact, user) or not self._is_own(fact, key, user):
             return
-        others = frozenset(entry["fact"] for other, entry in self._stored(user).items() if other != key)
+        held = {entry["fact"] for entry in self._others(key, user)}
+        with self._workspace.users.read(user) as state:
+            wordings = [fact]
+            for wording in wordings:
+                wordings += [id for id in state[wording].sources if id not in held and not _is_said(state, id)]
+            spared = frozenset(each.id for each in state.index.records("fact")).difference(wordings)
         # An item that is overwritten or deleted is no reason to erase the user's own mentions of it.
-        erase.forget(workspace_of(self._memory).users, None, erase.Target(id=fact, spared=others), user)
+        erase.forget(self._workspace.users, None, erase.Target(id=fact, spared=spared), user)
 
     def _search(self, op: SearchOp, user: str) -> list[SearchItem]:
         start = checks.count(op.offset, "offset")
@@ -185,6 +213,15 @@ class MemoryStore(BaseStore):
 
 def _key(namespace: Sequence[str], key: str) -> str:
     return ITEM_PREFIX + digest(*namespace, key)
+
+
+def _made(entry: Entry) -> str | None:
+    """The id of an item's fact, if the store made it."""
+    return None if entry.get("borrowed") else entry["fact"]
+
+
+def _is_said(state: UserState, fact: str) -> bool:
+    return any(state[source].kind == "message" for source in state[fact].sources)
 
 
 def _unfinished(entry: Entry | None) -> bool:
