@@ -441,3 +441,31 @@ def test_with_a_real_ollama_and_a_restart_between_turns():
     assert "Paris" in turns[1]
     with Memory(llm=None) as memory:
         assert texts(memory.list(kind="message")) == [turn.strip() for turn in turns]
+
+
+def test_a_password_that_answers_a_named_sessions_question_is_not_logged(api, memory, upstream, tmp_path):
+    memory.add("I'm allergic to peanuts")
+    upstream.script("What is your wifi password?", "Thanks. [[used: 1]]")
+    for text in ("Help with my wifi", "Tr0ub4dor&3x"):
+        ask(api, text, extra_headers={"X-Session": "s1"})
+    assert stored(api)[-1] == "Thanks."
+    memory._workspace.store.log.flush()
+    assert not any(b"Tr0ub4dor" in file.read_bytes() for file in tmp_path.glob("m.db*"))
+
+
+@pytest.mark.parametrize("greetings", [["Hello!", "Hey!", "Yes?"], ["Hello!"] * 3])
+def test_chats_that_open_alike_have_a_session_each(api, memory, upstream, greetings):
+    chats = [["Hi", greeting, f"What is a {thing}?"] for greeting, thing in zip(greetings, "xyz", strict=True)]
+    for turns in chats:
+        for sent, reply in [(turns[:1], turns[1]), (turns, "OK")]:
+            upstream.script(reply)
+            for _ in range(2):
+                ask(api, *sent)
+    ask(api, *chats[0], "OK", "Go on")
+    sessions = list(dict.fromkeys(stored(api, field="session")))
+    expected = [[*chats[0], "OK", "Go on", "OK"], [*chats[1], "OK"], [*chats[2], "OK"]]
+    assert [texts(memory.list(kind="message", session=name)) for name in sessions] == expected
+    memory.forget_session(sessions[1])
+    left = stored(api)
+    ask(api, *chats[1])
+    assert stored(api) == left and len(left) == 10

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 from jepa_memory import checks
@@ -19,8 +20,9 @@ from jepa_memory.prompt.citations import Citations
 from jepa_memory.records import Record, Where
 from jepa_memory.remember.mentions import repeats_erased
 from jepa_memory.remember.turn import PendingTurn
-from jepa_memory.store.digests import digest
+from jepa_memory.store.digests import digest, session_digest
 from jepa_memory.text.markup import attachments, without_attachments
+from jepa_memory.text.redaction import ERASED
 
 _EXACT = ("response_format", "logprobs", "prediction", "audio")  # citations would spoil these replies
 _PREFIX = "proxy-"  # of the sessions that no client named
@@ -97,7 +99,7 @@ class Exchange:
         if not turns:
             return
         everything = self._memory.list(user=self._user, kind="message", session=self._session, where=self._scope)
-        session = self._session or _session(turns, everything, self._user, self._metadata.scope)
+        session = self._session or self._find_session(everything)
         new, spare = _new_turns(self._transcript, session, everything)
         # A client that trims its history starts another session, in which an erased turn would look new.
         erased = [turn for turn in new if turn is not turns[-1] and self._pending.was_erased(turn.text)]
@@ -105,7 +107,8 @@ class Exchange:
         new = [turn for turn in new if turn not in erased and not self._repeats_erased(turn)]
         stored = self._pending.begin([_message(turn) for turn in new], session)
         if new and new[-1] is turns[-1]:
-            if not stored.messages or stored.messages[-1].text != turns[-1].text:
+            kept = stored.messages[-1].text if stored.messages else ERASED
+            if ERASED in kept and kept != turns[-1].text:
                 return  # the reply to an erased turn would tell it again
             spare.clear()
         self._known_replies = spare
@@ -119,6 +122,43 @@ class Exchange:
         log_notices(self._pending.finish(_message(reply) if reply else None, hidden=hidden).notices)
         if self._recall and self._finished:
             self._recall.log_used(self._citations)
+
+    def _find_session(self, everything: Sequence[Record]) -> str:
+        """A new session for an opening, unless it is a retry. Otherwise the one that holds most of the turns."""
+        turns = self._transcript.turns
+        first = next((turn for turn in turns if turn.role == "user"), turns[0])
+        held: dict[str, set[Key]] = {}  # the latest session first
+        for message in reversed(everything):
+            if message.session and message.session.startswith(_PREFIX):
+                held.setdefault(message.session, set()).add(_key(message))
+        erased = self._sessions_opened_by(first, held)
+        if len(turns) == 1 and self._transcript.ends_with_user:
+            unused = next(name for name in erased if _key(first) not in held.get(name, ()))
+            return _retried(first, everything) or unused
+        sent = set(map(_key, turns))
+        shared = {name: (held.get(name, set()) & sent) | erased.get(name, set()) for name in (*held, *erased)}
+        # A client that has dropped the first turn is known by the replies.
+        known = [name for name in shared if name in erased or any(role == "assistant" for role, _ in shared[name])]
+
+        def fit(name: str) -> tuple[int, int]:
+            unsent = sum(role == "user" for role, _ in held.get(name, set()) - sent)
+            return len(shared[name]), -unsent
+
+        return max(known, key=fit)
+
+    def _sessions_opened_by(self, first: Record, held: Mapping[str, set[Key]]) -> dict[str, set[Key]]:
+        """The sessions that are named for a turn, up to an unused one, with the turns that were erased from each."""
+        stem = _PREFIX + digest(self._user, self._metadata.scope + first.text)[:12]
+        found: dict[str, set[Key]] = {}
+        with workspace_of(self._memory).store.reading(self._user) as tables:
+            erased = [turn for turn in self._transcript.turns if tables.was_erased(turn.text)]
+            for number in count(1):
+                name = stem if number == 1 else f"{stem}-{number}"
+                placed = (replace(turn, session=name, metadata=self._metadata) for turn in erased)
+                found[name] = {_key(turn) for turn in placed if tables.tombstone(session_digest(tables.owner, turn))}
+                if _key(first) not in found[name] | held.get(name, set()):
+                    break
+        return found
 
     def _repeats_erased(self, turn: Record) -> bool:
         extractor = workspace_of(self._memory).extractor
@@ -188,17 +228,12 @@ def _new_turns(transcript: Transcript, session: str, everything: Sequence[Record
     return new, spare
 
 
-def _session(turns: Sequence[Record], everything: Sequence[Record], user: str, scope: str) -> str:
-    """Names the session for its first turn, or finds it by its replies once the client has dropped that turn."""
-    first = next((turn for turn in turns if turn.role == "user"), turns[0])
-    opening = _PREFIX + digest(user, scope + first.text)[:12]
-    sent = set(map(_key, turns))
-    shared: dict[str, set[Key]] = {opening: set()}
-    for message in reversed(everything):
-        if _key(message) in sent and message.session and message.session.startswith(_PREFIX):
-            shared.setdefault(message.session, set()).add(_key(message))
-    answered = [name for name, keys in shared.items() if any(role == "assistant" for role, _ in keys)]
-    return max([opening, *answered], key=lambda name: len(shared[name]))
+def _retried(opening: Record, everything: Sequence[Record]) -> str | None:
+    """The session of the user's latest message, if that is this opening and the only one there."""
+    asked = [message for message in everything if message.role == "user"]
+    session = asked[-1].session if asked else None
+    alone = [_key(message) for message in asked if message.session == session] == [_key(opening)]
+    return session if alone and session and session.startswith(_PREFIX) else None
 
 
 def _is_repeat(turns: Sequence[Record], stored: list[Key], everything: Sequence[Record]) -> bool:
