@@ -61,7 +61,7 @@ def context(
         profile = _for_prompt(profile, needed=bool(recalled) and not impersonal)
         layers = replace(_layers(state, session, where, buffer, policy, now), recalled=recalled, profile=profile)
         told = {each.id: _fields(state, each) for each in (*buffer, *recalled, *layers.pinned)}
-        told |= _profile_sources(state, where)
+        told |= {fact.id: _fields(state, fact) for fact in state.profile_facts(where)}
         stored = search.recent_texts(state)
         order = sorted((hit.id for hit in recalled if hit.kind == "message"), key=state.index.row)
     outside, notices = _external(workspace.users, user, query, where, reading.checkpoint, policy)
@@ -116,12 +116,6 @@ def _fields(state: UserState, record: Record) -> list[tuple[str, str]]:
     """What a fact or a message tells of the profile."""
     facts = state.stated.get(record.id, [record.id])
     return [field for id in facts if id in state.attributes for field in state.attributes[id].fields]
-
-
-def _profile_sources(state: UserState, where: Where) -> dict[str, list[tuple[str, str]]]:
-    """The fields of each fact that the profile is built from."""
-    facts = (state[id] for id, attributes in state.attributes.items() if attributes.fields)
-    return {fact.id: _fields(state, fact) for fact in facts if fact.until is None and matches(fact, where)}
 
 
 def _recent_days(state: UserState, where: Where, policy: ContextPolicy, now: datetime) -> list[Record]:

@@ -222,8 +222,11 @@ class UserState:
         """`describe` reads the facts that have no attributes, once in each process."""
         for fact in [self[id] for id in self._unread]:
             self._note_attributes(fact, describe(fact))
+        return build_profile([(fact, self.attributes[fact.id]) for fact in self.profile_facts(where)])
+
+    def profile_facts(self, where: Where) -> list[Record]:
         facts = (self[id] for id in sorted(self._telling, key=self.index.row))
-        return build_profile([(fact, self.attributes[fact.id]) for fact in facts if matches(fact, where)])
+        return [fact for fact in facts if matches(fact, where)]
 
     def expire(self, now: datetime) -> None:
         """Show the plans that have passed as retired. Nothing is stored, so a wrong clock does no lasting harm."""

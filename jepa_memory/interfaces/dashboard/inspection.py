@@ -130,7 +130,8 @@ def counts(users: Users, user: str) -> dict[Kind, int]:
 def usage(users: Users, user: str) -> Usage:
     users.store.log.flush()
     with users.store.reading(user) as tables:
-        return Usage(retrievals=len(tables.retrievals()), pairs=Counter(pair.origin for pair in tables.pairs()))
+        asked = {(entry.query, entry.at) for entry in tables.retrievals()}  # a prompt can take two entries
+        return Usage(retrievals=len(asked), pairs=Counter(pair.origin for pair in tables.pairs()))
 
 
 def labels(users: Users, user: str | None) -> Labels:
