@@ -11,6 +11,7 @@ from jepa_memory.errors import LLMError, NotFoundError
 from jepa_memory.llm import LLM
 from jepa_memory.llm.client import Messages
 from jepa_memory.memory import Memory, workspace_of
+from jepa_memory.messages import Message
 from jepa_memory.prompt import Context
 from jepa_memory.prompt.citations import INSTRUCTION, Citations
 from jepa_memory.prompt.layers import CORRECTS
@@ -43,7 +44,7 @@ class Recall:
         max_tokens: int,
         citations: bool,
         session: str | None = None,
-        history: Sequence[str] | None = None,
+        history: Sequence[Message | str] | None = None,
         retriever: str = "full",
         where: Where | None = None,
         log: bool = True,

@@ -143,7 +143,7 @@ class ChatMemory(BaseMemory):
 
     def _recalled(self, query: str) -> Recall:
         self._follow_erasures()
-        said: list[Any] = [_plain(each) for each in self._messages if each.role in _SPEAKING]
+        said = [_plain(each) for each in self._messages if each.role in _SPEAKING]
         return Recall(
             self._memory, query, user=self._user, history=said, max_tokens=self._max_tokens, citations=self._citations
         )

@@ -115,7 +115,7 @@ class MemoryMiddleware(AgentMiddleware):
         pending.begin([{"role": "user", "content": each.text} for each in asked if each.text not in waiting], session)
 
     def _recall(self, request: ModelRequest, user: str) -> Recall | None:
-        said: list[Any] = [_plain(each) for each in request.messages if _from_user(each) or _is_reply(each)]
+        said = [_plain(each) for each in request.messages if _from_user(each) or _is_reply(each)]
         while said and said[-1]["role"] != "user":
             said.pop()
         if not said:
