@@ -6,7 +6,10 @@ from dataclasses import replace
 from datetime import date, datetime
 from functools import cache
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING
+
+from cachetools import LRUCache, cached
 
 from jepa_memory.encoders import Encoder
 from jepa_memory.errors import LLMError
@@ -39,6 +42,7 @@ _COMMAND = re.compile(
 )
 _REMEMBER = re.compile(r"(?i)\s*(?:please )?remember that (?P<fact>[^\n?]{8,200}?)[.!]?\s*")  # a whole message
 _LONGEST_QUESTION = 140  # characters
+_VERDICTS = 10_000
 
 
 @cache
@@ -90,6 +94,8 @@ class Extractor:
         kept = self._worth_keeping([_completed(fact, message.at) for fact in facts], notices)
         return Extraction(candidates=kept, forget=forget, notices=tuple(notices))
 
+    # Each turn comes again as history. The key is a hash, since erasure cannot reach what is kept here.
+    @cached(LRUCache(_VERDICTS), key=lambda self, text: (self.network.folder, hash(text)), lock=Lock())
     def is_private(self, text: str) -> bool:
         """Whether a message asks, at its start or its end, not to be remembered."""
         ends = text if len(text) <= 2 * LONGEST_FACT else f"{text[:LONGEST_FACT]}\n{text[-LONGEST_FACT:]}"

@@ -1,6 +1,7 @@
 """Chooses the hits that the command line, the dashboard and the tools show."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from jepa_memory.records import Hit, Record
@@ -20,18 +21,18 @@ def day(record: Record) -> str:
 
 
 def without_repeats(hits: Sequence[Hit]) -> list[Hit]:
-    """Drops the messages that a listed fact or a better message says too."""
+    """Drops the messages that a listed fact or a better message says too. A fact takes its message's rank."""
     facts = [hit for hit in hits if hit.kind == "fact"]
-    said = set(map(_wording, facts))
-    kept: list[Hit] = []
+    kept: dict[object, Hit] = {}
     for hit in hits:
-        if hit.kind == "message":
-            drawn = [fact for fact in facts if hit.id in fact.sources]
-            if _wording(hit) in said or (drawn and not _adds_to(hit, drawn)):
-                continue
-            said.add(_wording(hit))
-        kept.append(hit)
-    return kept
+        own = [fact for fact in facts if hit.id in fact.sources or _wording(fact) == _wording(hit)]
+        if hit.kind != "message":
+            kept.setdefault(hit.id, hit)
+        elif own and not _adds_to(hit, own):
+            kept.setdefault(own[0].id, replace(own[0], score=hit.score))
+        else:
+            kept.setdefault(_wording(hit), hit)
+    return list(kept.values())
 
 
 def _wording(hit: Hit) -> tuple[str, str, str | None, str]:
@@ -41,7 +42,8 @@ def _wording(hit: Hit) -> tuple[str, str, str | None, str]:
 def _adds_to(message: Hit, facts: Sequence[Hit]) -> bool:
     """Whether a message may have been found for something that its facts leave out."""
     rest = topic_words(message.text).difference(*(topic_words(fact.text) for fact in facts))
-    return len(rest) >= _REMAINDER and all(message.score > fact.score for fact in facts)
+    by_own_words = "keywords" in message.signals and not any("keywords" in fact.signals for fact in facts)
+    return len(rest) >= (1 if by_own_words else _REMAINDER) and all(message.score > fact.score for fact in facts)
 
 
 def answers(turn: "Turn") -> list[Hit]:

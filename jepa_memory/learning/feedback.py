@@ -6,7 +6,7 @@ from jepa_memory import checks
 from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.errors import InputError
 from jepa_memory.messages import Message, read_history, user_turns
-from jepa_memory.recall.search import on_the_record, read_query, recent_texts
+from jepa_memory.recall.search import on_the_record, read_query
 from jepa_memory.records import CONDENSED, Record
 from jepa_memory.remember.keeping import confirmed
 from jepa_memory.store import Pair, Store
@@ -40,16 +40,15 @@ def feedback(
     with workspace.users.read(user) as state:
         for id in good + bad:
             state[id]  # a wrong id is refused without taking the write lock
-        stored = recent_texts(state)
-    if not on_the_record([asked], workspace.extractor, stored):
+    if not on_the_record([asked], workspace.extractor):
         return
     query = as_logged(asked)
     workspace.store.log.flush()
-    turns = on_the_record(user_turns(earlier), workspace.extractor, stored)
+    turns = on_the_record(user_turns(earlier), workspace.extractor)
     with workspace.users.edit(user) as edit:
         records = [edit.state[id] for id in good + bad]
         if history is None:  # read in the transaction, so that no erasure comes between
-            turns = on_the_record(edit.tables.logged_history(query), workspace.extractor, stored)
+            turns = on_the_record(edit.tables.logged_history(query), workspace.extractor)
         turns = tuple(turn for turn in turns if not edit.tables.was_erased(turn))
         # A correction is asked for, not logged in passing.
         if origin == "feedback" or (workspace.log and not edit.tables.was_erased(query)):

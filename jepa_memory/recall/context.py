@@ -62,7 +62,6 @@ def context(
         layers = replace(_layers(state, session, where, buffer, policy, now), recalled=recalled, profile=profile)
         told = {each.id: _fields(state, each) for each in (*buffer, *recalled, *layers.pinned)}
         told |= {fact.id: _fields(state, fact) for fact in state.profile_facts(where)}
-        stored = search.recent_texts(state)
         order = sorted((hit.id for hit in recalled if hit.kind == "message"), key=state.index.row)
     outside, notices = _external(workspace.users, user, query, where, reading.checkpoint, policy)
     layers = replace(layers, external=outside)
@@ -71,7 +70,7 @@ def context(
         own = {hit.id for hit in recalled}
         found = [hit.id for hit in packed.hits if hit.id in own]
         held = [id for id in packed.held if id not in found]
-        search.log(workspace.store, user, version, query, found, held, workspace.extractor, stored)
+        search.log(workspace.store, user, version, query, found, held, workspace.extractor)
     return replace(packed, notices=(*packed.notices, *notices))
 
 

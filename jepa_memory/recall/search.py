@@ -1,6 +1,6 @@
 """Searching: retrieval's ranking, the user's corrections on top, and the log."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -57,14 +57,10 @@ def read_query(text: object, earlier: Sequence[Record] = ()) -> str:
     return mask_query(mask(without_attachments(checks.text(text, "query"))), earlier)
 
 
-def recent_texts(state: UserState) -> set[str]:
-    return {message.text for message in state.index.records("message")[-_RECENT:]}
-
-
-def on_the_record(texts: Iterable[str], reader: Extractor | None, stored: Collection[str] = ()) -> tuple[str, ...]:
-    """The texts that may be logged or paired, in their logged form. The reader is spared those that are `stored`."""
+def on_the_record(texts: Iterable[str], reader: Extractor | None) -> tuple[str, ...]:
+    """The texts that may be logged or paired, in their logged form."""
     allowed = (text for text in texts if not commands_privacy(text))
-    return tuple(as_logged(text) for text in allowed if not reader or text in stored or not reader.is_private(text))
+    return tuple(as_logged(text) for text in allowed if not reader or not reader.is_private(text))
 
 
 def with_history(query: Query, history: Sequence[str], state: UserState, encoder: Encoder) -> Query:
@@ -106,17 +102,16 @@ def log(
     found: Sequence[str],
     held: Sequence[str] = (),
     reader: Extractor | None = None,
-    stored: Collection[str] = (),
 ) -> None:
     """`found` has the ids of the hits, and `held` those of the facts that a prompt held without recalling them."""
-    if not (version.revision and query.text.strip() and query.now and on_the_record([query.text], reader, stored)):
+    if not (version.revision and query.text.strip() and query.now and on_the_record([query.text], reader)):
         return
     entry = Retrieval(
         query=as_logged(query.text),
-        history=on_the_record(query.history, reader, stored),
+        history=on_the_record(query.history, reader),
         candidates=tuple(found[:_LOGGED_HITS]),
         at=query.now,
     )
-    if held:  # erasure reads every entry, and labelling a query's last, so that to it these are still misses
-        store.log.add(user, replace(entry, history=(), candidates=tuple(held)), version.epoch)
-    store.log.add(user, entry, version.epoch)
+    # Erasure reads every entry, and labelling a query's last, so that to it the held facts are still misses.
+    entries = [replace(entry, history=(), candidates=tuple(held)), entry] if held else [entry]
+    store.log.add(user, entries, version.epoch)

@@ -34,6 +34,7 @@ class Given:
     draft: Record
     overrides: dict[str, Any]  # of its description: category, tags, importance and so on
     digest: str | None = None  # a further digest by which it is known from now on
+    adopts: bool = True  # whether a known fact that it repeats becomes the caller's
 
     @classmethod
     def of(cls, text: str, at: checks.Moment | None, **given: Any) -> "Given":
@@ -42,13 +43,22 @@ class Given:
         return cls(Record(id=new_id(), text=_statement(text), at=moment, metadata=metadata), _overrides(given))
 
 
-def add(workspace: Workspace, texts: Iterable[str], user: str, at: checks.Moment | None, **given: Any) -> list[Record]:
+def add(
+    workspace: Workspace,
+    texts: Iterable[str],
+    user: str,
+    at: checks.Moment | None,
+    *,
+    adopts: bool = True,
+    **given: Any,
+) -> list[Record]:
     checks.name(user, "user")
     metadata = read_metadata(given.pop("metadata", None))
     overrides, moment = _overrides(given), None if at is None else checks.moment(at, "at")
     statements = map(_statement, checks.items(texts, "texts"))
     drafts = [Record(id=new_id(), text=text, at=moment, metadata=metadata) for text in statements]
-    records, new = keep_facts(workspace.users, workspace.extractor, [Given(draft, overrides) for draft in drafts], user)
+    facts = [Given(draft, overrides, adopts=adopts) for draft in drafts]
+    records, new = keep_facts(workspace.users, workspace.extractor, facts, user)
     if new:
         compression.schedule(workspace, user)
     return records
@@ -84,7 +94,8 @@ def _keep_given(edit: Edit, keeper: Keeper, given: Given, draft: Draft) -> str:
     if id not in (known, fact.id):  # a repeat
         if timed:  # it has no row to be known by
             edit.tables.add_tombstones([(timed_digest(edit.tables.owner, fact), id)])
-        _adopt(edit, edit.state[id], draft, given.overrides)
+        if given.adopts:
+            _adopt(edit, edit.state[id], draft, given.overrides)
     return id
 
 

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Sequence
 
 from jepa_memory.errors import StoreError
 from jepa_memory.store.database import Database
@@ -25,8 +26,8 @@ class Log:
         self._due = 0.0
         self._writer = threading.Lock()
 
-    def add(self, user: str, retrieval: Retrieval, epoch: str) -> None:
-        self._waiting.append((user, retrieval, epoch))
+    def add(self, user: str, retrievals: Sequence[Retrieval], epoch: str) -> None:
+        self._waiting.extend([(user, retrieval, epoch) for retrieval in retrievals])
         if time.monotonic() >= self._due:
             self.flush()
 

@@ -7,12 +7,14 @@ import os
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import mcp
 import openai
 import pytest
 
-from jepa_memory import AsyncMemory, InputError, Memory, MemoryTools, NotFoundError
+from jepa_memory import AsyncMemory, Hit, InputError, Memory, MemoryTools, NotFoundError
+from jepa_memory.interfaces.hits import without_repeats
 from jepa_memory.learning.feedback import logged_users
 from jepa_memory.store import open_store
 from tests.support.llm_server import LLMServer, Raw
@@ -237,3 +239,14 @@ def test_recall_gives_a_fact_without_its_message_unless_that_was_found_for_more(
 
     assert recalled("allergy", "peanuts") == ["fact"]
     assert recalled("the evening ferry to Kiel", "ferry") == ["message"]
+
+
+def test_a_fact_takes_the_rank_of_the_message_that_it_stands_for():
+    def hit(id, text, score, **given):
+        return Hit(**{"id": id, "text": text, "score": score, "signals": {}} | given)
+
+    rest = [hit("tea", "I love tea", 0.5), hit("home", "I live in Oslo", 0.1, sources=("said",))]
+    message = hit("said", "I live in Oslo. Locker 42.", 0.9, kind="message", role="user")
+    assert [(each.id, each.score) for each in without_repeats([message, *rest])] == [("home", 0.9), ("tea", 0.5)]
+    found_by_its_words = replace(message, signals={"keywords": 1.0})
+    assert [each.id for each in without_repeats([found_by_its_words, *rest])] == ["said", "tea", "home"]

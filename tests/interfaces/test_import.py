@@ -166,10 +166,10 @@ def test_a_files_users_are_kept_apart_however_it_names_them(memory, tmp_path, li
     assert [texts(memory.list(user=user)) for user in ("ana", "ben")] == [["I live in Oslo"], ["I live in Rome"]]
 
 
-def test_a_conversation_keeps_the_metadata_that_fits(memory, tmp_path):
-    log = [{"metadata": {"project": name, "list": [1]}, "messages": [said("I live in Oslo")]} for name in "ab"]
+def test_a_requests_metadata_does_not_split_its_conversation(memory, tmp_path):
+    log = [{"session": "s", "metadata": {"request": n}, "messages": list(map(said, HOMES[:n]))} for n in (1, 2)]
     import_file(memory, saved(tmp_path / "log.jsonl", log))
-    assert [fact.metadata for fact in memory.list()] == [{"project": "a"}, {"project": "b"}]
+    assert (texts(memory.list(kind="message")), texts(memory.list())) == (HOMES[:2], ["I live in Rome"])
 
 
 @pytest.mark.parametrize("header", ["name,text", "speaker,text,kind", "author,fact", "sender,memory"])

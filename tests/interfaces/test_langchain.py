@@ -262,6 +262,24 @@ def test_the_store_changes_no_fact_that_is_not_its_own(memory, stated, overwritt
     assert texts(memory.list(user="ana", kind="message")) == [text] * (stated != "added")
 
 
+def test_a_fact_that_an_item_only_repeated_goes_with_its_session(memory):
+    store, place = MemoryStore(memory, user_at=0), ("ana", "notes")
+    memory.observe(said("I cycle to work"), user="ana", session="monday")
+    store.put(place, "a", {"text": "I cycle to work"})
+    store.delete(place, "a")
+    memory.forget_session("monday", user="ana")
+    assert memory.list(user="ana") == []
+
+
+def test_a_change_back_is_stored_after_runs_that_gave_no_reply(memory, server):
+    server.script(*[status(400)] * 3)
+    homes = ["I live in Oslo", "I live in Rome", "I live in Oslo"]
+    for home in homes:
+        with pytest.raises(Exception, match="Scripted"):
+            ask(agent_on(server, memory), home)
+    assert texts(memory.list(user="ana", kind="message")) == homes
+
+
 @pytest.mark.parametrize("later", [[], ["I live in Paris"], ["I keep bees"]])
 def test_deleting_an_item_leaves_none_of_its_wordings_and_undoes_what_they_replaced(memory, later):
     store, place = MemoryStore(memory, user_at=0), ("ana", "notes")

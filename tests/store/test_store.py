@@ -80,11 +80,11 @@ def test_the_log_is_bounded_and_refuses_what_was_asked_before_an_erasure(store):
     with store.reading("ana") as tables:
         epoch = tables.version().epoch
     for number in range(1010):
-        store.log.add("ana", Retrieval(query=str(number), history=(), candidates=("a",), at=NOW), epoch)
+        store.log.add("ana", [Retrieval(query=str(number), history=(), candidates=("a",), at=NOW)], epoch)
     store.log.flush()
     with store.writing("ana") as tables:
         tables.delete(["a"])
-    store.log.add("ana", Retrieval(query="late", history=(), candidates=(), at=NOW), epoch)
+    store.log.add("ana", [Retrieval(query="late", history=(), candidates=(), at=NOW)], epoch)
     store.log.flush()
     with store.reading("ana") as tables:
         assert [entry.query for entry in tables.retrievals()] == [str(number) for number in range(10, 1010)]
@@ -194,6 +194,6 @@ def test_writes_wait_for_the_disk_and_the_log_does_not(tmp_path, monkeypatch):
         for _ in range(2):
             with store.database.writing(1) as connection:  # one thread always gets the same connection
                 note(None)
-            store.log.add("ana", None, "epoch")
+            store.log.add("ana", [None], "epoch")
             store.log.flush()
     assert levels == [2, 1, 2, 1]  # FULL and NORMAL

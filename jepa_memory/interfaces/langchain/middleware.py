@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any
 
 from cachetools import LRUCache
@@ -105,11 +105,10 @@ class MemoryMiddleware(AgentMiddleware):
 
     def _store_asked(self, pending: PendingTurn, user: str, messages: Sequence[BaseMessage]) -> None:
         """Stores the user's last messages. Those that an unfinished run has stored only need their facts."""
-        workspace, session = self._workspace, _session()
+        workspace, session, asked = self._workspace, _session(), _unanswered(messages)
         with workspace.users.read(user) as state:
-            latest = (state[id] for id in reversed(state.sessions.get(session, [])))
+            latest = (state[id] for id in islice(reversed(state.sessions.get(session, [])), len(asked)))
             waiting = {each.text: each for each in takewhile(lambda each: each.role == "user", latest)}
-        asked = _unanswered(messages)
         stored = [waiting[each.text] for each in asked if each.text in waiting]
         log_notices(extract_later(workspace.users, workspace.extractor, stored, user).notices)
         pending.begin([{"role": "user", "content": each.text} for each in asked if each.text not in waiting], session)

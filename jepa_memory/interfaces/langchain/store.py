@@ -25,7 +25,7 @@ from jepa_memory.errors import InputError, NotFoundError
 from jepa_memory.interfaces.adapters import require_memory
 from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.records import Record
-from jepa_memory.remember import erase
+from jepa_memory.remember import erase, facts
 from jepa_memory.remember.key_values import ITEM_PREFIX
 from jepa_memory.settings import MAX_K
 from jepa_memory.store.digests import digest
@@ -90,9 +90,9 @@ class MemoryStore(BaseStore):
 
     def _entries(self, user: str) -> list[Entry]:
         stored = self._stored(user)
-        facts = {None, *(fact.id for fact in self._memory.list(user=user, retired=True))} if stored else set()
+        ids = {None, *(fact.id for fact in self._memory.list(user=user, retired=True))} if stored else set()
         live = [
-            entry if entry["fact"] in facts and not _unfinished(entry) else self._entry(key, user)
+            entry if entry["fact"] in ids and not _unfinished(entry) else self._entry(key, user)
             for key, entry in stored.items()
         ]
         return sorted(filter(None, live), key=lambda entry: entry["item"]["created_at"])
@@ -154,7 +154,7 @@ class MemoryStore(BaseStore):
                 self._release(earlier, key, user)
                 if not text:
                     return self._save(entry, user)
-                fact = self._memory.add(text, user=user, tags=[_TAG])
+                (fact,) = facts.add(self._workspace, [text], user, None, adopts=False, tags=[_TAG])
         except InputError:  # the text cannot be a fact, however often it is tried
             self._release(earlier, key, user)
             self._save(entry, user)
@@ -200,13 +200,13 @@ class MemoryStore(BaseStore):
         found.sort(key=lambda entry: ranks.get(entry["fact"], len(ranks)))
         return [SearchItem(**_arguments(entry), score=scores.get(entry["fact"])) for entry in found[start:stop]]
 
-    def _scores(self, query: str, user: str, facts: set[str], wanted: int) -> dict[str, float]:
+    def _scores(self, query: str, user: str, ids: set[str], wanted: int) -> dict[str, float]:
         """Best first. Facts outside the namespace or the filter take places, so the search widens as needed."""
         k = wanted
         while True:
             hits = self._memory.search(query, user=user, k=min(k, MAX_K), tag=_TAG, retired=True)
-            scores = {hit.id: hit.score for hit in hits if hit.id in facts}
-            if len(scores) >= min(wanted, len(facts)) or len(hits) < k:
+            scores = {hit.id: hit.score for hit in hits if hit.id in ids}
+            if len(scores) >= min(wanted, len(ids)) or len(hits) < k:
                 return scores
             k *= 8
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, chain
 from pathlib import Path
@@ -24,7 +23,7 @@ from jepa_memory.interfaces.transfer.rows import (
     user_of,
 )
 from jepa_memory.interfaces.transfer.sources import read_objects
-from jepa_memory.records import Metadata, Record
+from jepa_memory.records import Record
 from jepa_memory.remember.facts import Given
 from jepa_memory.store.digests import digest, said
 from jepa_memory.tabular import is_day_first
@@ -74,9 +73,8 @@ class Reader:
         if key := next((key for key in READERS if isinstance(row.get(key), dict | list)), None):
             name, read = READERS[key]
             self.format = self.format or name
-            metadata = metadata_of(row.get("metadata") if name == "OpenAI" else None, lenient=True)
-            user = (user_of(row) or user_of(metadata)) if name == "OpenAI" else None
-            messages = list(self._messages(where, read(row), metadata))
+            user = _named_user(row) if name == "OpenAI" else None
+            messages = list(self._messages(where, read(row)))
             self._twins.begin_conversation(user, messages)
             for message in messages:
                 yield from self._counted(Found(message, user))
@@ -92,7 +90,7 @@ class Reader:
         else:
             raise InputError('neither a conversation nor a row with a "text". See the formats in docs/import.md.')
 
-    def _messages(self, where: str, turns: Iterable[Turn], metadata: Metadata) -> Iterator[Record]:
+    def _messages(self, where: str, turns: Iterable[Turn]) -> Iterator[Record]:
         for turn in turns:
             try:
                 result = turn if isinstance(turn, str) else turn()
@@ -102,7 +100,7 @@ class Reader:
             if isinstance(result, str):
                 self.tally.skipped[result] += 1
             else:
-                yield replace(result, metadata=metadata)
+                yield result
 
     def _counted(self, found: Found | str) -> Iterator[tuple[str | None, Entry]]:
         if isinstance(found, str):
@@ -111,6 +109,11 @@ class Reader:
         record = found.item.draft if isinstance(found.item, Given) else found.item
         scoped = self.format != "mem0" or record.kind == "message"
         yield found.user, Entry(found.item, self._twins.occurrence(found.user, record), found.id, scoped)
+
+
+def _named_user(request: dict[str, Any]) -> str | None:
+    """Its metadata is read for nothing else: it often holds the request's id, which would make a scope of each line."""
+    return user_of(request) or user_of(metadata_of(request.get("metadata"), lenient=True))
 
 
 class _Twins:
@@ -130,7 +133,7 @@ class _Twins:
         turns = [_twin(user, message) for message in messages if message.at is None]
         if not turns:
             return
-        session = digest(user, messages[0].session, messages[0].scope)
+        session = digest(user, messages[0].session)
         *openings, whole = accumulate(turns, digest)
         extended = max((length for length, opening in enumerate(openings, 1) if opening in self._lines), default=0)
         self._resent = Counter(turns[:extended]) | self._latest.get(session, Counter())
