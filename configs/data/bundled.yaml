@@ -5,4 +5,5 @@ weights:
   personas: 1
   assistant: 4
   chats: 1
+  smalltalk: 1
   locomo: 0

@@ -17,7 +17,7 @@ from jepa_memory.errors import DownloadError, first_line
 from jepa_memory.files import bundled, cache_folder
 from jepa_memory.records import Record
 
-BUNDLED = ("personas", "assistant", "chats")  # model-written, and shipped with the project
+BUNDLED = ("personas", "assistant", "chats", "smalltalk")  # model-written, and shipped with the project
 _LOCOMO_CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
 
 

@@ -1,0 +1,2 @@
+defaults: [personas, _self_]
+name: smalltalk
