@@ -25,6 +25,7 @@ _RELATIONS = {"=": (REPEAT,), ">": (CHANGE,), ".": (DISTINCT,)}
 _STILL_TRUE = (DISTINCT, REPEAT)
 _MANY = ("like", "habit", "skill")
 _NEIGHBOURS = 2
+_DRAWN = 0.2  # the share of the rival and the kindred pairs that an epoch has
 _PASTED = "traps"  # the turns of these files change the meaning of what stands beside them
 _MASK = 103
 _BEFORE = ("ok so", "btw", "oh and", "also", "yeah", "fyi", "like I said", "honestly", "well", "just so you know")
@@ -58,14 +59,12 @@ def epoch(
     pairs: Sequence[Person],
     tells: Sequence[Person],
     rng: random.Random,
-    *,
-    rivals: bool = False,
 ) -> list[Example]:
     return [
         *turn_examples(tokenizer, turns, rng),
         *relation_examples(tokenizer, pairs, encoder, rng),
-        *rival_examples(tokenizer, pairs if rivals else (), rng),
-        *kindred_examples(tokenizer, turns if rivals else (), encoder, rng),
+        *rival_examples(tokenizer, pairs, rng),
+        *kindred_examples(tokenizer, turns, encoder, rng),
         *unrelated_examples(tokenizer, turns, encoder, rng),
         *tells_examples(tokenizer, tells, turns, rng),
     ]
@@ -156,7 +155,7 @@ def rival_examples(tokenizer: Tokenizer, people: Sequence[Person], rng: random.R
         for fact in person if len(person) > 1 else ():
             others = [other.text for other in person if other is not fact]
             for mark, text in fact.statements:
-                if mark == ">":
+                if mark == ">" and rng.random() < _DRAWN:
                     yield _pair(tokenizer, rng.choice(others), text, (DISTINCT,), rng)
 
 
@@ -170,7 +169,8 @@ def kindred_examples(
         vectors = encoder.documents(facts)
         for text, cosines in zip(facts, vectors @ vectors.T, strict=True):
             for row in np.argsort(-cosines)[1 : 1 + _NEIGHBOURS]:
-                yield _pair(tokenizer, facts[row], text, _STILL_TRUE, rng)
+                if rng.random() < _DRAWN:
+                    yield _pair(tokenizer, facts[row], text, _STILL_TRUE, rng)
 
 
 def unrelated_examples(
