@@ -33,8 +33,6 @@ def other_models(studies: Studies, load: Callable[[EncoderSpec], Encoder], learn
     systems = {
         "MiniLM, `raw`": System(shipped, "raw"),
         "MiniLM, `predictor` trained on personas": System(small, "predictor"),
-        "MiniLM, the shipped `predictor`": System(shipped, "predictor"),
-        "MiniLM, the shipped `full`": System(shipped, "full"),
         "MiniLM trained too, `raw`": System(tuned, "raw"),
         "MiniLM trained too, `full`": System(tuned, "full"),
         "mpnet, `raw`": System(large, "raw"),

@@ -99,8 +99,9 @@ def _answer_from_memory(turn: Turn) -> None:
     """Prints the best memories with the numbers of /why, which /good and /bad take."""
     hits = answers(turn)
     say("From memory:" if hits else "Nothing recalled.")
+    numbers = {hit.id: number for number, hit in enumerate(turn.context.hits, 1)}
     for hit in hits:
-        say_wrapped(f"{turn.context.hits.index(hit) + 1:2}. {day(hit)}  ", labelled(hit, _ANSWER, turn.text))
+        say_wrapped(f"{numbers[hit.id]:2}. {day(hit)}  ", labelled(hit, _ANSWER, turn.text))
 
 
 def _report(observed: Observed) -> None:
