@@ -94,7 +94,7 @@ class Memory:
 
         `metadata` is a flat JSON object. Only facts with equal metadata repeat or replace each other.
         """
-        given = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
+        given: dict[str, Any] = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
         return facts.add(
             self._workspace, [text], user, at, session=session, expires=expires, metadata=metadata, **given
         )[0]
@@ -114,7 +114,7 @@ class Memory:
         metadata: Where | None = None,
     ) -> builtins.list[Record]:
         """`add` for each text, in one transaction."""
-        given = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
+        given: dict[str, Any] = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
         return facts.add(self._workspace, texts, user, at, session=session, expires=expires, metadata=metadata, **given)
 
     def observe(
@@ -235,7 +235,7 @@ class Memory:
         pinned: bool | None = None,
     ) -> Record:
         """Change a fact. A new text gets a new id and is checked as in `add`; the old fact stays in its history."""
-        given = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
+        given: dict[str, Any] = {"category": category, "tags": tags, "importance": importance, "pinned": pinned}
         return facts.update(self._workspace.users, self._workspace.extractor, id, user, text, **given)
 
     def history(self, id: str, *, user: str = DEFAULT_USER) -> builtins.list[Record]:

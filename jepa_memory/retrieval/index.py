@@ -61,7 +61,7 @@ class Index:
         """Its place among the records of its kind, which are in the order that they were stored."""
         return self._places[id][1]
 
-    def among(self, kind: Kind, ids: Iterable[str]) -> NDArray[np.bool_]:
+    def among(self, kind: str, ids: Iterable[str]) -> NDArray[np.bool_]:
         """[N] whether each record of a kind has one of these ids."""
         part = self.kinds[kind]
         places = (self._places[id] for id in ids if id in self._places)
