@@ -9,4 +9,7 @@ reader:
   epochs: 4
   batch_size: 32
   lr: 1.5e-4
+  # A last pass is over rare/, with a share of the other data so that it is not forgotten.
+  final_lr: 3.0e-5
+  rehearsal: 0.15
 split: test    # or validation, to choose settings on

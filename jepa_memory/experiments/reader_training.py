@@ -19,6 +19,8 @@ from jepa_memory.training.recipe import Section
 
 Item = TypeVar("Item")
 
+_RARE_REPEATS = 2
+
 
 class ReaderSettings(Section):
     base: str
@@ -28,6 +30,8 @@ class ReaderSettings(Section):
     epochs: PositiveInt
     batch_size: PositiveInt
     lr: PositiveFloat
+    final_lr: PositiveFloat
+    rehearsal: Annotated[float, Field(ge=0, le=1)]
 
 
 class ReaderJob(Job):
@@ -45,11 +49,12 @@ def run(job: Settings) -> None:
     recipe, rng = job.reader, random.Random(job.seed)
     folder = recipe.data or bundled("data") / "reader"
 
-    def some(items: list[Item]) -> list[Item]:
-        return rng.sample(items, round(recipe.share * len(items)))
+    def some(items: list[Item], share: float = recipe.share) -> list[Item]:
+        return rng.sample(items, round(share * len(items)))
 
     turns = some(read_turns(folder / "turns") + (laps_turns() if recipe.laps else []))
     pairs, tells = some(read_people(folder / "pairs")), some(read_people(folder / "tells"))
+    rare_turns, rare_pairs = read_turns(folder / "rare" / "turns"), read_people(folder / "rare" / "pairs")
     if not (turns and pairs):
         raise InputError(f"{folder} needs turns/*.txt and pairs/*.txt. Lay it out as {bundled('data') / 'reader'} is.")
     import torch  # it takes seconds to load, so bad data is refused first
@@ -64,11 +69,25 @@ def run(job: Settings) -> None:
     with progress("Training", quiet=job.sweep) as report:
         reader.fit(model, epochs, recipe.batch_size, recipe.lr, report)
 
-    statements = sum(len(fact.statements) for person in pairs + tells for fact in person)
+    if rare_turns or rare_pairs:
+        torch.manual_seed(job.seed)
+        rng.seed(job.seed)
+        # The rare turns are sincere, so every pasted text is seen again beside them.
+        pasted = [turn for turn in turns if turn.source.startswith(reader_examples.PASTED)]
+        mix = (
+            _RARE_REPEATS * rare_turns + pasted + some(turns, recipe.rehearsal),
+            rare_pairs + some(pairs, recipe.rehearsal),
+            some(tells, recipe.rehearsal),
+        )
+        final = reader_examples.epoch(tokenizer, encoder, *mix, rng)
+        with progress("Training on the rare kinds", quiet=job.sweep) as report:
+            reader.fit(model, [final], recipe.batch_size, recipe.final_lr, report)
+
+    statements = sum(len(fact.statements) for person in pairs + rare_pairs + tells for fact in person)
     description = {"recipe": recipe.model_dump(exclude={"data"}), "seed": job.seed}
     write_atomically(job.out / network.WEIGHTS, reader.export(model))
     write_atomically(job.out / network.TOKENIZER, tokenizer.to_str().encode())
     write_atomically(job.out / "reader.json", json.dumps(description, indent=2).encode() + b"\n")
-    say(f"Trained on {len(turns):,} turns and {statements:,} pairs.")
+    say(f"Trained on {len(turns + rare_turns):,} turns and {statements:,} pairs.")
     say(f"Saved. Test it: jepa-memory evaluate experiment=reader {shlex.quote(f'checkpoint={job.out}')}")
     say(f"       Use it:  Memory(extraction=ExtractionSettings(reader={str(job.out)!r}))")

@@ -21,13 +21,14 @@ from jepa_memory.workspace.state import UserState
 # The judge's probabilities that count. Retiring a true fact is worse than keeping a stale one, so the less else
 # ties a statement to a fact, the surer the judge must be.
 _REPEAT = 0.7
-_NAMED, _SAME_KIND = 0.7, 0.75  # it shares a word with the fact, or only its kind. With neither, it retires nothing
+_NAMED, _SAME_KIND = 0.7, 0.75  # it shares a word with the fact, or only its kind
+_ONLY_AKIN = 0.96  # it shares neither, but is on a related subject
 _NEW_HOME = 0.6  # a person has one home, and a move seldom names the old one
 _PINNED = 0.85
 _ALIKE = 0.3  # the cosine from which a shared word counts, and a repeat is believed
 _NEIGHBOURS = 50  # by cosine. The judge reads the nearest few, and a few more of the new fact's kind
 _NEAREST, _MORE_OF_ITS_KIND = 4, 3
-_AKIN = 0.2  # the cosine from which a shared kind counts
+_AKIN = 0.2  # the cosine from which two subjects are related
 _UNRELATED = 0.15  # the cosine under which only a fact of the same kind is read
 _KIN = {"study": "job", "dislike": "like", "nickname": "name"}  # kinds that replace each other
 _LONG_AGO = timedelta(days=365)
@@ -153,13 +154,13 @@ def _rivals(state: UserState, draft: Draft, changes: Mapping[Record, float]) -> 
             needed = _NAMED
         elif kind == draft.found.kind == "home":
             needed = _NEW_HOME
-        elif _cosine(state, draft, other) < _AKIN:
+        # A condition does not end because another is mentioned.
+        elif kind == "health" or _cosine(state, draft, other) < _AKIN:
             continue
-        # A condition does not end because another is mentioned. A fact of format 1 has no kind.
-        elif not kind or (_kin(kind) == _kin(draft.found.kind) and kind != "health"):
-            needed = max(_SAME_KIND, 0.0 if other.until or draft.precedes(other.at) else likeliest)
         else:
-            continue
+            same_kind = not kind or _kin(kind) == _kin(draft.found.kind)  # a fact of format 1 has no kind
+            rival = 0.0 if other.until or draft.precedes(other.at) else likeliest
+            needed = max(_SAME_KIND if same_kind else _ONLY_AKIN, rival)
         if change >= needed:
             rivals.append(other)
     return rivals

@@ -26,7 +26,7 @@ _STILL_TRUE = (DISTINCT, REPEAT)
 _MANY = ("like", "habit", "skill")
 _NEIGHBOURS = 2
 _DRAWN = 0.2  # the share of the rival and the kindred pairs that an epoch has
-_PASTED = "traps"  # the turns of these files change the meaning of what stands beside them
+PASTED = "traps"  # the turns of these files change the meaning of what stands beside them
 _MASK = 103
 _BEFORE = ("ok so", "btw", "oh and", "also", "yeah", "fyi", "like I said", "honestly", "well", "just so you know")
 _AFTER = ("lol", "btw", "haha", ":)", "tbh", "by the way", "x", "you know", "!!", "as it happens")
@@ -72,7 +72,7 @@ def epoch(
 
 def turn_examples(tokenizer: Tokenizer, turns: Sequence[Turn], rng: random.Random) -> Iterator[Example]:
     """Some turns gain a question that they ignore, or another turn, and some tokens are masked."""
-    plain = [turn for turn in turns if not turn.source.startswith(_PASTED)]
+    plain = [turn for turn in turns if not turn.source.startswith(PASTED)]
     questions = [turn.question for turn in plain if turn.question]
     openings = [turn for turn in plain if not turn.question and not {":", "\n"} & set(turn.text) and not _private(turn)]
     for turn in turns:

@@ -100,6 +100,27 @@ def test_how_people_write(extractor, text, expected):
 
 
 @pytest.mark.parametrize(
+    ("text", "words"),
+    with_known_mistakes(
+        [
+            ("hi! im Ana, i live in Porto w my two kids. allergic to cashews btw", "Ana Porto kids cashews"),
+            ("Hi, I'm Tom, I live in Leeds with my wife", "Tom Leeds wife"),
+            (
+                "My name is John Smith. I am 45 years old. I live in Chicago. I have two children.",
+                "John 45 Chicago two",
+            ),
+            ("For context: I'm a PhD student in biology at McGill.", "McGill"),
+            ("About me:\n- 31 years old\n- live in Denver\n- lactose intolerant", "31 Denver actose"),
+            ("Dear assistant, I am a retired teacher living in Perth. Kind regards, Joan", "teacher Perth"),
+        ]
+    ),
+)
+def test_an_introduction_is_not_taken_for_pasted_text(extractor, text, words):
+    found = " ".join(facts(extractor, text))
+    assert [word for word in words.split() if word not in found] == []
+
+
+@pytest.mark.parametrize(
     "text",
     with_known_mistakes(
         [
