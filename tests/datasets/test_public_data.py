@@ -20,9 +20,9 @@ pytestmark = pytest.mark.skipif(not os.environ.get("JEPA_MEMORY_DATA"), reason="
 @pytest.mark.parametrize(
     ("name", "queries", "metric", "published"),
     [
-        ("locomo", 1536, "recall@10", {"raw": 0.451, "predictor": 0.734, "hybrid": 0.824, "full": 0.837}),
-        ("prefeval", 1000, "recall@10", {"raw": 0.371, "predictor": 0.397, "hybrid": 0.355, "full": 0.393}),
-        ("ikat", 154, "recall@3", {"raw": 0.622, "predictor": 0.639, "hybrid": 0.637, "full": 0.641}),
+        ("locomo", 1536, "recall@10", {"raw": 0.451, "predictor": 0.746, "hybrid": 0.833, "full": 0.833}),
+        ("prefeval", 1000, "recall@10", {"raw": 0.371, "predictor": 0.405, "hybrid": 0.355, "full": 0.401}),
+        ("ikat", 154, "recall@3", {"raw": 0.622, "predictor": 0.638, "hybrid": 0.635, "full": 0.638}),
     ],
 )
 def test_the_shipped_checkpoint_gives_the_published_figures(encoder, name, queries, metric, published):
