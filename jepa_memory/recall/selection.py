@@ -56,6 +56,9 @@ def recall(
     # Twice as many, or a long history's messages would crowd out the facts.
     wanted = Filter(kinds=("fact", "message"), where=where, without=repeated)
     hits = rank(reading, query, wanted, 2 * k, retriever, lowest)
+    if any(_only_of_today(hit, query) for hit in hits):  # there may be any number of them, so facts are ranked apart
+        facts = rank(reading, query, replace(wanted, kinds=("fact",)), k, retriever, lowest)
+        hits = sorted({hit.id: hit for hit in (*facts, *hits)}.values(), key=lambda hit: -hit.score)
     hits = [hit for hit in hits if state.kind_of(hit.id) != INSTRUCTION and _says_something(state, hit)]
     if lowest is not None:
         hits = _outright(state, hits) if impersonal else _worth_their_room(state, hits, max_tokens)
