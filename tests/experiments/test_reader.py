@@ -11,9 +11,9 @@ from tests.support.memories import said
 
 
 def test_a_trained_folder_is_served(tmp_path):
-    for part in ("turns/tools.txt", "pairs/homes-jobs.txt"):
+    for part in ("turns/tools.txt", "pairs/homes-jobs.txt", "rare/pairs/suspected.txt"):
         (tmp_path / "data" / part).parent.mkdir(parents=True)
-        shutil.copy(ROOT / "data/reader/hard" / part, tmp_path / "data" / part)
+        shutil.copy(ROOT / "data/reader" / part, tmp_path / "data" / part)
     toy = ["reader.data=data", "reader.laps=false", "reader.share=0.2", "reader.epochs=1"]
     done = command("train", "experiment=reader", "out=mine", *toy)
     assert done.returncode == 0, done.stderr
