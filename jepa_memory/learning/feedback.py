@@ -40,9 +40,10 @@ def feedback(
     with workspace.users.read(user) as state:
         for id in good + bad:
             state[id]  # a wrong id is refused without taking the write lock
-    if not on_the_record([asked], workspace.extractor):
+    allowed = on_the_record([asked], workspace.extractor)
+    if not allowed:
         return
-    query = as_logged(asked)
+    (query,) = allowed
     workspace.store.log.flush()
     turns = on_the_record(user_turns(earlier), workspace.extractor)
     with workspace.users.edit(user) as edit:

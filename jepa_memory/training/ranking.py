@@ -43,8 +43,9 @@ def examples(cases: Sequence[Case], predictor: Predictor, whitening: Whitening) 
     """Build the shortlists that search would rank."""
     found = []
     for case in cases:
-        scans = map(Scan(case.index, case.kinds[0], case.query, predictor, whitening).of, case.kinds)
-        lists = [shortlist(scan, case.eligible(scan.kind)) for scan in scans if case.eligible(scan.kind).any()]
+        scan = Scan(case.index, case.kinds[0], case.query, predictor, whitening)
+        masks = {kind: case.eligible(kind) for kind in case.kinds}
+        lists = [shortlist(scan.of(kind), mask) for kind, mask in masks.items() if mask.any()]
         accepted = case.label.accepted
         positive = [each.part.records[row].id in accepted for each in lists for row in each.rows.tolist()]
         if positive:
