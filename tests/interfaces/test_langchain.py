@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import before_model
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -220,6 +221,55 @@ def test_a_run_under_way_does_not_undo_an_erasure(memory, server, what):
     assert "quince" not in str(memory.list(user="ana", kind=("fact", "message"), retired=True))
     assert "quince" not in str(server.requests[1]["messages"][:-3])
     assert memory.users() == ["ana"] * (what == "fact")
+
+
+@pytest.mark.parametrize("stop", ["model", "tools", "MemoryMiddleware.after_agent"])
+@pytest.mark.parametrize("what", ["nothing", "message", "other fact", "user", "returning user"])
+def test_a_run_that_another_process_resumes_does_not_undo_an_erasure(memory, server, tmp_path, what, stop):
+    def weather() -> str:
+        """Today's weather."""
+        return "Wet"
+
+    call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
+    message = {"role": "assistant", "content": None, "tool_calls": [call]}
+    calling = Raw([json.dumps({"choices": [{"index": 0, "message": message}]})])
+    server.script(status(400) if stop == "model" else calling, "No quinces for you.", "Hello.")
+    options = {"tools": [weather], "checkpointer": InMemorySaver()}
+    if stop == "model":
+        with pytest.raises(Exception, match="Scripted"):
+            ask(agent_on(server, memory, **options), "I'm allergic to quinces")
+    else:
+        ask(agent_on(server, memory, **options), "I'm allergic to quinces", interrupt_before=[stop])
+    if what == "message":
+        memory.forget(memory.list(user="ana", kind="message")[0].id, user="ana")
+    if what.endswith("user"):
+        memory.forget_user("ana")
+    if what in ("other fact", "returning user"):
+        jazz = memory.add("I love jazz", user="ana")
+    if what == "other fact":
+        memory.forget(jazz.id, user="ana")
+    with opened(tmp_path) as other:
+        agent = agent_on(server, other, **options)
+        assert list(agent.invoke(None, THREAD)) == ["messages"]
+        left = [text for text in texts(memory.list(user="ana", kind=("fact", "message"))) if "quince" in text]
+        expected = ["I'm allergic to quinces"] * 2 * (what in ("nothing", "other fact"))
+        assert sorted(left) == expected + ["No quinces for you."] * (what == "nothing")
+        assert memory.users() == ["ana"] * (what != "user")
+        ask(agent, "Good morning")
+    assert texts(memory.list(user="ana", kind="message"))[-2:] == ["Good morning", "Hello."]
+
+
+def test_an_erasure_before_the_first_model_call_does_not_lose_the_message(memory, server):
+    jazz = memory.add("I love jazz", user="ana")
+
+    @before_model
+    def erase(state, runtime):
+        memory.forget(jazz.id, user="ana")
+
+    server.script("Lovely.")
+    model = ChatOpenAI(base_url=server.url, api_key="none", model="scripted", max_retries=0)
+    ask(create_agent(model, middleware=[MemoryMiddleware(memory, user="ana"), erase]), "I live in Porto")
+    assert texts(memory.list(user="ana")) == ["I live in Porto"]
 
 
 def test_a_failed_run_gives_its_facts_and_later_model_calls_do_not_recall_the_message(memory, server):

@@ -2,14 +2,16 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
-from typing import Any
+from typing import Annotated, Any, NotRequired
 
 from cachetools import LRUCache
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 from langgraph.runtime import Runtime
 
@@ -27,6 +29,12 @@ _OPEN_TURNS = 1000  # that are kept in mind; a run that fails never closes its t
 Key = tuple[str | None, ...]  # the user, the session, and the id and text of the user's last message
 
 
+class _State(AgentState):
+    # By middleware, the user's epoch as the run began. It is checkpointed, since any process may resume the run.
+    memory_epochs: NotRequired[Annotated[dict[str, str | None], PrivateStateAttr]]
+    memory_began_here: NotRequired[Annotated[bool, UntrackedValue, PrivateStateAttr]]  # a resumed run lacks it
+
+
 @dataclass
 class _Turn:
     pending: PendingTurn
@@ -41,6 +49,8 @@ class MemoryMiddleware(AgentMiddleware):
     What is recalled stays out of the agent's state, where a checkpointer would keep it past an erasure.
     """
 
+    state_schema = _State
+
     def __init__(
         self, memory: Memory, *, user: str | Callable[[Runtime[Any]], str], max_tokens: int = 800, marks: bool = True
     ) -> None:
@@ -51,6 +61,18 @@ class MemoryMiddleware(AgentMiddleware):
         self._workspace = workspace_of(memory)
         self._turns: LRUCache[Key, _Turn] = LRUCache(_OPEN_TURNS)
         self._lock = threading.Lock()
+
+    def before_agent(self, state: AgentState, runtime: Runtime[Any]) -> dict[str, Any]:
+        user = self._user_of(runtime)
+        epoch = self._epoch(user)
+        if epoch is None:  # a new user needs one too, or their erasure would go unnoticed
+            with self._workspace.store.writing(user) as tables:
+                tables.touch()
+                epoch = tables.epoch()
+        return self._with_epoch(state, epoch) | {"memory_began_here": True}
+
+    async def abefore_agent(self, state: AgentState, runtime: Runtime[Any]) -> dict[str, Any]:
+        return await asyncio.to_thread(self.before_agent, state, runtime)
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
         recall = self._begin(request)
@@ -66,18 +88,20 @@ class MemoryMiddleware(AgentMiddleware):
             return await handler(request)
         return await asyncio.to_thread(_finished, recall, await handler(_informed(request, recall)))
 
-    def after_agent(self, state: AgentState, runtime: Runtime[Any]) -> None:
+    def after_agent(self, state: AgentState, runtime: Runtime[Any]) -> dict[str, Any]:
         user, messages = self._user_of(runtime), list(state["messages"])
         reply = messages.pop() if messages and _is_reply(messages[-1]) else None
         with self._lock:
             turn = self._turns.pop(_key(user, messages), None)
         pending = turn.pending if turn else PendingTurn(self._workspace, user)
-        if not turn:  # other middleware answered in the model's place
-            self._store_asked(pending, user, messages)
-        log_notices(pending.finish(_plain(reply) if reply and reply.text.strip() else None).notices)
+        erased = self._erased_since(state, self._epoch(user))
+        if not turn:  # other middleware answered in the model's place, or another process began the run
+            self._store_asked(pending, user, messages, erased and _resumed(state))
+        log_notices(pending.finish(_plain(reply) if reply and reply.text.strip() else None, hidden=erased).notices)
+        return self._with_epoch(state, None)
 
-    async def aafter_agent(self, state: AgentState, runtime: Runtime[Any]) -> None:
-        await asyncio.to_thread(self.after_agent, state, runtime)
+    async def aafter_agent(self, state: AgentState, runtime: Runtime[Any]) -> dict[str, Any]:
+        return await asyncio.to_thread(self.after_agent, state, runtime)
 
     def _user_of(self, runtime: Runtime[Any]) -> str:
         return checks.name(self._user(runtime), "user") if callable(self._user) else self._user
@@ -91,8 +115,9 @@ class MemoryMiddleware(AgentMiddleware):
         if turn is None:
             pending = PendingTurn(self._workspace, user)
             recall = self._recall(request, user)  # first, or it would recall the message itself
-            self._store_asked(pending, user, messages)
-            turn = _Turn(pending, recall, epoch or self._epoch(user))
+            stale = _resumed(request.state) and self._erased_since(request.state, epoch)
+            self._store_asked(pending, user, messages, stale)
+            turn = _Turn(pending, recall, epoch)
             with self._lock:
                 self._turns[key] = turn
         elif turn.epoch != epoch:
@@ -103,12 +128,24 @@ class MemoryMiddleware(AgentMiddleware):
         with self._workspace.store.reading(user) as tables:
             return tables.epoch()
 
-    def _store_asked(self, pending: PendingTurn, user: str, messages: Sequence[BaseMessage]) -> None:
-        """Stores the user's last messages. Those that an unfinished run has stored only need their facts."""
+    def _with_epoch(self, state: Mapping[str, Any], epoch: str | None) -> dict[str, Any]:
+        return {"memory_epochs": {**state.get("memory_epochs", {}), self.name: epoch}}
+
+    def _erased_since(self, state: Mapping[str, Any], epoch: str | None) -> bool:
+        """Whether anything of the user's was erased since the run began."""
+        return state.get("memory_epochs", {}).get(self.name) not in (None, epoch)
+
+    def _store_asked(self, pending: PendingTurn, user: str, messages: Sequence[BaseMessage], stale: bool) -> None:
+        """Stores the user's last messages. Those that an unfinished run has stored only need their facts.
+
+        The agent's copy is `stale` in a run that resumes after an erasure. Then only what the store has left counts.
+        """
         workspace, session, asked = self._workspace, _session(), _unanswered(messages)
         with workspace.users.read(user) as state:
             latest = (state[id] for id in islice(reversed(state.sessions.get(session, [])), len(asked)))
             waiting = {each.text: each for each in takewhile(lambda each: each.role == "user", latest)}
+        if stale:
+            asked = list(reversed(waiting.values()))
         stored = [waiting[each.text] for each in asked if each.text in waiting]
         log_notices(extract_later(workspace.users, workspace.extractor, stored, user).notices)
         pending.begin([{"role": "user", "content": each.text} for each in asked if each.text not in waiting], session)
@@ -123,6 +160,10 @@ class MemoryMiddleware(AgentMiddleware):
         citations = self._citations and request.response_format is None and not _streaming()
         recall = Recall(self._memory, query, user=user, history=said, max_tokens=self._max_tokens, citations=citations)
         return recall if recall.prompt else None
+
+
+def _resumed(state: Mapping[str, Any]) -> bool:
+    return not state.get("memory_began_here")
 
 
 def _session() -> str | None:
