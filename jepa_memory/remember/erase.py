@@ -7,7 +7,7 @@ from datetime import datetime
 from jepa_memory import checks
 from jepa_memory.errors import InputError, NotFoundError, StoreError
 from jepa_memory.extraction import Extractor, Judge
-from jepa_memory.records import CONDENSED, Record
+from jepa_memory.records import CONDENSED, Record, new_id
 from jepa_memory.remember import key_values, summaries
 from jepa_memory.remember.drafts import Embeddings
 from jepa_memory.remember.reach import Plan, heir, plan_erasure
@@ -65,14 +65,13 @@ class Target:
             return [state[self.id]]
         messages = state.sessions.get(self.session, [])
         facts = [fact for fact in state.index.records("fact") if fact.session == self.session]
+        if not messages and not facts:
+            raise NotFoundError(f"This user has no session {self.session!r}. List their messages to see the names.")
         own = {*messages, *(fact.id for fact in facts)}
         while shared := {id for id in own if not own.issuperset(state[id].sources)}:
             own -= shared
         added = [fact for fact in facts if fact.id in own and not _is_extracted(state, fact)]
-        found = [state[id] for id in messages] + added
-        if not found:
-            raise NotFoundError(f"This user has no session {self.session!r}. List their messages to see the names.")
-        return found
+        return [state[id] for id in messages] + added
 
 
 def _is_extracted(state: UserState, fact: Record) -> bool:
@@ -145,7 +144,7 @@ def _erase(users: Users, judge: Judge | None, target: Target, user: str) -> tupl
                     continue
             _apply(edit, plan, embeddings, target.session)
             key_values.delete_items(edit.tables, plan.gone, users.now())
-            edit.tables.add_tombstones([(target.digest, target.id or next(iter(plan.gone)))])
+            edit.tables.add_tombstones([(target.digest, target.id or next(iter(plan.gone), new_id()))])
             edit.tables.note_erasure()
         return plan, edit.notices
 
@@ -218,9 +217,8 @@ def _unlink(edit: Edit, state: UserState, plan: Plan, session: str | None) -> No
     for fact in state.index.records("fact"):
         linked = state.successors.get(fact.id) in gone or any(id in gone or id in cuts for id in fact.sources)
         own = state.spans.get(fact.id, {})
-        # What was added in the erased session now rests on the messages of others, and will go with them.
-        released = own and session and fact.session == session and state.by_hand(fact.id)
-        if fact.id in gone or not (linked or released):
+        in_session = session is not None and fact.session == session
+        if fact.id in gone or not (linked or in_session):
             continue
         spans = {
             id: to_offsets(moved(span, cuts.get(id, ()), ERASED) for span in to_spans(offsets))
@@ -228,11 +226,14 @@ def _unlink(edit: Edit, state: UserState, plan: Plan, session: str | None) -> No
             if id not in gone
         }
         fact = replace(fact, sources=tuple(id for id in fact.sources if id not in gone))
+        if in_session:
+            fact = replace(fact, session=next((state[id].session for id in spans), None))
         if fact.id in restored:
             fact = replace(fact, until=None)
             edit.added[fact.id] = fact, state.index.vector(fact.id)
         stored = state.stored(fact)._replace(spans=spans, successor=heir(state, fact.id, gone))
-        if released:
+        # What was added in the erased session now rests on the messages of others, and will go with them.
+        if in_session and own and state.by_hand(fact.id):
             stored = stored._replace(attributes=state.attributes[fact.id]._replace(by_hand=False))
         edit.tables.update(stored)
 

@@ -21,6 +21,7 @@ _ALIKE_ONLY = 0.85
 _NEAR = 0.3  # the cosine from which a message that shares no word is read
 _MOST_NEAR = 40
 _OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
+_FIRST_PERSON = r"(?P<my>my|our)|(?:I|we)(?P<am>['’](?:m|re))?|me"
 
 
 class Mentions:
@@ -29,7 +30,9 @@ class Mentions:
     def __init__(self, state: UserState, judge: Judge, facts: Collection[str]) -> None:
         self._state, self._judge, self._facts = state, judge, facts
         self._statements = {state[id].text: _stems(state[id].text) for id in facts}
-        self._speakers = {(state[id].speaker, state[id].text) for id in facts}
+        self._speakers = defaultdict[str, set[str | None]](set)  # of each statement
+        for id in facts:
+            self._speakers[state[id].text].add(state[id].speaker)
         others = [fact for fact in state.index.records("fact") if fact.id not in facts and fact.role != CONDENSED]
         self._redactor = Redactor(self._statements, (fact.text for fact in others))
         self._others = others
@@ -50,7 +53,7 @@ class Mentions:
                     needed = _ALIKE_ONLY
                 else:
                     continue
-                if self._judge.tells(statement, fact.text) >= needed:
+                if self._chance(statement, fact.text, fact) >= needed:
                     found.add(fact.id)
         return found
 
@@ -67,7 +70,7 @@ class Mentions:
                 spans = [
                     span
                     for span in _sentences(message.text)
-                    if self._tells(message.text[slice(*span)], statements, close, near.get(message.id, ()))
+                    if self._tells(message, span, statements, close, near.get(message.id, ()))
                 ]
                 spans += (self._by_words.sentences if message.role == "user" else self._by_words.echoes)(message.text)
                 if kept := _without(spans, self._protected(message), message.text):
@@ -75,11 +78,12 @@ class Mentions:
 
     def _tellable(self, record: Record) -> Mapping[str, set[str]]:
         """The statements that a record can tell. One named speaker tells of another only by naming them."""
-        if not record.speaker or (record.kind == "message" and record.role != "user"):
+        if not _named_user(record):
             return self._statements
         return {
             text: self._statements[text]
-            for speaker, text in self._speakers
+            for text, speakers in self._speakers.items()
+            for speaker in speakers
             if not speaker or speaker == record.speaker or _names(record.text, speaker)
         }
 
@@ -89,7 +93,17 @@ class Mentions:
         version = state.latest(fact.id) in {state.latest(id) for id in self._facts}
         return bool(fact.sources) and not state.by_hand(fact.id) and not version
 
-    def _tells(self, sentence: str, statements: Mapping[str, set[str]], close: bool, near: Collection[str]) -> bool:
+    def _chance(self, statement: str, sentence: str, record: Record) -> float:
+        """The probability that a sentence of a record tells a statement."""
+        wordings = {_as_said_by(speaker, sentence, record) for speaker in self._speakers[statement]}
+        if not _named_user(record):  # its "I" or "you" may be the speaker too
+            wordings.add(sentence)
+        return max(self._judge.tells(statement, wording) for wording in wordings)
+
+    def _tells(
+        self, message: Record, span: Span, statements: Mapping[str, set[str]], close: bool, near: Collection[str]
+    ) -> bool:
+        sentence = message.text[slice(*span)]
         if close and self._redactor.words(sentence):
             return True
         own = set(terms(sentence))
@@ -98,7 +112,7 @@ class Mentions:
                 return True
             if close or statement in near or stems & own:
                 needed = _IN_ITS_EXCHANGE if close else _WITH_ITS_WORD if stems & own else _ALIKE_ONLY
-                if self._judge.tells(statement, sentence) >= needed:
+                if self._chance(statement, sentence, message) >= needed:
                     return True
         return False
 
@@ -126,6 +140,29 @@ def repeats_erased(extractor: Extractor, reply: str, erased: Sequence[str]) -> b
     judge = extractor.judge()
     told = (judge.tells(fact, sentence) >= _WITH_ITS_WORD for fact in facts for sentence in sentences(reply))
     return bool(Redactor(facts, ()).sentences(reply)) or any(told)
+
+
+def _named_user(record: Record) -> bool:
+    return bool(record.speaker) and (record.kind != "message" or record.role == "user")
+
+
+def _as_said_by(speaker: str | None, sentence: str, record: Record) -> str:
+    """Put a sentence that names a speaker in their first person. The judge takes any name for someone else."""
+    parts = regex.findall(r"[^\W_]+", speaker or "")
+    if not parts or speaker == record.speaker:
+        return sentence
+    full_name = r"[\W_]+".join(parts)
+    name = rf"(?P<name>{full_name}|{parts[0]})(?P<owns>['’]s)?"
+    if not regex.search(rf"(?i)\b{name}\b", sentence):
+        return sentence
+
+    def swapped(found: regex.Match[str]) -> str:
+        if found["name"]:
+            return "my" if found["owns"] else "I"
+        author = (record.speaker or "someone").title()
+        return f"{author}'s" if found["my"] else f"{author} is" if found["am"] else author
+
+    return regex.sub(rf"(?i)\b(?:{name}|{_FIRST_PERSON})\b", swapped, sentence)
 
 
 def _names(text: str, speaker: str) -> bool:

@@ -31,9 +31,10 @@ def plan_erasure(
     """Without a judge only links are followed. They do not reach the `spared` facts."""
     messages = {target.id for target in targets if target.kind == "message"}
     facts = _facts_that_go(state, targets, messages) - spared
-    if judge:
-        facts |= Mentions(state, judge, facts).facts()
-    cuts = _cuts(state, tables, judge, facts, messages)
+    telling = Mentions(state, judge, facts).facts() if judge else set()
+    hearsay = _hearsay(state, facts, telling)
+    facts |= telling
+    cuts = _cuts(state, tables, judge, facts, messages, hearsay)
     condensed = {fact.id for fact in state.index.records("fact") if fact.role == CONDENSED and facts & {*fact.sources}}
     gone = {*(target.id for target in targets), *facts, *condensed}
     redactor = _redactor(state, facts, messages, gone | cuts.keys())
@@ -47,13 +48,19 @@ def plan_erasure(
         cuts=cuts,
         redacted=[replace(state[id], text=cut(state[id].text, spans, ERASED)) for id, spans in cuts.items()],
         restored=[state[id] for id in undone if _can_return(state, id, gone)],
-        summaries={} if targets[0].kind == "summary" else stale,
+        summaries={} if any(target.kind == "summary" for target in targets) else stale,
         redactor=redactor,
     )
 
 
+def _hearsay(state: UserState, facts: set[str], telling: set[str]) -> set[str]:
+    """What other named speakers said of the facts. The judge would confuse it with what they say of themselves."""
+    speakers = {state[id].speaker for id in facts}
+    return {id for id in telling if all(speakers) and state[id].speaker not in {None, *speakers}}
+
+
 def _cuts(
-    state: UserState, tables: Tables, judge: Judge | None, facts: set[str], messages: set[str]
+    state: UserState, tables: Tables, judge: Judge | None, facts: set[str], messages: set[str], hearsay: set[str]
 ) -> dict[str, list[Span]]:
     """What to cut from each message that stays."""
     cuts: dict[str, list[Span]] = {}
@@ -62,7 +69,7 @@ def _cuts(
             cuts.setdefault(source, []).extend(state.spans_in(source, [id]))
     if judge:
         related = _related(state, tables, facts, [state[id] for id in (*cuts, *messages)])
-        for id, spans in Mentions(state, judge, facts).passages(related, messages):
+        for id, spans in Mentions(state, judge, facts - hearsay).passages(related, messages):
             cuts.setdefault(id, []).extend(spans)
     emptied = {id for id, spans in cuts.items() if not terms(cut(state[id].text, spans, " ").replace(ERASED, ""))}
     for id in state.with_replies([state[id] for id in messages | emptied if state[id].role == "user"]):

@@ -286,3 +286,41 @@ def test_a_fact_that_was_said_and_then_added_outlives_the_session(memory):
     memory.add("I love jazz", pinned=True)
     memory.forget_session("s")
     assert [each.id for each in memory.list(kind=("fact", "message"))] == [fact.id]
+
+
+@pytest.mark.parametrize("speaker", ["Ann", "ann_smith"])
+@pytest.mark.parametrize("author", [{"name": "Bob"}, {"role": "assistant"}])
+def test_what_others_say_of_a_named_speaker_goes_only_if_it_tells_the_fact(memory, speaker, author):
+    going = ["Ann lives in Oslo.", "Ann's home is in Oslo."]
+    staying = [
+        "Ann's sister lives in Oslo.",
+        "Tom Smith lives in Oslo.",
+        "Bob lives in Oslo.",
+        "Ann visited Oslo once.",
+    ]
+    if "name" in author:
+        staying += ["Hi Ann, I live in Oslo.", "Ann knows I live in Oslo.", "I live in Oslo, unlike Ann."]
+    [fact] = memory.observe(said("I live in Oslo", name=speaker), session="a").facts
+    memory.observe([said(text, **author) for text in going], session="b")
+    memory.observe([said(text, **author) for text in staying], session="c", extract=False)
+    memory.forget(fact.id)
+    assert texts(memory.list(kind="message", session="b")) == ["[erased]."] * len(going)
+    assert texts(memory.list(kind="message", session="c")) == staying
+    assert memory.list(retired=True) == []
+
+
+@pytest.mark.parametrize("how", ["added last", "added first", "said first"])
+def test_a_fact_that_outlives_a_session_does_not_keep_its_name(memory, tmp_path, how):
+    if how == "added first":
+        memory.add("I love jazz", session="zyxclinic")
+    if how == "said first":
+        memory.observe(said("I love jazz"), session="zyxclinic")
+    memory.observe(said("I love jazz"), session="kept")
+    if how == "added last":
+        memory.add("I love jazz", session="zyxclinic")
+    memory.preview_forget(session="zyxclinic")
+    memory.forget_session("zyxclinic")
+    assert [(fact.text, fact.session) for fact in memory.list()] == [("I love jazz", "kept")]
+    assert not on_disk(tmp_path, "zyxclinic")
+    memory.forget_session("kept")
+    assert everything(memory) == ""
