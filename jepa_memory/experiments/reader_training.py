@@ -13,6 +13,7 @@ from jepa_memory.errors import InputError
 from jepa_memory.experiments.printing import progress
 from jepa_memory.experiments.settings import Job
 from jepa_memory.extraction import network
+from jepa_memory.extraction.privacy import PROBE
 from jepa_memory.files import bundled, write_atomically
 from jepa_memory.terminal import say
 from jepa_memory.training.recipe import Section
@@ -60,6 +61,7 @@ def run(job: Settings) -> None:
     import torch  # it takes seconds to load, so bad data is refused first
 
     from jepa_memory.training import reader, reader_examples
+    from jepa_memory.training.privacy import fit_probe
     from jepa_memory.training.trainer import choose_device
 
     torch.manual_seed(job.seed)
@@ -87,6 +89,7 @@ def run(job: Settings) -> None:
     description = {"recipe": recipe.model_dump(exclude={"data"}), "seed": job.seed}
     write_atomically(job.out / network.WEIGHTS, reader.export(model))
     write_atomically(job.out / network.TOKENIZER, tokenizer.to_str().encode())
+    write_atomically(job.out / PROBE, fit_probe(turns + rare_turns, encoder))
     write_atomically(job.out / "reader.json", json.dumps(description, indent=2).encode() + b"\n")
     say(f"Trained on {len(turns + rare_turns):,} turns and {statements:,} pairs.")
     say(f"Saved. Test it: jepa-memory evaluate experiment=reader {shlex.quote(f'checkpoint={job.out}')}")

@@ -70,7 +70,7 @@ def context(
         own = {hit.id for hit in recalled}
         found = [hit.id for hit in packed.hits if hit.id in own]
         held = [id for id in packed.held if id not in found]
-        search.log(workspace.store, user, version, query, found, held, workspace.extractor)
+        search.log(workspace, user, version, query, found, held)
     return replace(packed, notices=(*packed.notices, *notices))
 
 

@@ -10,6 +10,7 @@ from jepa_memory import checks, retrieval
 from jepa_memory.encoders import Encoder
 from jepa_memory.extraction import Extractor
 from jepa_memory.extraction.extractor import commands_privacy
+from jepa_memory.extraction.privacy import may_be_private
 from jepa_memory.messages import Message, mask_query, read_history, user_turns
 from jepa_memory.recall.browse import Filter
 from jepa_memory.records import Hit, Record
@@ -17,7 +18,7 @@ from jepa_memory.retrieval import RETRIEVERS, Query
 from jepa_memory.retrieval.query import TURNS
 from jepa_memory.retrieval.search import Eligible
 from jepa_memory.settings import MAX_K
-from jepa_memory.store import Retrieval, Store, Version
+from jepa_memory.store import Retrieval, Version
 from jepa_memory.store.digests import as_logged
 from jepa_memory.text.markup import without_attachments
 from jepa_memory.text.secrets import mask
@@ -48,8 +49,8 @@ def search(
         query = with_history(query, user_turns(earlier), reading.state, workspace.encoder)
         hits = rank(reading, query, wanted, k, retriever, min_score)
         version = reading.state.version
-    if workspace.log:  # without the reader, which would make a search half as slow again
-        log(workspace.store, user, version, query, [hit.id for hit in hits])
+    if workspace.log:
+        log(workspace, user, version, query, [hit.id for hit in hits])
     return hits
 
 
@@ -57,10 +58,9 @@ def read_query(text: object, earlier: Sequence[Record] = ()) -> str:
     return mask_query(mask(without_attachments(checks.text(text, "query"))), earlier)
 
 
-def on_the_record(texts: Iterable[str], reader: Extractor | None) -> tuple[str, ...]:
+def on_the_record(texts: Iterable[str], reader: Extractor) -> tuple[str, ...]:
     """The texts that may be logged or paired, in their logged form."""
-    allowed = (text for text in texts if not commands_privacy(text))
-    return tuple(as_logged(text) for text in allowed if not reader or not reader.is_private(text))
+    return tuple(as_logged(text) for text in texts if not commands_privacy(text) and not reader.is_private(text))
 
 
 def with_history(query: Query, history: Sequence[str], state: UserState, encoder: Encoder) -> Query:
@@ -95,16 +95,11 @@ def rank(reading: Reading, query: Query, wanted: Filter, k: int, retriever: str,
 
 
 def log(
-    store: Store,
-    user: str,
-    version: Version,
-    query: Query,
-    found: Sequence[str],
-    held: Sequence[str] = (),
-    reader: Extractor | None = None,
+    workspace: Workspace, user: str, version: Version, query: Query, found: Sequence[str], held: Sequence[str] = ()
 ) -> None:
     """`found` has the ids of the hits, and `held` those of the facts that a prompt held without recalling them."""
-    if not (version.revision and query.text.strip() and query.now and on_the_record([query.text], reader)):
+    reader = workspace.extractor
+    if not (version.revision and query.text.strip() and query.now) or _is_private(query, reader, workspace.encoder):
         return
     entry = Retrieval(
         query=as_logged(query.text),
@@ -114,4 +109,9 @@ def log(
     )
     # Erasure reads every entry, and labelling a query's last, so that to it the held facts are still misses.
     entries = [replace(entry, history=(), candidates=tuple(held)), entry] if held else [entry]
-    store.log.add(user, entries, version.epoch)
+    workspace.store.log.add(user, entries, version.epoch)
+
+
+def _is_private(query: Query, reader: Extractor, encoder: Encoder) -> bool:
+    suspect = any(may_be_private(reader.network.folder, encoder, part.tokens) for part in query.parts)
+    return commands_privacy(query.text) or (suspect and reader.is_private(query.text))

@@ -112,7 +112,7 @@ class Batch:
 
 
 def _unlog_erased(tables: Tables) -> None:
-    """`search` logs without the reader, so a text may be in the log by the time that it is found private."""
+    """A query is checked only at its ends, so a text may be in the log by the time that it is found private."""
     entries, epoch = tables.retrievals(), tables.epoch()
     texts = {text for entry in entries for text in (entry.query, *entry.history)}
     if epoch and any(map(tables.was_erased, texts)):

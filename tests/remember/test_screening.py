@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from jepa_memory.assistant import Assistant, Recall
+from jepa_memory.extraction.privacy import may_be_private
 from jepa_memory.learning.labelling import judge_retrievals
 from tests.support.llm_server import LLMServer
 from tests.support.memories import everything, on_disk, opened, said, texts
@@ -80,24 +81,32 @@ def test_a_password_is_masked_in_the_pair_of_a_cited_memory(memory, tmp_path):
     assert logged(memory)[-1][0] == "[hidden]" and not on_disk(tmp_path, "tr0ub4dor")
 
 
+@pytest.mark.parametrize("call", ["context", "search"])
 @pytest.mark.parametrize("text", [PRIVATE, "Off the record, I keep a zyxberry farm."])
-def test_what_is_off_the_record_is_neither_logged_nor_paired(memory, tmp_path, text):
+def test_what_is_off_the_record_is_neither_logged_nor_paired(memory, tmp_path, text, call):
     fact = memory.add("I love jazz")
-    memory.context(text)
+    getattr(memory, call)(text)
     memory.feedback(text, relevant=[fact.id])
-    memory.context("music", history=["Hello", text])
+    getattr(memory, call)("music", history=["Hello", text])
     memory.feedback("music", relevant=[fact.id], history=["Hello", text])
     assert logged(memory) == [("music", ("Hello",))] * 2 and not on_disk(tmp_path, "zyxberry")
 
 
-def test_a_search_leaves_the_log_once_its_text_is_found_private(memory):
-    fact = memory.add("I love jazz")
+def test_a_search_that_was_missed_leaves_the_log_once_its_text_is_found_private(memory, monkeypatch):
+    monkeypatch.setattr("jepa_memory.recall.search.may_be_private", lambda *_: False)
+    memory.add("I love jazz")
     memory.search(PRIVATE)
-    memory.search("music", history=[PRIVATE])
-    memory.feedback("music", relevant=[fact.id])
+    assert logged(memory) == [(PRIVATE, ())]
     memory.observe(said(PRIVATE))
     memory.search(PRIVATE)
-    assert logged(memory) == [("music", ())] * 2
+    assert logged(memory) == []
+
+
+def test_the_probe_spares_an_ordinary_query_the_reader_only_with_its_own_encoder(memory):
+    encoder, folder = memory._workspace.encoder, memory._workspace.extractor.network.folder
+    (ordinary,) = encoder.query_tokens(["Suggest a snack"])
+    assert not may_be_private(folder, encoder, ordinary.tokens)
+    assert may_be_private(folder, SimpleNamespace(version="another"), ordinary.tokens)
 
 
 @pytest.mark.parametrize("sizes", [[5], [2, 1, 2], [1, 2, 2], [1, 1, 1, 1, 1]])
