@@ -227,10 +227,59 @@ def test_the_same_words_said_again_are_new_however_much_history_is_sent(api, ups
     assert len(set(stored(api, field="session"))) == 1
 
 
-def test_a_conversation_that_began_elsewhere_is_stored_whole(api):
-    ask(api, "I love tea", "OK", "yes", "OK", "yes")
-    ask(api, "I love tea", "OK", "yes", "OK", "yes", "OK", "yes")
-    assert stored(api) == ["I love tea", "OK"] + ["yes", "OK"] * 3
+def test_a_conversation_that_began_elsewhere_is_stored_from_where_it_joins(api):
+    for _ in range(2):
+        ask(api, "I love tea", "OK", "yes", "OK", "Go on")
+    ask(api, "I love tea", "OK", "yes", "OK", "Go on", "OK", "yes")
+    assert stored(api) == ["Go on", "OK", "yes", "OK"]
+    assert len(set(stored(api, field="session"))) == 1
+
+
+def test_all_that_the_user_said_since_the_last_reply_is_stored(api):
+    unanswered = [said("Stop"), said("", "assistant")]
+    ask(api, messages=[*unanswered, said("U1"), said("U2"), said("Well,", "assistant")])
+    assert stored(api) == ["U1", "U2", "OK"]
+
+
+@pytest.mark.parametrize("headers", [{}, {"X-Session": "s"}])
+@pytest.mark.parametrize("why", ["unstored", "user erased"])
+def test_a_resent_history_is_neither_stored_nor_logged(api, memory, upstream, tmp_path, why, headers):
+    upstream.script("Zyxberries are rare.", "No. [[used: 1]]")
+    turns = ["I keep a zyxberry farm"]
+    turns.append(ask(api, *turns, extra_headers=headers | {"X-Store": str(why != "unstored")}))
+    if why == "user erased":
+        api.delete("/v1/users/default").raise_for_status()
+    memory.add("I'm allergic to peanuts")
+    ask(api, *turns, "Can I eat peanuts?", extra_headers=headers)
+    assert len(stored(api)) == 2 and stored(api)[0] == "Can I eat peanuts?"
+    memory._workspace.store.log.flush()
+    assert not any(b"yxberr" in file.read_bytes() for file in tmp_path.glob("m.db*"))
+
+
+def test_a_stored_history_is_logged_with_its_query(api, memory, upstream):
+    memory.add("I'm allergic to peanuts")
+    upstream.script("R1", "No. [[used: 1]]")
+    ask(api, "U1", ask(api, "U1"), "Can I eat peanuts?")
+    assert stored(api)[-1] == "No."
+    with memory._workspace.store.reading("default") as tables:
+        assert [pair.history for pair in tables.pairs()] == [("U1",)]
+
+
+def test_open_webuis_request_for_a_title_is_no_conversation(api, memory):
+    task = "### Task:\nGive a title.\n### Chat History:\n<chat_history>\nUSER: I keep bees\n</chat_history>"
+    assert ask(api, task) == "OK"
+    assert stored(api) == [] and memory.users() == []
+
+
+@pytest.mark.parametrize("openings", [["What is a fugue?", "What is a canon?"], ["Hi", "Hi"]])
+def test_chats_that_open_with_the_same_greeting_have_a_session_each(api, memory, upstream, openings):
+    memory.observe([said("Welcome!", "assistant"), said("U0")], session="proxy-earlier")
+    upstream.script("R1", "R2", "R3", "R4")
+    for number, opening in enumerate(openings):
+        ask(api, "Welcome!", opening, ask(api, "Welcome!", opening), f"Question {number}?")
+    sessions = list(dict.fromkeys(stored(api, field="session")))
+    expected = [["Welcome!", "U0"], [openings[0], "R1", "Question 0?", "R2"], [openings[1], "R3", "Question 1?", "R4"]]
+    assert [texts(memory.list(kind="message", session=name)) for name in sessions] == expected
 
 
 def test_an_old_opening_can_be_news_again(api):

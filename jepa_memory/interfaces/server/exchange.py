@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, dropwhile, pairwise, takewhile
 from typing import Any
 
 from jepa_memory import checks
@@ -20,6 +20,8 @@ from jepa_memory.prompt.citations import Citations
 from jepa_memory.records import Record, Where
 from jepa_memory.remember.mentions import repeats_erased
 from jepa_memory.remember.turn import PendingTurn
+from jepa_memory.retrieval.query import TURNS
+from jepa_memory.store import Tables
 from jepa_memory.store.digests import digest, session_digest
 from jepa_memory.text.markup import attachments, without_attachments
 from jepa_memory.text.redaction import ERASED
@@ -29,6 +31,8 @@ _PREFIX = "proxy-"  # of the sessions that no client named
 _NAMES = ("user", "safety_identifier")  # the fields that name the user, whom the LLM's provider need not know
 # Open WebUI puts this before the user's words, and leaves it out when it resends them.
 _RAG_TEMPLATE = re.compile(r"\A### Task:.*</context>(?:\s*<user_query>.*?</user_query>(?=\s*\S))?", re.DOTALL)
+# Its requests for a title, tags or follow-ups, which quote the chat.
+_TASK_TEMPLATE = re.compile(r"### Task:.*</chat_history>", re.DOTALL)
 
 Key = tuple[str | None, str]  # a turn's role and text
 
@@ -52,6 +56,10 @@ class Exchange:
         self._reply: list[str] = []
         self._finished = False
 
+    @property
+    def is_conversation(self) -> bool:
+        return not any(_TASK_TEMPLATE.match(turn.text) for turn in self._transcript.latest)
+
     def recall(self, max_tokens: int, *, citations: bool, log: bool) -> None:
         """Add what is remembered to the system prompt."""
         asked = self._transcript.asked
@@ -69,7 +77,7 @@ class Exchange:
             max_tokens=max_tokens,
             citations=citations and not exact,
             where=self._scope,
-            log=log,
+            log=log and self._is_stored(asked[:-1][-TURNS:]),  # as the log and the pairs would keep them
         )
         if self._recall.prompt:
             self._request["messages"] = _with_system(self._request["messages"], self._recall.prompt)
@@ -94,7 +102,10 @@ class Exchange:
             raise LLMError("The LLM stopped before its answer was finished. Try again.")
 
     def store_turns(self) -> None:
-        """Stores the turns that the session lacks. It runs while the LLM writes, so that an erasure finds them."""
+        """Stores what the user now says. It runs while the LLM writes, so that an erasure finds it.
+
+        History is never stored: what the session lacks of it was erased, kept out, or said elsewhere.
+        """
         turns = self._transcript.turns
         if not turns:
             return
@@ -104,7 +115,7 @@ class Exchange:
         # A client that trims its history starts another session, in which an erased turn would look new.
         erased = [turn for turn in new if turn is not turns[-1] and self._pending.was_erased(turn.text)]
         self._erased = [turn.text for turn in erased if turn.role == "user"]
-        new = [turn for turn in new if turn not in erased and not self._repeats_erased(turn)]
+        new = [turn for turn in new if turn in self._transcript.latest and turn not in erased]
         stored = self._pending.begin([_message(turn) for turn in new], session)
         if new and new[-1] is turns[-1]:
             kept = stored.messages[-1].text if stored.messages else ERASED
@@ -114,7 +125,7 @@ class Exchange:
         self._known_replies = spare
 
     def store_reply(self) -> None:
-        """Stores the facts and the reply. An unfinished reply is left out: if the client keeps it, it comes again."""
+        """Stores the facts and the reply. An unfinished reply is left out."""
         known = self._known_replies
         replies = _spoken([{"role": "assistant", "content": "".join(self._reply) if self._finished else ""}])
         reply = next((reply for reply in replies if known is None or not _take(known, reply)), None)
@@ -123,41 +134,50 @@ class Exchange:
         if self._recall and self._finished:
             self._recall.log_used(self._citations)
 
+    def _is_stored(self, history: Sequence[str]) -> bool:
+        earlier = {*history} - {turn.text for turn in self._transcript.latest}
+        messages = self._memory.list(user=self._user, kind="message", session=self._session) if earlier else []
+        return earlier <= {message.text for message in messages}
+
     def _find_session(self, everything: Sequence[Record]) -> str:
         """A new session for an opening, unless it is a retry. Otherwise the one that holds most of the turns."""
-        turns = self._transcript.turns
-        first = next((turn for turn in turns if turn.role == "user"), turns[0])
-        held: dict[str, set[Key]] = {}  # the latest session first
-        for message in reversed(everything):
-            if message.session and message.session.startswith(_PREFIX):
-                held.setdefault(message.session, set()).add(_key(message))
-        erased = self._sessions_opened_by(first, held)
-        if len(turns) == 1 and self._transcript.ends_with_user:
-            unused = next(name for name in erased if _key(first) not in held.get(name, ()))
-            return _retried(first, everything) or unused
+        turns, held = self._transcript.turns, _proxied_sessions(everything)
+        opening = (self._transcript.latest or turns)[0]  # the first turn that a new session would hold
+        with workspace_of(self._memory).store.reading(self._user) as tables:
+            gone = [turn for turn in turns if tables.was_erased(turn.text)]
+            own = self._sessions_opened_by(tables, opening, gone, held)
+            erased = dict(own)
+            asked = [turn for turn in turns if turn.role == "user"]
+            for turn in asked[:1] + [turn for turn in asked[1:] if turn in gone]:
+                erased |= self._sessions_opened_by(tables, turn, gone, held)
         sent = set(map(_key, turns))
         shared = {name: (held.get(name, set()) & sent) | erased.get(name, set()) for name in (*held, *erased)}
         # A client that has dropped the first turn is known by the replies.
-        known = [name for name in shared if name in erased or any(role == "assistant" for role, _ in shared[name])]
+        answered = {name for name, keys in held.items() if any(role == "assistant" for role, _ in keys & sent)}
+        if len(asked) == 1 and self._transcript.ends_with_user and not answered:
+            free = (name for name in own if _key(opening) not in held.get(name, ()))
+            unused = next(name for name in free if name not in held or _key(opening) in own[name])
+            return _retried(opening, everything) or unused
+        known = [name for name in shared if shared[name] and (name in erased or name in answered)]
 
         def fit(name: str) -> tuple[int, int]:
             unsent = sum(role == "user" for role, _ in held.get(name, set()) - sent)
             return len(shared[name]), -unsent
 
-        return max(known, key=fit)
+        return max(known, key=fit, default=[*own][-1])
 
-    def _sessions_opened_by(self, first: Record, held: Mapping[str, set[Key]]) -> dict[str, set[Key]]:
+    def _sessions_opened_by(
+        self, tables: Tables, first: Record, erased: Sequence[Record], held: Mapping[str, set[Key]]
+    ) -> dict[str, set[Key]]:
         """The sessions that are named for a turn, up to an unused one, with the turns that were erased from each."""
         stem = _PREFIX + digest(self._user, self._metadata.scope + first.text)[:12]
         found: dict[str, set[Key]] = {}
-        with workspace_of(self._memory).store.reading(self._user) as tables:
-            erased = [turn for turn in self._transcript.turns if tables.was_erased(turn.text)]
-            for number in count(1):
-                name = stem if number == 1 else f"{stem}-{number}"
-                placed = (replace(turn, session=name, metadata=self._metadata) for turn in erased)
-                found[name] = {_key(turn) for turn in placed if tables.tombstone(session_digest(tables.owner, turn))}
-                if _key(first) not in found[name] | held.get(name, set()):
-                    break
+        for number in count(1):
+            name = stem if number == 1 else f"{stem}-{number}"
+            placed = (replace(turn, session=name, metadata=self._metadata) for turn in erased)
+            found[name] = {_key(turn) for turn in placed if tables.tombstone(session_digest(tables.owner, turn))}
+            if name not in held and _key(first) not in found[name]:
+                break
         return found
 
     def _repeats_erased(self, turn: Record) -> bool:
@@ -201,16 +221,34 @@ class Transcript:
 
     turns: list[Record]
     ends_with_user: bool  # not so when the request brings a tool's result
+    latest: list[Record]  # the user's last turns, with no reply between them
 
     @classmethod
     def of(cls, messages: Sequence[Mapping[str, Any]]) -> "Transcript":
         turns = _spoken(messages)
         roles = [message.get("role") for message in messages if message.get("role") not in ("system", "developer")]
-        return cls(turns, roles[-1:] == [turn.role for turn in turns[-1:]] == ["user"])
+        ends_with_user = roles[-1:] == [turn.role for turn in turns[-1:]] == ["user"]
+        # From the messages as sent, since a reply without text also ends a run.
+        backwards = dropwhile(lambda message: message.get("role") != "user", reversed(messages))
+        run = _spoken([*takewhile(lambda message: message.get("role") != "assistant", backwards)])
+        asked = [turn for turn in turns if turn.role == "user"]
+        return cls(turns, ends_with_user, asked[len(asked) - len(run) :])
 
     @property
     def asked(self) -> list[str]:
         return [turn.text for turn in self.turns if turn.role == "user"]
+
+
+def _proxied_sessions(everything: Sequence[Record]) -> dict[str, set[Key]]:
+    """The turns of each, the latest session first. A greeting that opens one is left out: many chats have it."""
+    first = {message.session: message.id for message in reversed(everything)}
+    held: dict[str, set[Key]] = {}
+    for message in reversed(everything):
+        if message.session and message.session.startswith(_PREFIX):
+            turns = held.setdefault(message.session, set())
+            if message.role == "user" or message.id != first[message.session]:
+                turns.add(_key(message))
+    return held
 
 
 def _new_turns(transcript: Transcript, session: str, everything: Sequence[Record]) -> tuple[list[Record], Counter[Key]]:
@@ -218,8 +256,13 @@ def _new_turns(transcript: Transcript, session: str, everything: Sequence[Record
 
     Clients send no ids, so the stored messages themselves show which turns are new.
     """
-    turns = transcript.turns
     stored = [_key(message) for message in everything if message.session == session]
+    # The reply to a turn that was not stored is not the session's, even if it has the same words as one.
+    lacking = {_key(turn) for turn in transcript.turns if turn.role == "user"} - {*stored}
+    foreign = {
+        turn.id for before, turn in pairwise(transcript.turns) if turn.role != "user" and _key(before) in lacking
+    }
+    turns = [turn for turn in transcript.turns if turn.id not in foreign]
     # By count and not by position, as clients drop, edit and branch their histories.
     spare = Counter(stored)
     new = [turn for turn in turns if not _take(spare, turn)]

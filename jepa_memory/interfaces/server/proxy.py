@@ -90,6 +90,7 @@ async def chat_as(
             return _no_such_model(name, allowed)
     sendable = await asyncio.to_thread(_sendable, await request.json() | {"model": model})
     exchange = await asyncio.to_thread(Exchange, memory.sync, sendable, user=user, session=session, scope=scope)
+    store = store and exchange.is_conversation
     await asyncio.to_thread(exchange.recall, settings.max_tokens, citations=settings.citations, log=store)
     if store:
         request.app.state.backlog.add(user, exchange.store_turns)
@@ -221,7 +222,7 @@ class Backlog:
             if before:
                 await asyncio.wait([before])
             await asyncio.to_thread(write)
-        except Exception as error:  # the client has its reply, and will send these turns again with the next
+        except Exception as error:  # the client has its reply, so only the log can tell
             logger.error("A turn was not stored: %s", error, exc_info=not isinstance(error, JepaMemoryError))
         finally:
             if self._last[user] is asyncio.current_task():
