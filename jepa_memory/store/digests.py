@@ -33,6 +33,11 @@ def mark_digest(mark: str, id: str) -> str:
     return digest("mark", mark, id)
 
 
+def undated_digest(id: str) -> str:
+    """Marks an imported record whose file gave no time, so that its `at` says nothing of when it was said."""
+    return mark_digest("came without a time", id)
+
+
 def said(record: Record) -> tuple[object, ...]:
     """Who said what, and in which scope if any."""
     parts = (record.kind, record.role, record.speaker, record.text)

@@ -1,6 +1,7 @@
 import json
 import zipfile
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support.memories import Clock, opened, said, texts
 
 EVERYTHING = {"kind": ["fact", "message", "summary"], "retired": True}
 WHEN = datetime.fromtimestamp(MAY, UTC)
+ERASED_IMPORTS = json.loads((Path(__file__).parents[1] / "fixtures" / "erased-imports.json").read_text())
 FILES = {
     "chatgpt.json": [chatgpt("a", "I keep bees. I love quince", "Good", "yes", "Good", "yes")],
     "claude.json": [{"uuid": "a", "chat_messages": [{"sender": "human", "text": "I keep bees. I love quince"}]}],
@@ -106,6 +108,24 @@ def test_a_second_import_changes_nothing_and_brings_back_nothing_erased(memory, 
     assert "bees" in str(memory.list())
 
 
+@pytest.mark.parametrize("name", ERASED_IMPORTS)
+def test_what_was_erased_stays_out_though_its_file_is_now_read_differently(memory, tmp_path, name):
+    with memory._workspace.store.writing("default") as tables:
+        tables.add_tombstones(ERASED_IMPORTS[name]["tombstones"].items())
+        tables.touch()
+    path = saved(tmp_path / name, ERASED_IMPORTS[name]["content"])
+    assert import_file(memory, path).skipped == {"erased earlier": 1}
+    assert "quince" not in str([memory.list(user=user, **EVERYTHING) for user in memory.users()])
+    import_file(memory, path, user="ben")
+    assert "quince" in str(memory.list(user="ben", **EVERYTHING))
+
+
+def test_what_the_default_user_erased_is_kept_from_no_other(memory, tmp_path):
+    import_file(memory, saved(tmp_path / "f.csv", "text\nI love quince"))
+    memory.forget(memory.list()[0].id)
+    assert import_file(memory, saved(tmp_path / "f.csv", "user,text\nana,I love quince")).added == {"fact": 1}
+
+
 def test_a_fact_erased_before_any_import_stays_out(memory, tmp_path):
     memory.forget(memory.add("I love quince").id)
     assert import_file(memory, saved(tmp_path / "f.csv", "text\nI love Quince.")).skipped == {"erased earlier": 1}
@@ -128,6 +148,15 @@ MOVES = {
         {"messages": [*GREETING, said(h), said(f"Reply {n}", "assistant")]} for n, h in enumerate(HOMES)
     ],
     "one session.jsonl": [{"session": "s", "messages": [said(home)]} for home in HOMES],
+    "a session each.jsonl": [{"messages": [said(home)]} for home in HOMES],
+}
+DAY = "2024-05-07"
+MOVES_IN_A_DAY = {
+    "turns.csv": "role,text,at" + "".join(f"\nuser,{home},{DAY}" for home in HOMES),
+    "unsorted.csv": "role,text,at" + "".join(f"\nuser,{home},{DAY}\nuser,Hi,2024-01-01" for home in HOMES),
+    "one chat.jsonl": [{"at": f"{DAY}T14:30", "messages": list(map(said, HOMES))}],
+    "chats.jsonl": [{"at": DAY, "messages": [said(home)]} for home in HOMES],
+    "log.jsonl": [{"at": DAY, "messages": list(map(said, HOMES[:length]))} for length in (1, 2, 2, 3)],
 }
 
 
@@ -137,6 +166,35 @@ def test_a_change_back_holds_in_a_file_without_times(memory, tmp_path, name):
     import_file(memory, path)
     assert texts(memory.list()) == ["I live in Oslo"]
     assert import_file(memory, path).added == {}
+
+
+@pytest.mark.parametrize("batch", [1, 200])
+@pytest.mark.parametrize("name", MOVES_IN_A_DAY)
+def test_a_change_back_holds_among_messages_of_one_date(memory, tmp_path, monkeypatch, name, batch):
+    monkeypatch.setattr(importer, "_BATCH", batch)
+    path = saved(tmp_path / name, MOVES_IN_A_DAY[name])
+    import_file(memory, path)
+    assert [text for text in texts(memory.list(kind="message")) if text != "Hi"] == HOMES
+    assert texts(memory.list()) == ["I live in Oslo"]
+    assert import_file(memory, path).added == {}
+
+
+@pytest.mark.parametrize("header", ["fact", "message"])
+def test_an_import_without_times_retires_only_what_also_came_without(memory, clock, tmp_path, header):
+    memory.observe(said("I live in Oslo"))
+    memory.add("I work at Acme")
+    for rows in ("I live in Rome\nI now work at Birch", "I live in Porto"):
+        clock.advance(days=1)
+        import_file(memory, saved(tmp_path / "f.csv", f"{header}\n{rows}"))
+    assert {*texts(memory.list())} == {"I live in Oslo", "I work at Acme", "I now work at Birch", "I live in Porto"}
+    clock.advance(days=1)
+    memory.observe(said("I live in Lima"))
+    assert [text for text in texts(memory.list()) if "live" in text] == ["I live in Lima"]
+
+
+def test_a_dated_fact_is_not_taken_for_older_than_one_without_a_time(memory, tmp_path):
+    import_file(memory, saved(tmp_path / "f.csv", f"text,at\nI live in Rome,\nI live in Oslo,{DAY}"))
+    assert sorted(texts(memory.list())) == HOMES[:2]
 
 
 @pytest.mark.parametrize(

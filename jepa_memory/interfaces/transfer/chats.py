@@ -85,14 +85,18 @@ def _claude_message(turn: dict[str, Any], at: Any, session: str) -> Record | str
 
 
 def openai(conversation: dict[str, Any]) -> Iterator[Turn]:
-    turns = [_object(turn) for turn in _list(conversation["messages"])]
-    # A log of requests repeats a conversation as it grows, so it is named by how it opens.
-    opening = next((turn.get("content") for turn in turns if role_of(turn.get("role")) == "user"), None)
-    session = name_of(conversation.get("session") or conversation.get("conversation_id"), "session")
-    reply = next((turn.get("content") for turn in turns if role_of(turn.get("role")) == "assistant"), None)
-    session = session or digest(opening, reply)[:12]
-    for turn in turns:
+    session = openai_session(conversation, role_of)
+    for turn in map(_object, _list(conversation["messages"])):
         yield partial(_openai_message, turn, turn.get("at") or conversation.get("at"), session)
+
+
+def openai_session(conversation: dict[str, Any], read_role: Callable[[Any], str]) -> str:
+    """A log of requests repeats a conversation as it grows, so one without a name is named by how it opens."""
+    turns = [_object(turn) for turn in _list(conversation["messages"])]
+    opening = next((turn.get("content") for turn in turns if read_role(turn.get("role")) == "user"), None)
+    reply = next((turn.get("content") for turn in turns if read_role(turn.get("role")) == "assistant"), None)
+    session = name_of(conversation.get("session") or conversation.get("conversation_id"), "session")
+    return session or digest(opening, reply)[:12]
 
 
 def _openai_message(turn: dict[str, Any], at: Any, session: str) -> Record | str:

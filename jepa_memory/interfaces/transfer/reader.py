@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import time
 from functools import cached_property
 from itertools import accumulate, chain
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import Any
 
 from jepa_memory.errors import InputError
 from jepa_memory.interfaces.transfer import native
-from jepa_memory.interfaces.transfer.bulk import Entry, Tally
-from jepa_memory.interfaces.transfer.chats import READERS, Turn
+from jepa_memory.interfaces.transfer.bulk import Entry, Former, Tally
+from jepa_memory.interfaces.transfer.chats import READERS, Turn, openai_session
 from jepa_memory.interfaces.transfer.restore import Item
 from jepa_memory.interfaces.transfer.rows import (
     COLUMNS,
@@ -76,8 +77,10 @@ class Reader:
             user = _named_user(row) if name == "OpenAI" else None
             messages = list(self._messages(where, read(row)))
             self._twins.begin_conversation(user, messages)
+            session = openai_session(row, str) if name == "OpenAI" else None  # format 1 read no role such as "human"
             for message in messages:
-                yield from self._counted(Found(message, user))
+                former = Former(message.role, message.speaker, session) if session else None
+                yield from self._counted(Found(message, user, former=former))
         elif row.keys() & {"conversations_memory", "project_memories"}:
             self.format = self.format or "Claude"
             for memory in claude_memories(row):
@@ -108,7 +111,7 @@ class Reader:
             return
         record = found.item.draft if isinstance(found.item, Given) else found.item
         scoped = self.format != "mem0" or record.kind == "message"
-        yield found.user, Entry(found.item, self._twins.occurrence(found.user, record), found.id, scoped)
+        yield found.user, Entry(found.item, self._twins.occurrence(found.user, record), found.id, scoped, found.former)
 
 
 def _named_user(request: dict[str, Any]) -> str | None:
@@ -125,36 +128,45 @@ class _Twins:
         self._moment: object = None
         self._lines: set[str] = set()  # a digest of each conversation without times
         self._latest: dict[str, Counter[str]] = {}  # the turns of each session's last line
+        self._previous: dict[str | None, str] = {}  # the session of each user's last line
         self._resent = Counter[str]()
 
     def begin_conversation(self, user: str | None, messages: list[Record]) -> None:
         """Notes the turns that a log only resends: those of the session's last line, or of a line that this extends."""
         self._dated.clear()
-        turns = [_twin(user, message) for message in messages if message.at is None]
+        turns = [_twin(user, message) for message in messages if _is_untimed(message)]
         if not turns:
             return
         session = digest(user, messages[0].session)
         *openings, whole = accumulate(turns, digest)
         extended = max((length for length, opening in enumerate(openings, 1) if opening in self._lines), default=0)
-        self._resent = Counter(turns[:extended]) | self._latest.get(session, Counter())
+        latest = self._latest.get(session, Counter())
+        said_again = latest == Counter(turns) and self._previous[user] != session  # a retry would come at once
+        self._resent = Counter(turns[:extended]) | (Counter() if said_again else latest)
+        self._previous[user] = session
         self._lines.add(whole)
         self._latest[session] = Counter(turns)
 
     def occurrence(self, user: str | None, record: Record) -> int:
         """How many twins come before it. A turn that is resent has the number of its last twin."""
         twin = _twin(user, record)
-        if record.at is None:
+        if record.kind == "fact" and record.at:  # its text and time identify it
+            return 0
+        if _is_untimed(record):
             if self._resent[twin]:
                 self._resent[twin] -= 1
             else:
                 self._undated[twin] += 1
             return self._undated[twin] - 1
-        if record.kind == "fact":  # its text and time identify it
-            return 0
         if record.at != self._moment:
             self._dated, self._moment = Counter(), record.at
         self._dated[twin] += 1
         return self._dated[twin] - 1
+
+
+def _is_untimed(record: Record) -> bool:
+    """A bare date tells no repeat from a copy."""
+    return record.at is None or record.at.time() == time()
 
 
 def _twin(user: str | None, record: Record) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 from jepa_memory import checks
 from jepa_memory.errors import InputError
+from jepa_memory.interfaces.transfer.bulk import Former
 from jepa_memory.messages import read_message, read_metadata
 from jepa_memory.records import CONDENSED, Metadata, Record
 from jepa_memory.remember.facts import Given
@@ -44,15 +45,14 @@ class Found:
     item: Record | Given
     user: str | None = None
     id: str | None = None
+    former: Former | None = None
 
 
 def read_row(row: dict[str, Any], day_first: bool | None) -> Found | str:
     """What the row holds, or why it is left out."""
+    written = _cells(row)
     row = {name: None if _is_blank(name, cell) else cell for name, cell in row.items()}
-    cells = {
-        column: next((row[name] for name in names if row.get(name) not in (None, "", [])), None)
-        for column, names in _NAMES.items()
-    }
+    cells = _cells(row)
     if cells["text"] is None:
         return EMPTY
     if isinstance(row.get("date"), str) and isinstance(row.get("time"), str) and cells["at"] == row["date"]:
@@ -76,7 +76,20 @@ def read_row(row: dict[str, Any], day_first: bool | None) -> Found | str:
     else:
         item = _fact(cells, session, speaker, metadata, day_first)
     id = cells["id"] if isinstance(cells["id"], str) and re.fullmatch("[0-9a-f]{12}", cells["id"]) else None
-    return item if isinstance(item, str) else Found(item, user, id)
+    former = Former(
+        role_of(written["role"] or "user"),
+        name_of(written["speaker"], "speaker"),
+        name_of(written["session"], "session"),
+        named=any(row.get(name) not in (None, "") for name in ("user", "user_id")),
+    )
+    return item if isinstance(item, str) else Found(item, user, id, former)
+
+
+def _cells(row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        column: next((row[name] for name in names if row.get(name) not in (None, "", [])), None)
+        for column, names in _NAMES.items()
+    }
 
 
 def is_mem0(row: dict[str, Any]) -> bool:
