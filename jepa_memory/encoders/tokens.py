@@ -65,10 +65,19 @@ def _word(text: str, start: int, end: int) -> str:
 
 def decode(codes: Sequence[bytes], width: int) -> tuple[Array, NDArray[np.intp]]:
     """Several texts' codes as unit vectors [M, D], and how many of them each text has."""
+    packed, counts = stacked(codes, width)
+    return unpacked(packed, width), counts
+
+
+def stacked(codes: Sequence[bytes], width: int) -> tuple[NDArray[np.uint8], NDArray[np.intp]]:
+    """`decode`, with each token still packed in a row of bytes."""
     size = (width + 7) // 8
-    packed = np.frombuffer(b"".join(codes), np.uint8)
-    tokens = _signs(width).take(packed, axis=0).reshape(-1, 8 * size)[:, :width]
-    return tokens, np.array([len(each) // size for each in codes], np.intp)
+    packed = np.frombuffer(b"".join(codes), np.uint8).reshape(-1, size)
+    return packed, np.array([*map(len, codes)], np.intp) // size
+
+
+def unpacked(packed: NDArray[np.uint8], width: int) -> Array:
+    return _signs(width).take(packed, axis=0).reshape(-1, 8 * packed.shape[1])[:, :width]
 
 
 @cache

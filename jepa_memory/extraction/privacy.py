@@ -15,12 +15,13 @@ _SUSPECT = -3  # log odds; so low that about a tenth of ordinary queries reach i
 
 def may_be_private(folder: Path, encoder: Encoder, tokens: NDArray[np.floating]) -> bool:
     """Whether the reader should look. Without a probe for this encoder, it always should."""
-    probe = _load(folder / PROBE, encoder.version)
+    probe = _load(folder, encoder.version)
     return not probe or bool((tokens @ probe["weight"] + probe["bias"]).max() > _SUSPECT)
 
 
 @cache
-def _load(path: Path, encoder: str) -> dict[str, Array]:
+def _load(folder: Path, encoder: str) -> dict[str, Array]:
+    path = folder / PROBE
     if not path.is_file():
         return {}
     with safe_open(path, "np") as file:

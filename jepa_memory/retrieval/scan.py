@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jepa_memory.encoders import Array, decode
+from jepa_memory.encoders import Array
+from jepa_memory.encoders.tokens import stacked, unpacked
 from jepa_memory.retrieval.bm25 import Matches, terms
 from jepa_memory.retrieval.index import Index
 from jepa_memory.retrieval.predictor import Inputs, Prediction, Predictor
@@ -122,12 +123,15 @@ class Scan:
     def match(self, rows: Rows) -> Match:
         """Compare these records' tokens with the predicted ones. A long record counts as its nearest passage."""
         prediction, pooled, passages = self.prediction, self.dense[rows], self.passages(rows)
-        tokens, counts = decode(self.part.codes(rows, passages), len(prediction.vector))
+        width = len(prediction.vector)
+        packed, counts = stacked(self.part.codes(rows, passages), width)
         if self.predictor.projects:
             vectors = self.whitener.whiten(self.part.vectors[self.part["start"][rows] + passages])
-            vectors, tokens = self.predictor.project(vectors, tokens)
-            pooled = vectors @ prediction.vector
-        by_token = np.maximum.reduceat(_cosines(tokens, prediction.tokens), np.cumsum(counts) - counts)
+            vectors, tokens = self.predictor.project(vectors, unpacked(packed, width))
+            pooled, cosines = vectors @ prediction.vector, tokens @ prediction.tokens.T
+        else:
+            cosines = _cosines(packed, prediction.tokens)
+        by_token = np.maximum.reduceat(cosines, np.cumsum(counts) - counts)
         mean = by_token @ prediction.weights
         return Match(pooled, by_token, mean, pooled + prediction.trust * (mean - pooled))
 
@@ -137,10 +141,14 @@ class Scan:
         return bool(self.prediction.trust) or self.predictor.projects
 
 
-def _cosines(tokens: Array, predicted: Array) -> Array:
-    """[M, T], a block at a time. A second BLAS thread would spin on afterwards, and slow the next query's encoding."""
-    cosines, columns = np.empty((len(tokens), len(predicted)), np.float32), np.ascontiguousarray(predicted.T)
+def _cosines(packed: NDArray[np.uint8], predicted: Array) -> Array:
+    """[M, T], a block at a time, so that its unpacked tokens stay in the CPU's cache.
+
+    A larger block would also wake a second BLAS thread, which spins on and slows the next query's encoding.
+    """
+    cosines, columns = np.empty((len(packed), len(predicted)), np.float32), np.ascontiguousarray(predicted.T)
     block = max(_ONE_THREAD // predicted.size, 1)
-    for start in range(0, len(tokens), block):
-        np.matmul(tokens[start : start + block], columns, out=cosines[start : start + block])
+    for start in range(0, len(packed), block):
+        tokens = unpacked(packed[start : start + block], len(columns))
+        np.matmul(tokens, columns, out=cosines[start : start + block])
     return cosines

@@ -113,8 +113,11 @@ class Tokens(Mlp):
 
     def forward(self, query: Inputs[Tensor]) -> Prediction[Tensor]:
         tokens = self.dropout(query.tokens)
-        for_facts, for_messages = self.for_facts(tokens, query.vector), self.for_messages(tokens, query.vector)
-        output = for_facts + query.store[:, :1, None] * (for_messages - for_facts)  # [B, T, D + 1]
+        is_message = query.store[:, 0]
+        facts, messages = (1 - is_message).nonzero()[:, 0], is_message.nonzero()[:, 0]
+        for_facts = self.for_facts(tokens[facts], query.vector[facts])
+        for_messages = self.for_messages(tokens[messages], query.vector[messages])
+        output = torch.cat([for_facts, for_messages])[torch.cat([facts, messages]).argsort()]  # [B, T, D + 1]
         return Prediction(
             vector=super().forward(query).vector,
             tokens=unit(query.tokens + output[..., :-1]),
