@@ -114,6 +114,7 @@ def forget_user(users: Users, background: Background, user: str) -> Erased:
     if stored:
         with users.edit(user) as edit:
             edit.tables.delete_user()
+            edit.tables.withhold_history()
             edit.tables.note_erasure()
             edit.cached = None
     with users.cache.lock(user):

@@ -38,6 +38,11 @@ def undated_digest(id: str) -> str:
     return mark_digest("came without a time", id)
 
 
+def withheld_setting(user: str) -> str:
+    """The name of the setting that marks a user whose history is withheld. It outlives the user's own rows."""
+    return f"withheld {digest(user)}"
+
+
 def said(record: Record) -> tuple[object, ...]:
     """Who said what, and in which scope if any."""
     parts = (record.kind, record.role, record.speaker, record.text)

@@ -56,6 +56,15 @@ class Store:
         with self.reading(EVERYONE) as tables:
             return tables.users()
 
+    def withhold_history(self, user: str) -> None:
+        """Writes only the first time. It does not claim the user, which would put their name in the file."""
+        with self.reading(user) as tables:
+            if tables.withholds_history():
+                return
+        with self.database.writing(PATIENCE) as connection:
+            require_known(self.database, connection)
+            Tables(self.database, connection, user).withhold_history()
+
     def encoder(self) -> EncoderSpec | None:
         with self.reading(EVERYONE) as tables:
             return self._encoder(tables)

@@ -14,7 +14,7 @@ from typing import Any
 from jepa_memory.encoders import Embedding, EncoderSpec
 from jepa_memory.records import Record
 from jepa_memory.store.database import Connection, Database
-from jepa_memory.store.digests import query_digest, text_digest
+from jepa_memory.store.digests import query_digest, text_digest, withheld_setting
 from jepa_memory.store.rows import (
     RECORD_COLUMNS,
     Pair,
@@ -93,6 +93,14 @@ class Tables:
     def note_erasure(self) -> None:
         """The note commits with the erasure, so a retry knows whether the files still need scrubbing."""
         self._database.note_erasure(self._connection)
+
+    def withhold_history(self) -> None:
+        """Mark the user for good: a client may hold turns of theirs that must not be stored when it resends them."""
+        sql = "INSERT INTO jepa_memory VALUES (?, 'yes') ON CONFLICT DO NOTHING"
+        self._connection.execute(sql, (withheld_setting(self.owner),))
+
+    def withholds_history(self) -> bool:
+        return self.setting(withheld_setting(self.owner)) is not None
 
     def _revisions(self, count: int) -> range:
         self._connection.execute("UPDATE users SET revision = revision + ? WHERE owner = ?", (count, self.owner))
@@ -183,6 +191,9 @@ class Tables:
             "ON CONFLICT (owner, digest) DO UPDATE SET id = excluded.id",
             tombstones,
         )
+
+    def delete_tombstone(self, digest: str) -> None:
+        self._run("DELETE FROM tombstones WHERE owner = ? AND digest = ?", digest)
 
     def tombstones(self) -> Iterator[tuple[str, str]]:
         return iter(self._run("SELECT digest, id FROM tombstones WHERE owner = ? ORDER BY digest"))

@@ -66,6 +66,18 @@ def test_a_copy_and_its_backup_hold_every_row(file, location, tmp_path):
     assert contents(file) == contents(location) == contents(backup)
 
 
+def test_an_erased_users_mark_goes_into_copies_and_backups_but_no_export(file, location, tmp_path):
+    with Memory(file, llm=None) as memory:
+        memory.forget_user("ben")
+    assert "of 1 user" in run("copy", location, "--db", file).stdout
+    run("backup", backup := tmp_path / "b.db", "--db", location)
+    with closing(open_store(backup)) as store, store.reading("ben") as tables:
+        assert tables.withholds_history() and store.users() == ["ana"]
+    assert "failed" not in str(verdicts("--db", location))
+    exported = run("export", "--all-users", "--db", location).stdout
+    assert '"ana"' in exported and '"ben"' not in exported and "withheld" not in exported
+
+
 def test_nothing_is_overwritten_and_no_source_is_made_up(file, filled, tmp_path):
     before = contents(filled)
     for source in (file, filled):

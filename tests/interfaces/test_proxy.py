@@ -8,10 +8,11 @@ from contextlib import closing
 import openai
 import pytest
 
-from jepa_memory import LLM, LLMError, Memory
+from jepa_memory import LLM, LLMError, Memory, StoreError
 from jepa_memory.interfaces.server.access import Access
 from jepa_memory.learning.feedback import logged_users
-from jepa_memory.store import open_store
+from jepa_memory.store import Tables, open_store
+from jepa_memory.store.digests import digest
 from tests.support.llm_server import LLMServer, Raw, completion, delta, event, status, stream
 from tests.support.memories import everything, opened, said, texts
 from tests.support.served import KEY, commanded, served
@@ -21,6 +22,8 @@ CALL = {"id": "c1", "type": "function", "function": {"name": "weather", "argumen
 TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}]
 
 either_way = pytest.mark.parametrize("streamed", [False, True])
+marked = pytest.mark.parametrize("memory", ["marked"], indirect=True)
+marked_or_not = pytest.mark.parametrize("memory", ["unmarked", "marked"], indirect=True)
 
 
 class RelayOnly(LLM):
@@ -39,9 +42,11 @@ def upstream():
 
 
 @pytest.fixture
-def memory(tmp_path, encoder, upstream):
+def memory(tmp_path, encoder, upstream, request):
     llm = RelayOnly(base_url=upstream.url, model="scripted", api_key="the-servers-key")
     with opened(tmp_path, encoder=encoder, llm=llm) as memory:
+        if getattr(request, "param", None) == "marked":
+            memory._workspace.store.withhold_history("default")
         yield memory
 
 
@@ -104,7 +109,8 @@ def test_a_request_can_recall_without_being_stored_or_logged(api, memory, upstre
     assert fact.text in upstream.requests[0]["messages"][0]["content"] and "[[used" not in str(upstream.requests)
     with pytest.raises(openai.BadRequestError, match="X-Store"):
         ask(api, "I live in Porto", extra_headers={"X-Store": "never"})
-    assert stored(api) == [] and dump() == before
+    mark = f"""INSERT INTO "jepa_memory" VALUES('withheld {digest("default")}','yes');\n"""
+    assert stored(api) == [] and mark in dump() and dump().replace(mark, "") == before
     ask(api, "Can I eat peanuts?", extra_headers={"X-Store": "true"})
     assert stored(api) == ["Can I eat peanuts?", "OK"]
     assert "Can I eat peanuts?" in str([line for line in dump().splitlines() if 'INTO "retrievals"' in line])
@@ -196,6 +202,7 @@ def test_the_body_names_the_user_unless_the_key_does(memory, upstream):
 
 
 @either_way
+@marked_or_not
 def test_history_retry_regeneration_edit_and_restart_store_each_turn_once(memory, upstream, streamed):
     upstream.script("R1", "R1", status(500), "R2", "R2 again", "R2", "R3", "R4")
     with served(memory, user="default") as api:
@@ -216,6 +223,7 @@ def test_history_retry_regeneration_edit_and_restart_store_each_turn_once(memory
 
 
 @pytest.mark.parametrize("window", [2, 3, 99])
+@marked_or_not
 def test_the_same_words_said_again_are_new_however_much_history_is_sent(api, upstream, window):
     turns = []
     for number, text in enumerate(["Plan a trip", "yes", "yes", "no", "yes"]):
@@ -227,7 +235,36 @@ def test_the_same_words_said_again_are_new_however_much_history_is_sent(api, ups
     assert len(set(stored(api, field="session"))) == 1
 
 
-def test_a_conversation_that_began_elsewhere_is_stored_from_where_it_joins(api):
+def test_a_conversation_that_began_elsewhere_is_stored_whole(api):
+    ask(api, "I love tea", "OK", "yes", "OK", "yes")
+    ask(api, "I love tea", "OK", "yes", "OK", "yes", "OK", "yes")
+    assert stored(api) == ["I love tea", "OK"] + ["yes", "OK"] * 3
+
+
+def test_a_turn_whose_write_failed_is_stored_from_the_next_request(api, monkeypatch):
+    def full(*_):
+        raise StoreError("The disk is full.")
+
+    ask(api, "U1")
+    with monkeypatch.context() as patch:
+        patch.setattr(Tables, "insert", full)
+        ask(api, "U1", "OK", "U2")
+        assert stored(api) == ["U1", "OK"]
+    ask(api, "U1", "OK", "U2", "OK", "U3")
+    assert stored(api) == ["U1", "OK", "U2", "OK", "U3", "OK"]
+
+
+def test_only_the_marked_users_history_is_withheld(api, memory):
+    memory.forget_user("default")  # of whom nothing is stored
+    ask(api, "Hello", user="ana", extra_headers={"X-Store": "false"})
+    assert memory.users() == []
+    for user in ("default", "ana"):
+        ask(api, "U1", "R1", "U2", user=user)
+    assert (stored(api), stored(api, user="ana")) == (["U1", "R1", "U2", "OK"], ["U2", "OK"])
+
+
+@marked
+def test_a_marked_users_conversation_is_stored_from_where_it_joins(api):
     for _ in range(2):
         ask(api, "I love tea", "OK", "yes", "OK", "Go on")
     ask(api, "I love tea", "OK", "yes", "OK", "Go on", "OK", "yes")
@@ -235,6 +272,7 @@ def test_a_conversation_that_began_elsewhere_is_stored_from_where_it_joins(api):
     assert len(set(stored(api, field="session"))) == 1
 
 
+@marked
 def test_all_that_the_user_said_since_the_last_reply_is_stored(api):
     unanswered = [said("Stop"), said("", "assistant")]
     ask(api, messages=[*unanswered, said("U1"), said("U2"), said("Well,", "assistant")])
@@ -256,6 +294,7 @@ def test_a_resent_history_is_neither_stored_nor_logged(api, memory, upstream, tm
     assert not any(b"yxberr" in file.read_bytes() for file in tmp_path.glob("m.db*"))
 
 
+@marked_or_not
 def test_a_stored_history_is_logged_with_its_query(api, memory, upstream):
     memory.add("I'm allergic to peanuts")
     upstream.script("R1", "No. [[used: 1]]")
@@ -271,14 +310,16 @@ def test_open_webuis_request_for_a_title_is_no_conversation(api, memory):
     assert stored(api) == [] and memory.users() == []
 
 
+@pytest.mark.parametrize(("memory", "greeting"), [("unmarked", ["Welcome!"]), ("marked", [])], indirect=["memory"])
 @pytest.mark.parametrize("openings", [["What is a fugue?", "What is a canon?"], ["Hi", "Hi"]])
-def test_chats_that_open_with_the_same_greeting_have_a_session_each(api, memory, upstream, openings):
+def test_chats_that_open_with_the_same_greeting_have_a_session_each(api, memory, upstream, openings, greeting):
     memory.observe([said("Welcome!", "assistant"), said("U0")], session="proxy-earlier")
     upstream.script("R1", "R2", "R3", "R4")
     for number, opening in enumerate(openings):
         ask(api, "Welcome!", opening, ask(api, "Welcome!", opening), f"Question {number}?")
     sessions = list(dict.fromkeys(stored(api, field="session")))
-    expected = [["Welcome!", "U0"], [openings[0], "R1", "Question 0?", "R2"], [openings[1], "R3", "Question 1?", "R4"]]
+    chats = [[openings[0], "R1", "Question 0?", "R2"], [openings[1], "R3", "Question 1?", "R4"]]
+    expected = [["Welcome!", "U0"], *(greeting + chat for chat in chats)]
     assert [texts(memory.list(kind="message", session=name)) for name in sessions] == expected
 
 
@@ -334,6 +375,7 @@ def test_a_named_session_supplies_the_history_that_a_client_leaves_out(api, upst
     assert stored(api, field="session") == ["s1"] * 4
 
 
+@marked_or_not
 def test_resent_history_does_not_undo_an_erasure(api, memory, upstream):
     upstream.script("So you are allergic to quinces.", "Quinces again.", "R2")
     first = ask(api, "I'm allergic to quinces")
@@ -345,6 +387,7 @@ def test_resent_history_does_not_undo_an_erasure(api, memory, upstream):
     assert "quince" not in str(texts(memory.list(kind=["fact", "message"], retired=True))).lower()
 
 
+@marked_or_not
 def test_a_trimmed_history_does_not_undo_an_erasure(api, memory, upstream):
     upstream.script("Hello.", "Noted.", "Since you are allergic to quinces, have a pear.", "R4")
     turns = ["What is a fugue?", ask(api, "What is a fugue?"), "I'm allergic to quinces"]
@@ -372,6 +415,7 @@ def test_a_request_in_flight_does_not_undo_an_erasure(api, memory, upstream, tmp
     assert "quince" not in everything(memory) and memory.users() == ["default"] * (what == "fact")
 
 
+@marked_or_not
 def test_an_exchange_that_is_off_the_record_stays_out(api, memory, upstream):
     upstream.script("Your zyxberry farm is safe.", "R2")
     turns = ["Off the record, I keep a zyxberry farm"]
@@ -380,6 +424,7 @@ def test_an_exchange_that_is_off_the_record_stays_out(api, memory, upstream):
 
 
 @either_way
+@marked_or_not
 def test_tool_calls_pass_untouched(api, memory, upstream, streamed):
     memory.add("I like the weather in Porto")
     message = {"role": "assistant", "content": None, "tool_calls": [CALL]}
@@ -503,6 +548,7 @@ def test_a_password_that_answers_a_named_sessions_question_is_not_logged(api, me
 
 
 @pytest.mark.parametrize("greetings", [["Hello!", "Hey!", "Yes?"], ["Hello!"] * 3])
+@marked_or_not
 def test_chats_that_open_alike_have_a_session_each(api, memory, upstream, greetings):
     chats = [["Hi", greeting, f"What is a {thing}?"] for greeting, thing in zip(greetings, "xyz", strict=True)]
     for turns in chats:

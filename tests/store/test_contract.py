@@ -12,6 +12,7 @@ import pytest
 from jepa_memory import Memory, NotFoundError, StoreError
 from jepa_memory.encoders import EncoderSpec
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint
+from jepa_memory.store.digests import digest
 from tests.support import ROOT
 from tests.support.memories import Clock, said, texts
 from tests.support.stores import contents, fill
@@ -81,7 +82,8 @@ def test_erasure_leaves_no_row(memory, other, location):
     assert "peanuts" not in str(contents(location))
     memory.forget_user("ana")
     assert other.search("snack", user="ana") == []
-    assert {row[0] for rows in contents(location).values() for row in rows} <= {"", "ben", "format", "encoder"}
+    left = {row[0] for rows in contents(location).values() for row in rows}
+    assert left <= {"", "ben", "format", "encoder", f"withheld {digest('ana')}"}
 
 
 def test_promoted_checkpoints_are_shared(memory, other):

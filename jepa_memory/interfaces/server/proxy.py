@@ -31,7 +31,7 @@ _NO_RESPONSES = (
 )
 
 Session = Annotated[str | None, Header(alias="X-Session", description="Names the conversation.")]
-Store = Annotated[bool, Header(alias="X-Store", description="With false, it recalls, but stores and logs nothing.")]
+Store = Annotated[bool, Header(alias="X-Store", description="With false, it recalls, but stores and logs no text.")]
 
 router = APIRouter(tags=["proxy"])
 
@@ -90,6 +90,8 @@ async def chat_as(
             return _no_such_model(name, allowed)
     sendable = await asyncio.to_thread(_sendable, await request.json() | {"model": model})
     exchange = await asyncio.to_thread(Exchange, memory.sync, sendable, user=user, session=session, scope=scope)
+    if not store:
+        await asyncio.to_thread(exchange.withhold)
     store = store and exchange.is_conversation
     await asyncio.to_thread(exchange.recall, settings.max_tokens, citations=settings.citations, log=store)
     if store:
@@ -222,7 +224,7 @@ class Backlog:
             if before:
                 await asyncio.wait([before])
             await asyncio.to_thread(write)
-        except Exception as error:  # the client has its reply, so only the log can tell
+        except Exception as error:  # the client has its reply, and will send these turns again with the next
             logger.error("A turn was not stored: %s", error, exc_info=not isinstance(error, JepaMemoryError))
         finally:
             if self._last[user] is asyncio.current_task():

@@ -1,0 +1,98 @@
+"""What the user and the assistant said in a proxied request. Clients send no ids, so a turn is known by its words."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import dropwhile, takewhile
+from typing import Any
+
+from jepa_memory.llm.replies import without_reasoning
+from jepa_memory.messages import read_messages
+from jepa_memory.records import Record
+from jepa_memory.store import Tables
+from jepa_memory.text.markup import attachments, without_attachments
+
+# Open WebUI puts this before the user's words, and leaves it out when it resends them.
+_RAG_TEMPLATE = re.compile(r"\A### Task:.*</context>(?:\s*<user_query>.*?</user_query>(?=\s*\S))?", re.DOTALL)
+# Its requests for a title, tags or follow-ups, which quote the chat.
+_TASK_TEMPLATE = re.compile(r"### Task:.*</chat_history>", re.DOTALL)
+
+Key = tuple[str | None, str]  # a turn's role and text
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """System prompts and tool traffic are the client's own business."""
+
+    turns: list[Record]
+    ends_with_user: bool  # not so when the request brings a tool's result
+    latest: list[Record]  # the user's last turns, with no reply between them
+
+    @classmethod
+    def of(cls, messages: Sequence[Mapping[str, Any]]) -> "Transcript":
+        turns = spoken(messages)
+        roles = [message.get("role") for message in messages if message.get("role") not in ("system", "developer")]
+        ends_with_user = roles[-1:] == [turn.role for turn in turns[-1:]] == ["user"]
+        # From the messages as sent, since a reply without text also ends a run.
+        backwards = dropwhile(lambda message: message.get("role") != "user", reversed(messages))
+        run = spoken([*takewhile(lambda message: message.get("role") != "assistant", backwards)])
+        asked = [turn for turn in turns if turn.role == "user"]
+        return cls(turns, ends_with_user, asked[len(asked) - len(run) :])
+
+    @property
+    def asked(self) -> list[str]:
+        return [turn.text for turn in self.turns if turn.role == "user"]
+
+    @property
+    def is_conversation(self) -> bool:
+        return not any(_TASK_TEMPLATE.match(turn.text) for turn in self.latest)
+
+    def without_unseen(self, tables: Tables, messages: Sequence[Record]) -> "Transcript":
+        """Leaves out the history that is neither among these messages nor erased from them."""
+        stored = set(map(key, messages))
+        turns, answers_unseen = [], False
+        for turn in self.turns:
+            seen = turn in self.latest or key(turn) in stored or tables.was_erased(turn.text)
+            if turn.role == "user":
+                answers_unseen = not seen  # then its reply is no stored one, even if it has the same words
+            if seen and not answers_unseen:
+                turns.append(turn)
+        return replace(self, turns=turns)
+
+
+def spoken(messages: Sequence[Mapping[str, Any]]) -> list[Record]:
+    bare = [
+        {
+            "role": message["role"],
+            "content": _said(message.get("content"), message["role"]),
+            "name": message.get("name"),
+        }
+        if message.get("role") in ("user", "assistant")
+        else {"role": "system", "content": None}  # keeps its place, so that an error names the right message
+        for message in messages
+    ]
+    return [turn for turn in read_messages(bare, None) if turn.text]
+
+
+def _said(content: Any, role: str) -> Any:
+    """A message's content without the user's attachments or the assistant's reasoning."""
+    if isinstance(content, list):
+        return [_said(part, role) for part in content]
+    if isinstance(content, dict) and "text" in content:
+        return content | {"text": _said(content["text"], role)}
+    if not isinstance(content, str):
+        return content
+    if role == "assistant":
+        return without_reasoning(content)
+    text = without_attachments(_RAG_TEMPLATE.sub("", content))
+    return "" if any(attachments(text)) else text  # a text that is all attachment comes back whole
+
+
+def take(spare: Counter[Key], turn: Record) -> bool:
+    spare[key(turn)] -= 1
+    return spare[key(turn)] >= 0
+
+
+def key(turn: Record) -> Key:
+    return turn.role, turn.text
