@@ -17,7 +17,7 @@ from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
 from jepa_memory.settings import MAX_TAGS
 from jepa_memory.store import Stored
-from jepa_memory.store.digests import timed_digest
+from jepa_memory.store.digests import timed_digest, undated_digest
 from jepa_memory.text.redaction import ERASED
 from jepa_memory.text.secrets import mask
 from jepa_memory.workspace.state import UserState
@@ -35,6 +35,7 @@ class Given:
     overrides: dict[str, Any]  # of its description: category, tags, importance and so on
     digest: str | None = None  # a further digest by which it is known from now on
     adopts: bool = True  # whether a known fact that it repeats becomes the caller's
+    again: bool = False  # whether its file has already given this text and time
 
     @classmethod
     def of(cls, text: str, at: checks.Moment | None, **given: Any) -> "Given":
@@ -87,13 +88,17 @@ def _overridden(draft: Draft, given: Given) -> Draft:
 
 def _keep_given(edit: Edit, keeper: Keeper, given: Given, draft: Draft) -> str:
     fact, timed = draft.stored.record, given.draft.at is not None
-    known = (given.digest and edit.tables.tombstone(given.digest)) or (timed and _imported_before(edit, fact))
+    known = given.digest and edit.tables.tombstone(given.digest)
+    if timed and not known:
+        known = _imported_before(edit, fact, given.again)
     id = known or keeper.keep(edit, draft)
     if given.digest:
         edit.tables.add_tombstones([(given.digest, id)])
     if id not in (known, fact.id):  # a repeat
         if timed:  # it has no row to be known by
             edit.tables.add_tombstones([(timed_digest(edit.tables.owner, fact), id)])
+        elif not given.digest:  # said now, though it may first have come from a file without times
+            edit.tables.delete_tombstone(undated_digest(id))
         if given.adopts:
             _adopt(edit, edit.state[id], draft, given.overrides)
     return id
@@ -109,10 +114,16 @@ def _adopt(edit: Edit, known: Record, repeat: Draft, overrides: dict[str, Any]) 
     edit.tables.update(state.stored(corrected)._replace(attributes=attributes._replace(by_hand=True)))
 
 
-def _imported_before(edit: Edit, fact: Record) -> str | None:
-    """The id of the fact with this text and time, even if it has since been retired or erased."""
+def _imported_before(edit: Edit, fact: Record, again: bool) -> str | None:
+    """The id of the fact with this text and time, even if it has since been retired or erased.
+
+    What a file gives `again` is new if something of that same time has replaced it.
+    """
     digest = timed_digest(edit.tables.owner, fact)
-    return next(iter(edit.tables.with_digest(digest)), None) or edit.tables.tombstone(digest)
+    ids = edit.tables.with_digest(digest)
+    id = ids[-1] if ids else edit.tables.tombstone(digest)
+    twin = edit.state.index.get(id) if id and again else None
+    return None if twin and twin.until == fact.at else id
 
 
 def update(users: Users, extractor: Extractor, id: str, user: str, text: str | None, **given: Any) -> Record:
@@ -179,6 +190,7 @@ def _supersede(edit: Edit, keeper: Keeper, old: Record, draft: Draft) -> str:
     replaced = [*old.sources, old.id] if old.role == CONDENSED else [old.id]
     for id in replaced:
         edit.retire(edit.state[id], draft.at)
+    edit.tables.delete_tombstone(undated_digest(old.id))  # or the correction would count as undated too
     kept = keeper.keep(edit, draft)
     for id in replaced:
         edit.tables.update(edit.state.stored(edit.state[id])._replace(successor=kept))

@@ -1,6 +1,7 @@
 import json
 import zipfile
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -126,6 +127,22 @@ def test_what_the_default_user_erased_is_kept_from_no_other(memory, tmp_path):
     assert import_file(memory, saved(tmp_path / "f.csv", "user,text\nana,I love quince")).added == {"fact": 1}
 
 
+@pytest.mark.parametrize("column", ["user", "userId"])
+def test_a_fact_that_the_default_user_added_and_erased_is_imported_for_another(memory, tmp_path, column):
+    memory.forget(memory.add("I love quince").id)
+    assert import_file(memory, saved(tmp_path / "f.csv", f"{column},text\nana,I love quince")).added == {"fact": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("t.csv", "role,text\nuser,I love quince"), ("c.jsonl", [{"messages": [said("I love quince")]}])],
+)
+def test_a_message_is_not_taken_for_an_erased_fact_with_its_words(memory, tmp_path, name, content):
+    import_file(memory, saved(tmp_path / "f.csv", "text\nI love quince"))
+    memory.forget(memory.list()[0].id)
+    assert import_file(memory, saved(tmp_path / name, content), extract=False).added == {"message": 1}
+
+
 def test_a_fact_erased_before_any_import_stays_out(memory, tmp_path):
     memory.forget(memory.add("I love quince").id)
     assert import_file(memory, saved(tmp_path / "f.csv", "text\nI love Quince.")).skipped == {"erased earlier": 1}
@@ -190,6 +207,48 @@ def test_an_import_without_times_retires_only_what_also_came_without(memory, clo
     clock.advance(days=1)
     memory.observe(said("I live in Lima"))
     assert [text for text in texts(memory.list()) if "live" in text] == ["I live in Lima"]
+
+
+def test_a_fact_that_is_added_again_no_longer_counts_as_without_a_time(memory, tmp_path):
+    import_file(memory, saved(tmp_path / "f.csv", "fact\nI live in Oslo"))
+    memory.add("I live in Oslo")
+    import_file(memory, saved(tmp_path / "f.csv", "fact\nI live in Rome"))
+    assert texts(memory.list()) == HOMES[:2]
+
+
+def test_an_edit_of_a_fact_without_a_time_replaces_what_was_said_before(memory, clock, tmp_path):
+    memory.observe(said("I live in Oslo"))
+    clock.advance(days=1)
+    import_file(memory, saved(tmp_path / "f.csv", "fact\nI live in Rome"))
+    memory.update(memory.list()[-1].id, text="I live in Porto")
+    assert texts(memory.list()) == ["I live in Porto"]
+
+
+def test_an_imported_request_to_forget_without_a_time_spares_what_was_said_in_a_chat(memory, clock, tmp_path):
+    memory.observe(said("I live in Leeds"))
+    clock.advance(days=1)
+    rows = "message\nI work at Acme\nPlease forget that I work at Acme\nPlease forget that I live in Leeds"
+    report = import_file(memory, saved(tmp_path / "f.csv", rows))
+    assert texts(memory.list()) == ["I live in Leeds"] and "so it was kept" in str(report.notices)
+
+
+@pytest.mark.parametrize("batch", [1, 200])
+@pytest.mark.parametrize("towns", ["Oslo Rome Oslo", "Oslo Oslo Rome Rome Oslo Oslo Rome Oslo"])
+@pytest.mark.parametrize("known", [[], ["I live in Oslo"]])
+def test_a_change_back_holds_among_facts_of_one_date(memory, tmp_path, monkeypatch, batch, towns, known):
+    monkeypatch.setattr(importer, "_BATCH", batch)
+    memory.add_many(known, at="2024-01-01")
+    path = saved(tmp_path / "f.csv", "text,at" + "".join(f"\nI live in {town},{DAY}" for town in towns.split()))
+    import_file(memory, path)
+    before = memory.list(**EVERYTHING)
+    assert texts(memory.list()) == ["I live in Oslo"]
+    assert texts(before) == [f"I live in {town}" for town, _ in groupby(towns.split())]
+    assert import_file(memory, path).added == {} and memory.list(**EVERYTHING) == before
+
+
+def test_a_copy_of_an_outdated_row_adds_nothing(memory, tmp_path):
+    rows = "text,at\nI live in Oslo,2024-01-01\nI live in Rome,2024-02-02\nI live in Oslo,2024-01-01"
+    assert import_file(memory, saved(tmp_path / "f.csv", rows)).added == {"fact": 2}
 
 
 def test_a_dated_fact_is_not_taken_for_older_than_one_without_a_time(memory, tmp_path):

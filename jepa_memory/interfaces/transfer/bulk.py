@@ -37,6 +37,7 @@ class Former(NamedTuple):
     speaker: str | None
     session: str | None
     named: bool = False  # whether it took the user from the file
+    fact: bool = False  # whether it may have taken the item for a fact
 
 
 @dataclass(frozen=True)
@@ -59,17 +60,16 @@ class Entry:
 
     def former_digests(self, user: str) -> Iterator[str]:
         """All by which a format 1 store may know it. That read no metadata, and took some messages for facts."""
+        if not self.former:
+            return
         record = replace(self.record, metadata={})
-        forms = [replace(record, kind="fact", role=None, speaker=None, session=None)]
-        if self.former:
-            fields = product(
-                *map(set, zip((record.role, record.speaker, record.session), self.former[:3], strict=True))
-            )
-            forms += [replace(record, role=role, speaker=speaker, session=session) for role, speaker, session in fields]
+        forms = []
+        if record.kind == "fact" or self.former.fact:
+            forms.append(replace(record, kind="fact", role=None, speaker=None, session=None))
+        fields = product(*map(set, zip((record.role, record.speaker, record.session), self.former[:3], strict=True)))
+        forms += [replace(record, role=role, speaker=speaker, session=session) for role, speaker, session in fields]
         for form, occurrence in product(forms, {0, self.occurrence}):
             yield _import_digest(user, form, occurrence)
-        if record.kind == "fact":
-            yield text_digest(user, record)
 
 
 def _import_digest(user: str, record: Record, occurrence: int) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import time
 from functools import cached_property
 from itertools import accumulate, chain
@@ -111,7 +112,9 @@ class Reader:
             return
         record = found.item.draft if isinstance(found.item, Given) else found.item
         scoped = self.format != "mem0" or record.kind == "message"
-        yield found.user, Entry(found.item, self._twins.occurrence(found.user, record), found.id, scoped, found.former)
+        occurrence = self._twins.occurrence(found.user, record)
+        item = replace(found.item, again=occurrence > 0) if isinstance(found.item, Given) else found.item
+        yield found.user, Entry(item, occurrence, found.id, scoped, found.former)
 
 
 def _named_user(request: dict[str, Any]) -> str | None:
@@ -150,14 +153,14 @@ class _Twins:
     def occurrence(self, user: str | None, record: Record) -> int:
         """How many twins come before it. A turn that is resent has the number of its last twin."""
         twin = _twin(user, record)
-        if record.kind == "fact" and record.at:  # its text and time identify it
-            return 0
         if _is_untimed(record):
             if self._resent[twin]:
                 self._resent[twin] -= 1
             else:
                 self._undated[twin] += 1
             return self._undated[twin] - 1
+        if record.kind == "fact":  # its text and time identify it
+            return 0
         if record.at != self._moment:
             self._dated, self._moment = Counter(), record.at
         self._dated[twin] += 1
