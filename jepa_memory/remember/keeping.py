@@ -7,7 +7,7 @@ from datetime import datetime
 from jepa_memory.extraction import Extractor
 from jepa_memory.records import FORGOTTEN, Record, faded, new_id
 from jepa_memory.remember.drafts import Embeddings, drafted
-from jepa_memory.remember.reconcile import Draft, Reconciler, _is_ordered
+from jepa_memory.remember.reconcile import Draft, Reconciler, is_ordered
 from jepa_memory.settings import MAX_TAGS
 from jepa_memory.store import Stored
 from jepa_memory.store.digests import timed_digest
@@ -68,7 +68,7 @@ class Keeper:
     def _forget(self, edit: Edit, request: Draft) -> None:
         """Retire the facts that a request names. The request becomes their source, since it tells them too."""
         named = self._reconciler.named(edit.state, request)
-        earlier = [old for old in named if _is_ordered(edit.state, edit.tables, request, old)]
+        earlier = [old for old in named if is_ordered(edit.state, edit.tables, request, old)]
         for old in earlier:
             edit.retire(old, request.at)
             retired = replace(old, until=request.at, tags=(*old.tags[: MAX_TAGS - 1], FORGOTTEN))

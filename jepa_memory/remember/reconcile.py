@@ -93,7 +93,7 @@ class Reconciler:
         # An old conversation, imported late, adds to the history and leaves the present alone.
         candidates = [*current.values(), *_adjacent_versions(state, [other for other, _ in neighbours], draft)]
         changes = {other: self._change(state, draft, other) for other in candidates if other != known}
-        rivals = [other for other in _rivals(state, draft, changes) if _is_ordered(state, tables, draft, other)]
+        rivals = [other for other in _rivals(state, draft, changes) if is_ordered(state, tables, draft, other)]
         later = [
             (said, other.id) for other in rivals for said in _times_stated(state, tables, other) if draft.precedes(said)
         ]
@@ -167,7 +167,7 @@ def _rivals(state: UserState, draft: Draft, changes: Mapping[Record, float]) -> 
     return rivals
 
 
-def _is_ordered(state: UserState, tables: Tables, draft: Draft, other: Record) -> bool:
+def is_ordered(state: UserState, tables: Tables, draft: Draft, other: Record) -> bool:
     """Whether it is known which came first. What was imported without a time follows only others of its sort."""
     fact, statements = draft.stored.record, [*state.spans.get(other.id, ())]
     if state.by_hand(other.id) or not statements:
