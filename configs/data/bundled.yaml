@@ -3,7 +3,7 @@ defaults: [mix, _self_]
 split: test
 weights:
   personas: 1
-  assistant: 4
+  assistant: 7
   chats: 1
-  smalltalk: 1
+  smalltalk: 2
   locomo: 0

@@ -6,7 +6,7 @@ defaults:
 trainer:
   batch_size: 128
   crowd: 400
-  epochs: 5
+  epochs: 6
 ranker:
   members: 3
   epochs: 4

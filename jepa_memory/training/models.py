@@ -13,6 +13,8 @@ from jepa_memory.retrieval.predictor import DECAY, GATE, TRUST, Exported, Inputs
 from jepa_memory.retrieval.query import TURNS
 from jepa_memory.training.recipe import ModelSettings
 
+_SKIP = 4  # the input's scale for a linear layer beside an MLP, which sets how fast that layer learns
+
 
 class TurnAttention(nn.Module):
     """Adds the earlier turns to the query: much to "and the second one?", little to a new subject."""
@@ -92,12 +94,13 @@ class TokenMlp(nn.Module):
         self.token = nn.Linear(width, settings.token_hidden)
         self.query = nn.Linear(width, settings.token_hidden, bias=False)
         self.out = zeros(settings.token_hidden, width + 1)
+        self.skip = zeros(width, width + 1)
         self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, tokens: Tensor, vector: Tensor) -> Tensor:
         """[B, T, D] and [B, D] to [B, T, D + 1]."""
         hidden = self.token(scaled(tokens)) + self.query(self.dropout(scaled(vector)))[:, None]
-        return self.out(self.dropout(gelu(hidden)))
+        return self.out(self.dropout(gelu(hidden))) + self.skip(_SKIP * tokens)
 
 
 class Tokens(Mlp):
@@ -107,9 +110,13 @@ class Tokens(Mlp):
         super().__init__(width, settings)
         # A question about a chat wants its own words back, and a request wants others, so each kind has its own MLP.
         self.for_facts, self.for_messages = TokenMlp(width, settings), TokenMlp(width, settings)
+        self.skip = zeros(width, width)
         self.trust = zeros(2 + width, 1)  # it learns slowly: on training pairs the tokens look better than they are
         of_facts, of_messages = torch.tensor(TRUST).logit()
         self.trust.bias.data[0], self.trust.weight.data[0, 0] = of_facts, of_messages - of_facts
+
+    def step(self, x: Tensor) -> Tensor:
+        return super().step(x) + self.skip(self.dropout(_SKIP * x))
 
     def forward(self, query: Inputs[Tensor]) -> Prediction[Tensor]:
         tokens = self.dropout(query.tokens)

@@ -72,6 +72,7 @@ class TrainerSettings(Section):
     weight_decay: NonNegativeFloat
     crowd: NonNegativeInt
     threads: PositiveInt
+    average: Share = 0
 
 
 class RankerSettings(Section):

@@ -6,9 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.optim.swa_utils import AveragedModel
 
 from jepa_memory.errors import CheckpointError, InputError, TrainingError, first_line
 from jepa_memory.plugins import choose
@@ -85,8 +89,8 @@ def train(
     if not groups:
         return
     optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+    averaged = AveragedModel(model.train(), avg_fn=partial(_average, settings.average))
     for epoch in range(1, settings.epochs + 1):
-        model.train()
         means: dict[str, float] = defaultdict(float)
         for batch in pairs.batches(settings.batch_size, random):
             terms = criterion(Output.of(model, batch), batch, recipe.loss)
@@ -99,9 +103,15 @@ def train(
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
+            averaged.update_parameters(model)
             for name, term in terms.items():
                 means[name] += term.mean().item() * len(batch.weights) / len(pairs)
-        yield model.eval(), dict(means)
+        yield cast(Model, averaged.module).eval(), dict(means)
+
+
+def _average(decay: float, average: Tensor, new: Tensor, steps: Tensor | int) -> Tensor:
+    """A moving average of the weights. It starts short, or a brief run would hardly leave its start."""
+    return new.lerp(average, min(decay, int(steps) / (int(steps) + 4)))
 
 
 def fit_predictor(
