@@ -17,7 +17,7 @@ from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
 from jepa_memory.settings import MAX_TAGS
 from jepa_memory.store import Stored
-from jepa_memory.store.digests import timed_digest, undated_digest
+from jepa_memory.store.digests import timed_digest
 from jepa_memory.text.redaction import ERASED
 from jepa_memory.text.secrets import mask
 from jepa_memory.workspace.state import UserState
@@ -97,8 +97,6 @@ def _keep_given(edit: Edit, keeper: Keeper, given: Given, draft: Draft) -> str:
     if id not in (known, fact.id):  # a repeat
         if timed:  # it has no row to be known by
             edit.tables.add_tombstones([(timed_digest(edit.tables.owner, fact), id)])
-        elif not given.digest:  # said now, though it may first have come from a file without times
-            edit.tables.delete_tombstone(undated_digest(id))
         if given.adopts:
             _adopt(edit, edit.state[id], draft, given.overrides)
     return id
@@ -190,7 +188,6 @@ def _supersede(edit: Edit, keeper: Keeper, old: Record, draft: Draft) -> str:
     replaced = [*old.sources, old.id] if old.role == CONDENSED else [old.id]
     for id in replaced:
         edit.retire(edit.state[id], draft.at)
-    edit.tables.delete_tombstone(undated_digest(old.id))  # or the correction would count as undated too
     kept = keeper.keep(edit, draft)
     for id in replaced:
         edit.tables.update(edit.state.stored(edit.state[id])._replace(successor=kept))

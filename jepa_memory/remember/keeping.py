@@ -7,7 +7,7 @@ from datetime import datetime
 from jepa_memory.extraction import Extractor
 from jepa_memory.records import FORGOTTEN, Record, faded, new_id
 from jepa_memory.remember.drafts import Embeddings, drafted
-from jepa_memory.remember.reconcile import Draft, Reconciler, is_ordered
+from jepa_memory.remember.reconcile import Draft, Reconciler
 from jepa_memory.settings import MAX_TAGS
 from jepa_memory.store import Stored
 from jepa_memory.store.digests import timed_digest
@@ -68,8 +68,7 @@ class Keeper:
     def _forget(self, edit: Edit, request: Draft) -> None:
         """Retire the facts that a request names. The request becomes their source, since it tells them too."""
         named = self._reconciler.named(edit.state, request)
-        earlier = [old for old in named if is_ordered(edit.state, edit.tables, request, old)]
-        for old in earlier:
+        for old in named:
             edit.retire(old, request.at)
             retired = replace(old, until=request.at, tags=(*old.tags[: MAX_TAGS - 1], FORGOTTEN))
             edit.tables.update(_with_source(edit.state.stored(retired), request.stored))
@@ -77,8 +76,6 @@ class Keeper:
             self._keep_survivors(edit, old, request)
         if not named:
             edit.notices.append("A message asked to forget something, and no stored fact matches it.")
-        if earlier != named:
-            edit.notices.append("A message without a time asked to forget a fact that may be newer, so it was kept.")
 
     def _add(self, edit: Edit, draft: Draft) -> None:
         edit.add_fact(draft.stored, draft.embedding, timed_digest(edit.tables.owner, draft.stored.record))

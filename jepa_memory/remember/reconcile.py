@@ -15,7 +15,6 @@ from jepa_memory.records import CONDENSED, Attributes, Record
 from jepa_memory.retrieval.bm25 import terms
 from jepa_memory.retrieval.index import best
 from jepa_memory.store import Stored, Tables
-from jepa_memory.store.digests import undated_digest
 from jepa_memory.text.dates import find_periods
 from jepa_memory.workspace.state import UserState
 
@@ -93,7 +92,7 @@ class Reconciler:
         # An old conversation, imported late, adds to the history and leaves the present alone.
         candidates = [*current.values(), *_adjacent_versions(state, [other for other, _ in neighbours], draft)]
         changes = {other: self._change(state, draft, other) for other in candidates if other != known}
-        rivals = [other for other in _rivals(state, draft, changes) if is_ordered(state, tables, draft, other)]
+        rivals = _rivals(state, draft, changes)
         later = [
             (said, other.id) for other in rivals for said in _times_stated(state, tables, other) if draft.precedes(said)
         ]
@@ -165,21 +164,6 @@ def _rivals(state: UserState, draft: Draft, changes: Mapping[Record, float]) -> 
         if change >= needed:
             rivals.append(other)
     return rivals
-
-
-def is_ordered(state: UserState, tables: Tables, draft: Draft, other: Record) -> bool:
-    """Whether it is known which came first. What was imported without a time follows only others of its sort."""
-    fact, statements = draft.stored.record, [*state.spans.get(other.id, ())]
-    if state.by_hand(other.id) or not statements:
-        statements.append(other.id)
-    earlier, later = statements, [*fact.sources] or [fact.id]
-    if draft.precedes(other.at):
-        earlier, later = later, earlier
-    return _is_undated(tables, earlier) or not _is_undated(tables, later)
-
-
-def _is_undated(tables: Tables, ids: Sequence[str]) -> bool:
-    return all(tables.tombstone(undated_digest(id)) for id in ids)
 
 
 def _names(state: UserState, draft: Draft, other: Record) -> bool:

@@ -18,7 +18,7 @@ from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Stored, Version, open_store
-from jepa_memory.store.digests import text_digest, timed_digest, undated_digest
+from jepa_memory.store.digests import text_digest, timed_digest
 from jepa_memory.store.rows import to_spans
 from jepa_memory.text.redaction import ERASED
 from jepa_memory.workspace.cache import Cache
@@ -156,16 +156,10 @@ def _overlapping(fact: Stored, others: Sequence[Stored]) -> list[Stored]:
 
 
 def _replayed(users: Users, extractor: Extractor, user: str, drafts: Sequence[Draft]) -> list[Stored]:
-    marks = {
-        undated_digest(id): id for draft in drafts for id in (draft.stored.record.id, *draft.stored.record.sources)
-    }
-    with users.store.reading(user) as tables:
-        undated = [(mark, id) for mark, id in marks.items() if tables.tombstone(mark)]
     with closing(open_store(":memory:")) as store:
         scratch = Users(store, Checkpoints(store, None, users.encoder), Cache(2**30), None, users.now)
         keeper = Keeper(scratch, extractor, user, [])
         with scratch.edit(user) as edit:
-            edit.tables.add_tombstones(undated)
             for draft in drafts:
                 keeper.take(edit, draft)
             facts = list(edit.tables.of_kind("fact"))

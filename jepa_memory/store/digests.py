@@ -33,11 +33,6 @@ def mark_digest(mark: str, id: str) -> str:
     return digest("mark", mark, id)
 
 
-def undated_digest(id: str) -> str:
-    """Marks an imported record whose file gave no time, so that its `at` says nothing of when it was said."""
-    return mark_digest("came without a time", id)
-
-
 def withheld_setting(user: str) -> str:
     """The name of the setting that marks a user whose history is withheld. It outlives the user's own rows."""
     return f"withheld {digest(user)}"

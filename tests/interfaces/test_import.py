@@ -197,39 +197,15 @@ def test_a_change_back_holds_among_messages_of_one_date(memory, tmp_path, monkey
 
 
 @pytest.mark.parametrize("header", ["fact", "message"])
-def test_an_import_without_times_retires_only_what_also_came_without(memory, clock, tmp_path, header):
-    memory.observe(said("I live in Oslo"))
-    memory.add("I work at Acme")
-    for rows in ("I live in Rome\nI now work at Birch", "I live in Porto"):
-        clock.advance(days=1)
-        import_file(memory, saved(tmp_path / "f.csv", f"{header}\n{rows}"))
-    assert {*texts(memory.list())} == {"I live in Oslo", "I work at Acme", "I now work at Birch", "I live in Porto"}
-    clock.advance(days=1)
-    memory.observe(said("I live in Lima"))
-    assert [text for text in texts(memory.list()) if "live" in text] == ["I live in Lima"]
-
-
-def test_a_fact_that_is_added_again_no_longer_counts_as_without_a_time(memory, tmp_path):
-    import_file(memory, saved(tmp_path / "f.csv", "fact\nI live in Oslo"))
-    memory.add("I live in Oslo")
-    import_file(memory, saved(tmp_path / "f.csv", "fact\nI live in Rome"))
-    assert texts(memory.list()) == HOMES[:2]
-
-
-def test_an_edit_of_a_fact_without_a_time_replaces_what_was_said_before(memory, clock, tmp_path):
+def test_an_item_without_a_time_is_the_newest_and_the_report_counts_what_it_retired(memory, clock, tmp_path, header):
     memory.observe(said("I live in Oslo"))
     clock.advance(days=1)
-    import_file(memory, saved(tmp_path / "f.csv", "fact\nI live in Rome"))
-    memory.update(memory.list()[-1].id, text="I live in Porto")
+    path = saved(tmp_path / "f.csv", f"{header}\nI live in Rome\nI live in Porto")
+    assert import_file(memory, path).notices == (
+        "The import retired 1 of the facts stored earlier. See `list --retired`.",
+    )
     assert texts(memory.list()) == ["I live in Porto"]
-
-
-def test_an_imported_request_to_forget_without_a_time_spares_what_was_said_in_a_chat(memory, clock, tmp_path):
-    memory.observe(said("I live in Leeds"))
-    clock.advance(days=1)
-    rows = "message\nI work at Acme\nPlease forget that I work at Acme\nPlease forget that I live in Leeds"
-    report = import_file(memory, saved(tmp_path / "f.csv", rows))
-    assert texts(memory.list()) == ["I live in Leeds"] and "so it was kept" in str(report.notices)
+    assert import_file(memory, path).notices == ()
 
 
 @pytest.mark.parametrize("batch", [1, 200])
@@ -249,11 +225,6 @@ def test_a_change_back_holds_among_facts_of_one_date(memory, tmp_path, monkeypat
 def test_a_copy_of_an_outdated_row_adds_nothing(memory, tmp_path):
     rows = "text,at\nI live in Oslo,2024-01-01\nI live in Rome,2024-02-02\nI live in Oslo,2024-01-01"
     assert import_file(memory, saved(tmp_path / "f.csv", rows)).added == {"fact": 2}
-
-
-def test_a_dated_fact_is_not_taken_for_older_than_one_without_a_time(memory, tmp_path):
-    import_file(memory, saved(tmp_path / "f.csv", f"text,at\nI live in Rome,\nI live in Oslo,{DAY}"))
-    assert sorted(texts(memory.list())) == HOMES[:2]
 
 
 @pytest.mark.parametrize(

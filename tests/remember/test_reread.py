@@ -5,9 +5,7 @@ import shutil
 import pytest
 
 from jepa_memory import InputError, Memory, StoreError
-from jepa_memory.interfaces.transfer import import_file
 from tests.support.commands import command
-from tests.support.exports import saved
 from tests.support.llm_server import LLMServer
 from tests.support.memories import Clock, everything, opened, said, texts
 from tests.support.stores import FORMAT_1
@@ -100,13 +98,3 @@ async def refuse(changes):
 def test_confirm_must_be_a_plain_function(tmp_path, confirm):
     with opened(tmp_path) as memory, pytest.raises(InputError, match="confirm"):
         memory.reread(confirm=confirm)
-
-
-def test_an_undated_import_does_not_replace_what_was_said_in_a_chat(tmp_path):
-    clock = Clock()
-    with opened(tmp_path, clock=clock) as memory:
-        memory.observe(said("I live in Oslo"))
-        clock.advance(days=1)
-        import_file(memory, saved(tmp_path / "messages.csv", "message\nI live in Rome"))
-        changes = memory.reread()
-        assert (changes.retired, changes.unchanged) == ([], 2)

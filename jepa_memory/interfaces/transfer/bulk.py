@@ -11,7 +11,7 @@ from jepa_memory.records import Record
 from jepa_memory.remember.facts import Given, keep_facts
 from jepa_memory.remember.observe import keep_messages
 from jepa_memory.store import Tables
-from jepa_memory.store.digests import digest, id_digest, said, text_digest, timed_digest, undated_digest
+from jepa_memory.store.digests import digest, id_digest, said, text_digest, timed_digest
 from jepa_memory.text.redaction import ERASED
 from jepa_memory.workspace.users import Users
 
@@ -91,10 +91,9 @@ def store_entries(
     erased = _erased_formerly(users, fresh, user, unnamed)
     tally.skipped += Counter({GONE: len(erased)})
     fresh = {key: entry for key, entry in fresh.items() if key not in erased}
-    undated = {undated_digest(each.record.id): each.record.id for each in fresh.values() if not each.record.at}
-    if erased or undated:
+    if erased:
         with users.store.writing(user) as tables:
-            tables.add_tombstones((erased | undated).items())
+            tables.add_tombstones(erased.items())
             tables.touch()
     for _, run in groupby(fresh.items(), lambda pair: type(pair[1].item)):
         keyed = [(entry.item, key) for key, entry in run]

@@ -14,7 +14,7 @@ from jepa_memory.interfaces.transfer.bulk import Entry, Tally, store_entries
 from jepa_memory.interfaces.transfer.reader import Reader
 from jepa_memory.interfaces.transfer.restore import Restorer
 from jepa_memory.memory import Memory, workspace_of
-from jepa_memory.records import Record
+from jepa_memory.records import CONDENSED, Record
 from jepa_memory.settings import DEFAULT_USER
 from jepa_memory.store import Stored
 from jepa_memory.tabular import lookalikes
@@ -71,6 +71,7 @@ def import_file(
     advance(0)
     restorers: dict[str, Restorer] = {}
     begun: set[str] = set()
+    before = _current_facts(users, owners.values())
     for (name, section), run in groupby(chosen(), _group):
         for batch in _batches(section, (item for _, item in run)):
             if name in begun and not _is_stored(users, name):
@@ -82,6 +83,8 @@ def import_file(
                 store_entries(users, extractor, batch, name, user or DEFAULT_USER, extract, reader.tally)
             begun |= {name} if _is_stored(users, name) else set()
             advance(len(batch))
+    if retired := before - _current_facts(users, owners.values()):
+        reader.tally.notice(f"The import retired {len(retired):,} of the facts stored earlier. See `list --retired`.")
     return Imported(
         format=reader.format or "table",
         users=tuple(sorted({*owners.values()})),
@@ -90,6 +93,15 @@ def import_file(
         problems=tuple(reader.problems),
         notices=tuple(reader.tally.notices),
     )
+
+
+def _current_facts(users: Users, names: Iterable[str]) -> set[tuple[str, str]]:
+    current = set()
+    for name in names:
+        with users.store.reading(name) as tables:
+            facts = (row.record for row in tables.of_kind("fact"))
+            current |= {(name, fact.id) for fact in facts if fact.until is None and fact.role != CONDENSED}
+    return current
 
 
 def _is_stored(users: Users, user: str) -> bool:
