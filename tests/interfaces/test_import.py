@@ -115,16 +115,18 @@ def test_what_was_erased_stays_out_though_its_file_is_now_read_differently(memor
         tables.add_tombstones(ERASED_IMPORTS[name]["tombstones"].items())
         tables.touch()
     path = saved(tmp_path / name, ERASED_IMPORTS[name]["content"])
-    assert import_file(memory, path).skipped == {"erased earlier": 1}
+    assert import_file(memory, path, user="default").skipped == {"erased earlier": 1}
     assert "quince" not in str([memory.list(user=user, **EVERYTHING) for user in memory.users()])
     import_file(memory, path, user="ben")
     assert "quince" in str(memory.list(user="ben", **EVERYTHING))
 
 
-def test_what_the_default_user_erased_is_kept_from_no_other(memory, tmp_path):
+@pytest.mark.parametrize("column", ["user", "username", "userId"])
+def test_what_the_default_user_erased_is_kept_from_no_other(memory, tmp_path, column):
     import_file(memory, saved(tmp_path / "f.csv", "text\nI love quince"))
     memory.forget(memory.list()[0].id)
-    assert import_file(memory, saved(tmp_path / "f.csv", "user,text\nana,I love quince")).added == {"fact": 1}
+    report = import_file(memory, saved(tmp_path / "f.csv", f"{column},text\nben,I love quince\ncy,I love quince"))
+    assert (report.added, report.skipped) == ({"fact": 2}, {})
 
 
 @pytest.mark.parametrize("column", ["user", "userId"])

@@ -36,7 +36,6 @@ class Former(NamedTuple):
     role: str | None
     speaker: str | None
     session: str | None
-    named: bool = False  # whether it took the user from the file
     fact: bool = False  # whether it may have taken the item for a fact
 
 
@@ -77,9 +76,8 @@ def _import_digest(user: str, record: Record, occurrence: int) -> str:
 
 
 def store_entries(
-    users: Users, extractor: Extractor, entries: Sequence[Entry], user: str, unnamed: str, extract: bool, tally: Tally
+    users: Users, extractor: Extractor, entries: Sequence[Entry], user: str, extract: bool, tally: Tally
 ) -> None:
-    """`unnamed` is the user who gets the items for which a file names none."""
     fresh: dict[str, Entry] = {}
     with users.store.reading(user) as tables:
         for entry in entries:
@@ -88,7 +86,7 @@ def store_entries(
                 tally.skipped[reason] += 1
             else:
                 fresh[key] = entry
-    erased = _erased_formerly(users, fresh, user, unnamed)
+        erased = _erased_formerly(tables, fresh)
     tally.skipped += Counter({GONE: len(erased)})
     fresh = {key: entry for key, entry in fresh.items() if key not in erased}
     if erased:
@@ -112,18 +110,14 @@ def store_entries(
         tally.skipped += Counter({GONE: gone, KNOWN: len(records) - new - gone})
 
 
-def _erased_formerly(users: Users, entries: dict[str, Entry], user: str, unnamed: str) -> dict[str, str]:
+def _erased_formerly(tables: Tables, entries: dict[str, Entry]) -> dict[str, str]:
     """For each entry that was imported under another digest and then erased, the id that it had."""
     erased = {}
-    for owner in {user, unnamed}:
-        with users.store.reading(owner) as tables:
-            for key, entry in entries.items():
-                if owner != user and entry.former and entry.former.named:
-                    continue
-                for id in filter(None, map(tables.tombstone, entry.former_digests(owner))):
-                    stored = tables.record(id)
-                    if not stored or ERASED in stored.record.text:
-                        erased[key] = id
+    for key, entry in entries.items():
+        for id in filter(None, map(tables.tombstone, entry.former_digests(tables.owner))):
+            stored = tables.record(id)
+            if not stored or ERASED in stored.record.text:
+                erased[key] = id
     return erased
 
 

@@ -80,7 +80,7 @@ def import_file(
                 restorers[name] = restorers.get(name) or Restorer(users, extractor, name, reader.tally)
                 _restore(restorers[name], section, batch)
             else:
-                store_entries(users, extractor, batch, name, user or DEFAULT_USER, extract, reader.tally)
+                store_entries(users, extractor, batch, name, extract, reader.tally)
             begun |= {name} if _is_stored(users, name) else set()
             advance(len(batch))
     if retired := before - _current_facts(users, owners.values()):

@@ -80,7 +80,6 @@ def read_row(row: dict[str, Any], day_first: bool | None) -> Found | str:
         role_of(written["role"] or "user"),
         name_of(written["speaker"], "speaker"),
         name_of(written["session"], "session"),
-        named=any(row.get(name) not in (None, "") for name in ("user", "user_id")),
         fact=not written["role"] or "memory" in row or "fact" in row,
     )
     return item if isinstance(item, str) else Found(item, user, id, former)
