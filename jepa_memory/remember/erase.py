@@ -111,9 +111,13 @@ def forget(users: Users, extractor: Extractor | None, target: Target, user: str)
 def forget_user(users: Users, background: Background, user: str) -> Erased:
     with users.store.reading(checks.name(user, "user")) as tables:
         stored = tables.version() is not None
+    notices = []
     if stored:
         with users.edit(user) as edit:
+            since = edit.tables.earliest_time()
             edit.tables.delete_user()
+            if since:  # their own checkpoints are gone, so only everyone's is named
+                notices += _withdraw_checkpoints(edit.tables, since)
             edit.tables.withhold_history()
             edit.tables.note_erasure()
             edit.cached = None
@@ -122,7 +126,7 @@ def forget_user(users: Users, background: Background, user: str) -> Erased:
     users.checkpoints.clear()
     background.notices(user)
     consequence = "this user's facts will be erased from it when it is back"
-    notices = attempt(users.external, consequence, lambda tier: tier.delete_user(user))
+    notices += attempt(users.external, consequence, lambda tier: tier.delete_user(user))
     _scrub(users.store)
     return Erased(notices=tuple(notices))
 

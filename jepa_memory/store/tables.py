@@ -14,7 +14,7 @@ from typing import Any
 from jepa_memory.encoders import Embedding, EncoderSpec
 from jepa_memory.records import Record
 from jepa_memory.store.database import Connection, Database
-from jepa_memory.store.digests import query_digest, text_digest, withheld_setting
+from jepa_memory.store.digests import mark_digest, query_digest, text_digest, withheld_setting
 from jepa_memory.store.rows import (
     RECORD_COLUMNS,
     Pair,
@@ -102,6 +102,16 @@ class Tables:
     def withholds_history(self) -> bool:
         return self.setting(withheld_setting(self.owner)) is not None
 
+    def withhold(self, turns: Iterable[Record]) -> None:
+        """Keep a hash of each, so that it is not stored when a client resends it as history."""
+        self.add_tombstones((self._withheld_digest(turn), turn.id) for turn in turns)
+
+    def withholds(self, turn: Record) -> bool:
+        return self.tombstone(self._withheld_digest(turn)) is not None
+
+    def _withheld_digest(self, turn: Record) -> str:
+        return mark_digest("withheld", text_digest(self.owner, turn))
+
     def _revisions(self, count: int) -> range:
         self._connection.execute("UPDATE users SET revision = revision + ? WHERE owner = ?", (count, self.owner))
         (last,) = self._one("SELECT revision FROM users WHERE owner = ?")
@@ -126,6 +136,10 @@ class Tables:
         """By kind."""
         rows = self._run("SELECT kind, SUM(passages) FROM records WHERE owner = ? GROUP BY kind")
         return {kind: int(count) for kind, count in rows}
+
+    def earliest_time(self) -> datetime | None:
+        (at,) = self._one("SELECT MIN(at) FROM records WHERE owner = ?")
+        return datetime.fromisoformat(at) if at else None
 
     def of_kind(self, kind: str) -> Iterator[Stored]:
         """In the order first stored, without their vectors."""

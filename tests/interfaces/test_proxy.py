@@ -12,7 +12,6 @@ from jepa_memory import LLM, LLMError, Memory, StoreError
 from jepa_memory.interfaces.server.access import Access
 from jepa_memory.learning.feedback import logged_users
 from jepa_memory.store import Tables, open_store
-from jepa_memory.store.digests import digest
 from tests.support.llm_server import LLMServer, Raw, completion, delta, event, status, stream
 from tests.support.memories import everything, opened, said, texts
 from tests.support.served import KEY, commanded, served
@@ -109,8 +108,9 @@ def test_a_request_can_recall_without_being_stored_or_logged(api, memory, upstre
     assert fact.text in upstream.requests[0]["messages"][0]["content"] and "[[used" not in str(upstream.requests)
     with pytest.raises(openai.BadRequestError, match="X-Store"):
         ask(api, "I live in Porto", extra_headers={"X-Store": "never"})
-    mark = f"""INSERT INTO "jepa_memory" VALUES('withheld {digest("default")}','yes');\n"""
-    assert stored(api) == [] and mark in dump() and dump().replace(mark, "") == before
+    assert stored(api) == []
+    (changed,) = set(dump().splitlines()) ^ set(before.splitlines())
+    assert 'INTO "tombstones"' in changed and "Porto" not in changed
     ask(api, "Can I eat peanuts?", extra_headers={"X-Store": "true"})
     assert stored(api) == ["Can I eat peanuts?", "OK"]
     assert "Can I eat peanuts?" in str([line for line in dump().splitlines() if 'INTO "retrievals"' in line])
@@ -272,11 +272,43 @@ def test_a_marked_users_conversation_is_stored_from_where_it_joins(api):
     assert len(set(stored(api, field="session"))) == 1
 
 
-@marked
-def test_all_that_the_user_said_since_the_last_reply_is_stored(api):
-    unanswered = [said("Stop"), said("", "assistant")]
-    ask(api, messages=[*unanswered, said("U1"), said("U2"), said("Well,", "assistant")])
-    assert stored(api) == ["U1", "U2", "OK"]
+@pytest.fixture(params=["user erased", "unstored", "unstored, of a known user"])
+def withheld(api, memory, upstream, request):
+    """A message that the client holds, and the store must not."""
+    if "known" in request.param:
+        memory.add("I love jazz")
+    ask(api, "I have epilepsy", extra_headers={"X-Store": str("erased" in request.param)})
+    if "erased" in request.param:
+        api.delete("/v1/users/default").raise_for_status()
+    return "I have epilepsy"
+
+
+def test_a_reply_that_quotes_a_withheld_turn_is_not_stored(api, memory, upstream, withheld):
+    upstream.script("Given your epilepsy, do not swim alone.", "Canberra.")
+    turns = [withheld, "Noted.", "Can I swim?"]
+    ask(api, *turns, ask(api, *turns), "What is the capital of Australia?")
+    assert stored(api) == ["Can I swim?", "What is the capital of Australia?", "Canberra."]
+    memory._workspace.store.log.flush()
+    with memory._workspace.store.reading("default") as tables:
+        assert "epilepsy" not in str(tables.retrievals())
+
+
+def test_a_withheld_turn_is_stored_only_when_it_ends_a_request(api, withheld):
+    calling = {"role": "assistant", "content": None, "tool_calls": [CALL]}
+    for ending in ([calling, said("22", "tool", tool_call_id="c1")], [said("Well,", "assistant")], [said("")]):
+        ask(api, messages=[said(withheld), *ending])
+        assert stored(api) == []
+    ask(api, messages=[said(withheld), said("Hello?")])
+    assert stored(api) == ["Hello?", "OK"]
+    ask(api, withheld)
+    assert stored(api)[2:] == [withheld, "OK"]
+
+
+def test_an_unstored_request_withholds_only_its_own_turns_of_a_known_user(api):
+    ask(api, "U1")
+    ask(api, "U1", "OK", "Give a title", extra_headers={"X-Store": "false"})
+    ask(api, "U1", "OK", "U2", "R2", "U3")
+    assert stored(api) == ["U1", "OK", "U2", "R2", "U3", "OK"]
 
 
 @pytest.mark.parametrize("headers", [{}, {"X-Session": "s"}])

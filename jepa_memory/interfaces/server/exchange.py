@@ -10,7 +10,7 @@ from jepa_memory.assistant import Recall
 from jepa_memory.errors import LLMError
 from jepa_memory.interfaces.adapters import log_notices
 from jepa_memory.interfaces.server.sessions import find_session, new_turns
-from jepa_memory.interfaces.server.transcript import Key, Transcript, spoken, take
+from jepa_memory.interfaces.server.transcript import Key, Transcript, key, spoken, take
 from jepa_memory.llm import LLM
 from jepa_memory.llm.replies import failure
 from jepa_memory.memory import Memory, workspace_of
@@ -31,7 +31,7 @@ class Exchange:
     ) -> None:
         self._memory = memory
         self._store = workspace_of(memory).store
-        self._request = {key: value for key, value in request.items() if key not in _NAMES}
+        self._request = {name: value for name, value in request.items() if name not in _NAMES}
         self._user = user
         self._session = session
         self._scope = scope
@@ -39,7 +39,7 @@ class Exchange:
         self._transcript = Transcript.of(request["messages"])
         self._pending = PendingTurn(workspace_of(memory), user, self._metadata)
         self._known_replies: Counter[Key] | None = None  # None while no reply is to be stored
-        self._erased: list[str] = []  # the erased messages that the client still sends
+        self._erased: list[str] = []  # the erased or withheld messages that the client still sends
         self._recall: Recall | None = None
         self._citations = Citations()
         self._reply: list[str] = []
@@ -51,7 +51,15 @@ class Exchange:
 
     def withhold(self) -> None:
         """Keeps these turns out of the store when they come again as history."""
-        self._store.withhold_history(self._user)
+        with self._store.reading(self._user) as tables:
+            known = tables.epoch() is not None
+        if not known:  # hashes of their turns would put their name in the store
+            self._store.withhold_history(self._user)
+            return
+        stored = set(map(key, self._messages()))
+        asked = [turn for turn in self._transcript.turns if turn.role == "user"]
+        with self._store.writing(self._user) as tables:
+            tables.withhold(turn for turn in asked if turn is self._transcript.last or key(turn) not in stored)
 
     def recall(self, max_tokens: int, *, citations: bool, log: bool) -> None:
         """Add what is remembered to the system prompt."""
@@ -98,19 +106,20 @@ class Exchange:
         """Stores the turns that the session lacks. It runs while the LLM writes, so that an erasure finds them."""
         everything = self._messages()
         with self._store.reading(self._user) as tables:
-            withheld = tables.withholds_history()
-            transcript = self._transcript.without_unseen(tables, everything) if withheld else self._transcript
+            withheld = self._transcript.withheld(tables)
+            transcript = self._transcript.without_unseen(withheld, tables, everything)
             turns = transcript.turns
-            if not turns:
-                return
+            seen = {turn.id for turn in turns}
+            asked = [turn for turn in self._transcript.turns if turn.role == "user"]
+            if not turns or (asked and asked[-1].id not in seen):
+                return  # the reply to a withheld turn would tell it
             session = self._session or find_session(tables, transcript, everything, self._metadata)
         new, spare = new_turns(transcript, session, everything)
         # A client that trims its history starts another session, in which an erased turn would look new.
         erased = [turn for turn in new if turn is not turns[-1] and self._pending.was_erased(turn.text)]
-        self._erased = [turn.text for turn in erased if turn.role == "user"]
-        new = [turn for turn in new if turn not in erased and not self._repeats_erased(turn)]
-        if withheld:
-            new = [turn for turn in new if turn in transcript.latest]
+        self._erased = [turn.text for turn in asked if turn in erased or turn.id not in seen]
+        new = [turn for turn in new if turn.id not in withheld and turn not in erased]
+        new = [turn for turn in new if not self._repeats_erased(turn)]
         stored = self._pending.begin([_message(turn) for turn in new], session)
         if new and new[-1] is turns[-1]:
             kept = stored.messages[-1].text if stored.messages else ERASED
@@ -135,11 +144,12 @@ class Exchange:
     def _may_log(self) -> bool:
         """Not if the turns that the log and the pairs keep with a query are withheld."""
         with self._store.reading(self._user) as tables:
-            if not tables.withholds_history():
-                return True
+            withheld = self._transcript.withheld(tables)
+        if not withheld:
+            return True
         messages = self._messages()
         with self._store.reading(self._user) as tables:
-            seen = self._transcript.without_unseen(tables, messages)
+            seen = self._transcript.without_unseen(withheld, tables, messages)
         return seen.asked[-TURNS - 1 :] == self._transcript.asked[-TURNS - 1 :]
 
     def _repeats_erased(self, turn: Record) -> bool:

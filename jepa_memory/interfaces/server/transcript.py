@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import dropwhile, takewhile
 from typing import Any
 
 from jepa_memory.llm.replies import without_reasoning
@@ -26,19 +25,19 @@ class Transcript:
     """System prompts and tool traffic are the client's own business."""
 
     turns: list[Record]
-    ends_with_user: bool  # not so when the request brings a tool's result
-    latest: list[Record]  # the user's last turns, with no reply between them
+    last: Record | None  # the user's turn that ends the request, if one does
 
     @classmethod
     def of(cls, messages: Sequence[Mapping[str, Any]]) -> "Transcript":
         turns = spoken(messages)
-        roles = [message.get("role") for message in messages if message.get("role") not in ("system", "developer")]
-        ends_with_user = roles[-1:] == [turn.role for turn in turns[-1:]] == ["user"]
-        # From the messages as sent, since a reply without text also ends a run.
-        backwards = dropwhile(lambda message: message.get("role") != "user", reversed(messages))
-        run = spoken([*takewhile(lambda message: message.get("role") != "assistant", backwards)])
-        asked = [turn for turn in turns if turn.role == "user"]
-        return cls(turns, ends_with_user, asked[len(asked) - len(run) :])
+        dialogue = [message for message in messages if message.get("role") not in ("system", "developer")]
+        ends_with_user = [turn.role for turn in spoken(dialogue[-1:])] == ["user"]
+        return cls(turns, turns[-1] if ends_with_user else None)
+
+    @property
+    def ends_with_user(self) -> bool:
+        """Not so when the request brings a tool's result."""
+        return self.last is not None
 
     @property
     def asked(self) -> list[str]:
@@ -46,14 +45,27 @@ class Transcript:
 
     @property
     def is_conversation(self) -> bool:
-        return not any(_TASK_TEMPLATE.match(turn.text) for turn in self.latest)
+        return not any(map(_TASK_TEMPLATE.match, self.asked[-1:]))
 
-    def without_unseen(self, tables: Tables, messages: Sequence[Record]) -> "Transcript":
-        """Leaves out the history that is neither among these messages nor erased from them."""
+    def withheld(self, tables: Tables) -> set[str]:
+        """The ids of the turns not to store: those that were kept out, with their replies, or a marked user's all."""
+        history = [turn for turn in self.turns if turn is not self.last]
+        if tables.withholds_history():
+            return {turn.id for turn in history}
+        ids, kept_out = set(), False
+        for turn in history:
+            if turn.role == "user":
+                kept_out = tables.withholds(turn)
+            if kept_out:
+                ids.add(turn.id)
+        return ids
+
+    def without_unseen(self, withheld: set[str], tables: Tables, messages: Sequence[Record]) -> "Transcript":
+        """Leaves out the withheld turns that are neither among these messages nor erased from them."""
         stored = set(map(key, messages))
         turns, answers_unseen = [], False
         for turn in self.turns:
-            seen = turn in self.latest or key(turn) in stored or tables.was_erased(turn.text)
+            seen = turn.id not in withheld or key(turn) in stored or tables.was_erased(turn.text)
             if turn.role == "user":
                 answers_unseen = not seen  # then its reply is no stored one, even if it has the same words
             if seen and not answers_unseen:
