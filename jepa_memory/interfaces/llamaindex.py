@@ -60,6 +60,7 @@ class ChatMemory(BaseMemory):
     _stored: list[tuple[ChatMessage, Record]]  # each turn with the record that it became
     _recall: Recall | None  # for the message that awaits its reply
     _pending: PendingTurn | None  # likewise
+    _epoch: str | None  # of the user's records when the tool traffic began; an erasure changes it
 
     def __init__(
         self,
@@ -76,7 +77,7 @@ class ChatMemory(BaseMemory):
         self._session = checks.optional_name(session, "session") or f"llamaindex-{secrets.token_hex(4)}"
         self._max_tokens, self._turns = checks.count(max_tokens, "max_tokens"), checks.count(turns, "turns")
         self._citations = checks.flag(marks, "marks")
-        self._recall = self._pending = None
+        self._recall = self._pending = self._epoch = None
         stored = memory.list(user=user, kind="message", session=self._session)
         self._stored = [(ChatMessage(m.text, role=m.role), m) for m in stored if m.role in ("user", "assistant")]
         self._messages = [message for message, _ in self._stored]
@@ -114,10 +115,13 @@ class ChatMemory(BaseMemory):
 
     def put(self, message: ChatMessage) -> None:
         if message.role == MessageRole.USER:
-            self._pending = PendingTurn(workspace_of(self._memory), self._user)
+            self._pending = None  # the turn before is over, even without a reply
+            pending = PendingTurn(workspace_of(self._memory), self._user)
             self._recall = self._recalled(message.content or "")  # first, or it would recall the message itself
             self._store(message)  # with its facts, as no reply may come
-            self._pending.begin([], self._session)
+            pending.begin([], self._session)
+            self._pending = pending
+            self._epoch = self._epoch or self._current_epoch()
         elif message.role == MessageRole.ASSISTANT:
             for block in message.blocks:
                 if self._recall and isinstance(block, TextBlock):
@@ -171,6 +175,16 @@ class ChatMemory(BaseMemory):
             text = texts.get(record.id, ERASED)
             if text != record.text:
                 message.blocks = [TextBlock(text=text)]
+        # Tool traffic is not stored, so nothing says what to cut from it. A turn under way still needs its own.
+        if not self._pending and self._epoch not in (None, self._current_epoch()):
+            self._messages = [
+                each for each in self._messages if each.role != MessageRole.TOOL and not _calls_tools(each)
+            ]
+            self._epoch = None
+
+    def _current_epoch(self) -> str | None:
+        with workspace_of(self._memory).store.reading(self._user) as tables:
+            return tables.epoch()
 
 
 def _plain(message: ChatMessage) -> dict[str, str]:

@@ -259,6 +259,29 @@ def test_a_run_that_another_process_resumes_does_not_undo_an_erasure(memory, ser
     assert texts(memory.list(user="ana", kind="message"))[-2:] == ["Good morning", "Hello."]
 
 
+def test_a_message_whose_run_failed_does_not_return_after_its_user_is_erased(memory, server, tmp_path):
+    server.script(status(400), status(400), "Hello.")
+    agent = agent_on(server, memory, checkpointer=InMemorySaver())
+    with pytest.raises(Exception, match="Scripted"):
+        ask(agent, "I have epilepsy")
+    memory.forget_user("ana")
+    with pytest.raises(Exception, match="Scripted"):
+        ask(agent, "Hello?")
+    ask(agent, "Anyone there?")
+    assert texts(memory.list(user="ana", kind="message")) == ["Hello?", "Anyone there?", "Hello."]
+    memory._workspace.store.log.flush()
+    assert not any(b"epilepsy" in file.read_bytes() for file in tmp_path.glob("m.db*"))
+
+
+def test_a_model_that_streams_to_its_own_callback_is_asked_for_no_mark(memory, server):
+    memory.add("I'm allergic to peanuts", user="ana")
+    opening = event({"choices": [{"index": 0, "delta": {"role": "assistant", "content": ""}}]})
+    server.script(stream(opening, delta("An apple."), delta("", "stop"), "data: [DONE]\n\n"))
+    model = ChatOpenAI(base_url=server.url, api_key="none", model="scripted", streaming=True)
+    ask(create_agent(model, middleware=[MemoryMiddleware(memory, user="ana")]), "Suggest a snack")
+    assert "peanuts" in str(server.requests) and "[[used" not in str(server.requests)
+
+
 def test_an_erasure_before_the_first_model_call_does_not_lose_the_message(memory, server):
     jazz = memory.add("I love jazz", user="ana")
 

@@ -108,6 +108,24 @@ def test_an_erasure_reaches_an_open_conversation(memory, resumed):
     assert {message.content for message in engine.chat_history} == {"[erased]"}
 
 
+@pytest.mark.parametrize("under_way", [False, True])
+def test_an_erasure_drops_the_tool_traffic_of_finished_turns(memory, under_way):
+    conversation = ChatMemory(memory, user="ana")
+    call = ToolCallBlock(tool_call_id="1", tool_name="search", tool_kwargs={"query": "epilepsy"})
+    conversation.put(ChatMessage("I have epilepsy", role="user"))
+    conversation.put_messages([ChatMessage([call], role="assistant"), ChatMessage("On epilepsy", role="tool")])
+    reply = ChatMessage("Noted.", role="assistant")
+    if not under_way:
+        conversation.put(reply)
+        assert len(conversation.get_all()) == 4
+    memory.forget_user("ana")
+    if under_way:
+        assert len(conversation.get_all()) == 3
+        conversation.put(reply)
+    conversation.put(ChatMessage("Hi", role="user"))
+    assert "epilepsy" not in repr(conversation.get())
+
+
 def test_an_open_conversation_keeps_what_is_off_the_record(memory):
     llm, prompts = scripted("Understood.", "Yes.")
     engine = SimpleChatEngine.from_defaults(llm=llm, memory=ChatMemory(memory, user="ana"))

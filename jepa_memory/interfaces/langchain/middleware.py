@@ -23,6 +23,7 @@ from jepa_memory.messages import read_messages
 from jepa_memory.records import Record
 from jepa_memory.remember.observe import extract_later
 from jepa_memory.remember.turn import PendingTurn
+from jepa_memory.retrieval.query import TURNS
 
 _OPEN_TURNS = 1000  # that are kept in mind; a run that fails never closes its turn
 
@@ -128,6 +129,19 @@ class MemoryMiddleware(AgentMiddleware):
         with self._workspace.store.reading(user) as tables:
             return tables.epoch()
 
+    def _withholds_history(self, user: str) -> bool:
+        """Whether the thread may hold messages from before `forget_user`."""
+        with self._workspace.store.reading(user) as tables:
+            return tables.withholds_history()
+
+    def _may_log(self, user: str, history: Sequence[Mapping[str, str]]) -> bool:
+        """Not if the turns that the log and the pairs keep with a query are withheld."""
+        if not self._withholds_history(user):
+            return True
+        stored = {each.text for each in self._memory.list(user=user, kind="message", session=_session())}
+        asked = [each["content"].strip() for each in history if each["role"] == "user"]
+        return stored.issuperset(asked[-TURNS:])
+
     def _with_epoch(self, state: Mapping[str, Any], epoch: str | None) -> dict[str, Any]:
         return {"memory_epochs": {**state.get("memory_epochs", {}), self.name: epoch}}
 
@@ -144,9 +158,11 @@ class MemoryMiddleware(AgentMiddleware):
         with workspace.users.read(user) as state:
             latest = (state[id] for id in islice(reversed(state.sessions.get(session, [])), len(asked)))
             waiting = {each.text: each for each in takewhile(lambda each: each.role == "user", latest)}
-        if stale:
-            asked = list(reversed(waiting.values()))
         stored = [waiting[each.text] for each in asked if each.text in waiting]
+        if stale:
+            stored, asked = list(reversed(waiting.values())), []
+        elif self._withholds_history(user):
+            asked = asked[-1:]  # a run that failed before `forget_user` leaves its message unanswered
         log_notices(extract_later(workspace.users, workspace.extractor, stored, user).notices)
         pending.begin([{"role": "user", "content": each.text} for each in asked if each.text not in waiting], session)
 
@@ -157,8 +173,11 @@ class MemoryMiddleware(AgentMiddleware):
         if not said:
             return None
         query = said.pop()["content"]
-        citations = self._citations and request.response_format is None and not _streaming()
-        recall = Recall(self._memory, query, user=user, history=said, max_tokens=self._max_tokens, citations=citations)
+        citations = self._citations and request.response_format is None and not _streaming(request)
+        log = self._may_log(user, said)
+        recall = Recall(
+            self._memory, query, user=user, history=said, max_tokens=self._max_tokens, citations=citations, log=log
+        )
         return recall if recall.prompt else None
 
 
@@ -176,10 +195,11 @@ def _key(user: str, messages: Sequence[BaseMessage]) -> Key:
     return user, _session(), last.id, str(last.text)
 
 
-def _streaming() -> bool:
-    """Whether the run streams. Streamed tokens bypass middleware, so citations would reach the reader."""
+def _streaming(request: ModelRequest) -> bool:
+    """Whether the run or its model streams. Streamed tokens bypass middleware, so citations would reach the reader."""
     handlers = getattr(get_config().get("callbacks"), "handlers", ())
-    return any(hasattr(handler, "tap_output_iter") for handler in handlers)
+    model_streams = bool(getattr(request.model, "streaming", False))
+    return model_streams or any(hasattr(handler, "tap_output_iter") for handler in handlers)
 
 
 def _from_user(message: BaseMessage) -> bool:
