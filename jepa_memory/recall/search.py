@@ -50,7 +50,7 @@ def search(
         hits = rank(reading, query, wanted, k, retriever, min_score)
         version = reading.state.version
     if workspace.log:
-        log(workspace, user, version, query, [hit.id for hit in hits])
+        log(workspace, user, version, query, [hit.id for hit in hits], probe=True)
     return hits
 
 
@@ -95,11 +95,26 @@ def rank(reading: Reading, query: Query, wanted: Filter, k: int, retriever: str,
 
 
 def log(
-    workspace: Workspace, user: str, version: Version, query: Query, found: Sequence[str], held: Sequence[str] = ()
+    workspace: Workspace,
+    user: str,
+    version: Version,
+    query: Query,
+    found: Sequence[str],
+    held: Sequence[str] = (),
+    *,
+    probe: bool = False,
 ) -> None:
-    """`found` has the ids of the hits, and `held` those of the facts that a prompt held without recalling them."""
+    """`found` has the ids of the hits, and `held` those of the facts that a prompt held without recalling them.
+
+    With `probe`, the reader checks the query for a request for privacy only if the faster probe suspects one.
+    """
     reader = workspace.extractor
-    if not (version.revision and query.text.strip() and query.now) or _is_private(query, reader, workspace.encoder):
+    if not (version.revision and query.text.strip() and query.now):
+        return
+    suspect = not probe or any(
+        may_be_private(reader.network.folder, workspace.encoder, part.tokens) for part in query.parts
+    )
+    if commands_privacy(query.text) or (suspect and reader.is_private(query.text)):
         return
     entry = Retrieval(
         query=as_logged(query.text),
@@ -110,8 +125,3 @@ def log(
     # Erasure reads every entry, and labelling a query's last, so that to it the held facts are still misses.
     entries = [replace(entry, history=(), candidates=tuple(held)), entry] if held else [entry]
     workspace.store.log.add(user, entries, version.epoch)
-
-
-def _is_private(query: Query, reader: Extractor, encoder: Encoder) -> bool:
-    suspect = any(may_be_private(reader.network.folder, encoder, part.tokens) for part in query.parts)
-    return commands_privacy(query.text) or (suspect and reader.is_private(query.text))

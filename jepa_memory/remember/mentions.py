@@ -22,6 +22,8 @@ _NEAR = 0.3  # the cosine from which a message that shares no word is read
 _MOST_NEAR = 40
 _OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
 _FIRST_PERSON = r"(?P<my>my|our)|(?:I|we)(?P<am>['’](?:m|re))?|me"
+_CAPITALISED = r"(?-i:(?!\p{Ll}))"
+_NOT_OPENING_A_QUESTION = r"(?!(?<=(?:^|[.!?\n])\W*)\w+\s[^.!?\n]*\?)"
 
 
 class Mentions:
@@ -148,13 +150,9 @@ def _named_user(record: Record) -> bool:
 
 def _as_said_by(speaker: str | None, sentence: str, record: Record) -> str:
     """Put a sentence that names a speaker in their first person. The judge takes any name for someone else."""
-    parts = regex.findall(r"[^\W_]+", speaker or "")
-    if not parts or speaker == record.speaker:
+    if not speaker or speaker == record.speaker or not _names(record.text, speaker):
         return sentence
-    full_name = r"[\W_]+".join(parts)
-    name = rf"(?P<name>{full_name}|{parts[0]})(?P<owns>['’]s)?"
-    if not regex.search(rf"(?i)\b{name}\b", sentence):
-        return sentence
+    name = rf"(?P<name>{_name_pattern(speaker, 1)})(?P<owns>['’]s)?"
 
     def swapped(found: regex.Match[str]) -> str:
         if found["name"]:
@@ -167,7 +165,16 @@ def _as_said_by(speaker: str | None, sentence: str, record: Record) -> str:
 
 def _names(text: str, speaker: str) -> bool:
     """In full, or by one word of the name."""
-    return speaker in text or not topic_words(speaker).isdisjoint(topic_words(text))
+    if _OTHER_SCRIPT.search(speaker):  # which may have no capitals, and no spaces
+        return speaker in text or not topic_words(speaker).isdisjoint(topic_words(text))
+    return bool(regex.search(rf"(?i)\b(?:{_name_pattern(speaker, None)})\b", text))
+
+
+def _name_pattern(speaker: str, alone: int | None) -> str:
+    """The full name, or one of its first `alone` words. A word may be no name, as in "I will" and "Will you?"."""
+    parts = regex.findall(r"[^\W_]+", speaker) or [regex.escape(speaker)]
+    full_name = [r"[\W_]+".join(parts)] if len(parts) > 1 else []
+    return "|".join(full_name + [_CAPITALISED + _NOT_OPENING_A_QUESTION + part for part in parts[:alone]])
 
 
 def _stems(text: str) -> set[str]:

@@ -167,6 +167,16 @@ def test_a_users_checkpoint_that_learned_from_it_is_withdrawn(tmp_path):
         assert "withdrawn" in memory.forget(early.id).notices[0] and memory.checkpoint() is shipped
 
 
+def test_erasing_a_user_names_a_checkpoint_for_everyone_that_came_after_them(tmp_path):
+    with opened(tmp_path, checkpoint="default", clock=(clock := Clock())) as memory:
+        memory.add("I love jazz", user="ana")
+        memory._workspace.checkpoints.promote(memory.checkpoint(), None, clock.now)
+        clock.advance(days=1)
+        memory.add("I love jazz", user="ben")
+        assert "rollback" in memory.forget_user("ana").notices[0]
+        assert memory.forget_user("ben").notices == ()
+
+
 def test_a_fact_that_was_added_outlives_a_message_that_repeated_it(memory):
     fact = memory.add("I love jazz")
     assert memory.observe(said("I love jazz"), session="s").reinforced
@@ -307,6 +317,18 @@ def test_what_others_say_of_a_named_speaker_goes_only_if_it_tells_the_fact(memor
     assert texts(memory.list(kind="message", session="b")) == ["[erased]."] * len(going)
     assert texts(memory.list(kind="message", session="c")) == staying
     assert memory.list(retired=True) == []
+
+
+@pytest.mark.parametrize("speaker", ["Will", "will"])
+@pytest.mark.parametrize("author", [{"name": "Bob"}, {"role": "assistant"}])
+def test_a_word_that_is_spelt_like_a_speaker_is_not_their_name(memory, speaker, author):
+    staying = ["Many people will live in Oslo.", "Will people live in Oslo?"]
+    if "name" in author:
+        staying += ["Will you live in Oslo?", "I will live in Oslo."]
+    [fact] = memory.observe(said("I live in Oslo", name=speaker), session="a").facts
+    memory.observe([said(text, **author) for text in ("Will lives in Oslo.", *staying)], session="b", extract=False)
+    memory.forget(fact.id)
+    assert texts(memory.list(kind="message", session="b")) == ["[erased].", *staying]
 
 
 @pytest.mark.parametrize("how", ["added last", "added first", "said first"])

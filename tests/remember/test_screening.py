@@ -102,6 +102,13 @@ def test_a_search_that_was_missed_leaves_the_log_once_its_text_is_found_private(
     assert logged(memory) == []
 
 
+def test_context_asks_the_reader_whatever_the_probe_says(memory, monkeypatch):
+    monkeypatch.setattr("jepa_memory.recall.search.may_be_private", lambda *_: False)
+    memory.add("I love jazz")
+    memory.context(PRIVATE)
+    assert logged(memory) == []
+
+
 def test_the_probe_spares_an_ordinary_query_the_reader_only_with_its_own_encoder(memory):
     encoder, folder = memory._workspace.encoder, memory._workspace.extractor.network.folder
     (ordinary,) = encoder.query_tokens(["Suggest a snack"])
