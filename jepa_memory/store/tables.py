@@ -206,9 +206,6 @@ class Tables:
             tombstones,
         )
 
-    def delete_tombstone(self, digest: str) -> None:
-        self._run("DELETE FROM tombstones WHERE owner = ? AND digest = ?", digest)
-
     def tombstones(self) -> Iterator[tuple[str, str]]:
         return iter(self._run("SELECT digest, id FROM tombstones WHERE owner = ? ORDER BY digest"))
 

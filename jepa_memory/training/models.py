@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -34,7 +35,9 @@ class TurnAttention(nn.Module):
 class Model(nn.Module):
     """The identity. A subclass overrides `step` for the vector alone, or `forward`, and `project` if it needs to."""
 
-    fast: tuple[str, ...] = ("context.",)  # weights of order one, which would hardly move at the usual learning rate
+    # Factors of the learning rate, by layer. Weights of order one would hardly move at the usual rate, and the trust
+    # must move slowly, since on training pairs the tokens look better than they are.
+    rates: ClassVar[dict[str, float]] = {"context": 100, "trust": 0.3}
 
     def __init__(self, width: int, settings: ModelSettings) -> None:
         super().__init__()
@@ -111,7 +114,7 @@ class Tokens(Mlp):
         # A question about a chat wants its own words back, and a request wants others, so each kind has its own MLP.
         self.for_facts, self.for_messages = TokenMlp(width, settings), TokenMlp(width, settings)
         self.skip = zeros(width, width)
-        self.trust = zeros(2 + width, 1)  # it learns slowly: on training pairs the tokens look better than they are
+        self.trust = zeros(2 + width, 1)
         of_facts, of_messages = torch.tensor(TRUST).logit()
         self.trust.bias.data[0], self.trust.weight.data[0, 0] = of_facts, of_messages - of_facts
 

@@ -23,8 +23,6 @@ from jepa_memory.training.metrics import effective_rank
 from jepa_memory.training.models import MODELS, MeanShift, Model, export
 from jepa_memory.training.recipe import Recipe
 
-_FAST = 100  # times the learning rate
-
 
 @dataclass(frozen=True)
 class Epoch:
@@ -82,7 +80,7 @@ def train(
 
     settings, random = recipe.trainer, np.random.default_rng(recipe.seed)
     groups = [
-        {"params": [values], "lr": settings.lr * (_FAST if name.startswith(model.fast) else 1)}
+        {"params": [values], "lr": settings.lr * model.rates.get(name.partition(".")[0], 1)}
         for name, values in model.named_parameters()
         if values.requires_grad
     ]
