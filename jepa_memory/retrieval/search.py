@@ -103,7 +103,7 @@ def _by_cosine(
     ranked = []
     for kind, allowed in eligible.items():
         part = index.kinds[kind]
-        scores = (part.vectors @ query.vector)[part["start"]]
+        scores = np.vecdot(part.vectors, query.vector)[part["start"]]
         rows = best(scores, allowed, k)
         ranked.append(_Ranked(part, rows, scores[rows], scores[rows, None], {"raw": 0}))
     return ranked

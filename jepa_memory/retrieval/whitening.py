@@ -81,9 +81,9 @@ class Whitener:
         return self._lengths
 
     def scan(self, vectors: Array, whitened: Array) -> Array:
-        """[N] cosines with `whitened` [D]. It takes one probe, since BLAS would copy the vectors for several."""
+        """[N] cosines with `whitened` [D]. A matrix product would leave a BLAS thread spinning beside the encoder."""
         probe = self._damp(whitened)
-        scores = vectors @ probe
+        scores: Array = np.vecdot(vectors, probe)
         scores -= probe @ self.centre
         scores /= self.lengths(vectors)
         return scores
