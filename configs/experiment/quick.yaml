@@ -10,4 +10,5 @@ data:
 trainer:
   epochs: 5
 ranker:
+  members: 1
   epochs: 5

@@ -8,6 +8,6 @@ trainer:
   crowd: 400
   epochs: 6
 ranker:
-  members: 3
+  hedge: true
   epochs: 4
   fact_keys: true

@@ -1,5 +1,5 @@
 epochs: 12
-patience: 2  # epochs without a better validation nDCG before it stops
+patience: 3  # epochs without a better validation nDCG before it stops
 batch_size: 64
 lr: 2e-4
 weight_decay: 0.01

@@ -17,7 +17,7 @@ from jepa_memory.retrieval.predictor import Predictor, Untrained
 from jepa_memory.retrieval.ranker import Ranker
 from jepa_memory.training.batches import Pairs
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
-from jepa_memory.training.ranking import Example, examples, fit_committee, fit_ranker, with_floor
+from jepa_memory.training.ranking import Example, averaged, examples, fit_committee, fit_ranker, with_floor
 from jepa_memory.training.recipe import Recipe
 from jepa_memory.training.target_encoder import fit_encoder
 from jepa_memory.training.trainer import Epoch, choose_device, fit_for, fit_predictor
@@ -90,6 +90,8 @@ def fit(
         }
         for name, (own, found) in shortlists.items():
             ranker = fit_ranker(found, recipe, rankers[name]) if name in rankers else fit_committee(found, recipe)
+            if name == "full" and recipe.ranker.hedge and name not in rankers:
+                ranker = averaged([ranker, rankers["hybrid"]])
             if name == "full" and recipe.ranker.lean and "tokens" not in recipe.ranker.without:
                 ranker = Ranker({**ranker.weights, "lean": np.array([recipe.ranker.lean], np.float32)})
             held = examples(validation, own, recipe.whitening)

@@ -87,6 +87,7 @@ class RankerSettings(Section):
     floor_cost: Share
     without: list[str]
     lean: NonNegativeFloat = 0
+    hedge: bool = False
 
 
 class Recipe(BaseModel):
