@@ -110,7 +110,7 @@ def forget(users: Users, extractor: Extractor | None, target: Target, user: str)
 
 def forget_user(users: Users, background: Background, user: str) -> Erased:
     with users.store.reading(checks.name(user, "user")) as tables:
-        stored = tables.version() is not None
+        stored = tables.version() is not None or tables.withholds_turns()
     notices = []
     if stored:
         with users.edit(user) as edit:

@@ -89,7 +89,7 @@ class Batch:
             if message.id in self.known:
                 continue
             before = self._before.get(message.id)
-            if _says_little(message):
+            if says_little(message):
                 yield answer_digest(user, message, before), message.id
                 yield mark_digest(_ANSWER, message.id), message.id
             if message.id in self._private:
@@ -112,7 +112,7 @@ class Batch:
 
 
 def _unlog_erased(tables: Tables) -> None:
-    """A query is checked only at its ends, so a text may be in the log by the time that it is found private."""
+    """A search's check can miss a private text, which is then in the log."""
     entries, epoch = tables.retrievals(), tables.epoch()
     texts = {text for entry in entries for text in (entry.query, *entry.history)}
     if epoch and any(map(tables.was_erased, texts)):
@@ -161,7 +161,7 @@ def _prompts(
         yield place, [run[0], *others]
 
 
-def _says_little(message: Record) -> bool:
+def says_little(message: Record) -> bool:
     """Whether it takes its meaning from the message before it, as "Yes" does."""
     text = message.text
     return spoken(message) and len(text) <= _SHORT and (len(words(text)) == 1 or not topic_words(text))
@@ -172,7 +172,7 @@ def _new_answers(tables: Tables, messages: Sequence[Record], before: Mapping[str
     user, given = tables.owner, {message.id for message in messages}
     new: set[str] = set()
     for message, after in zip_longest(messages, messages[1:]):
-        twin = _says_little(message) and tables.tombstone(session_digest(user, message))
+        twin = says_little(message) and tables.tombstone(session_digest(user, message))
         if not twin or not tables.tombstone(mark_digest(_ANSWER, twin)):
             continue
         previous = before.get(message.id)

@@ -34,7 +34,7 @@ def mark_digest(mark: str, id: str) -> str:
 
 
 def withheld_setting(user: str) -> str:
-    """The name of the setting that marks a user whose history is withheld. It outlives the user's own rows."""
+    """The name of the setting that withholds a user's history. Those for single turns start with it."""
     return f"withheld {digest(user)}"
 
 

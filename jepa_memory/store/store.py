@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from jepa_memory.encoders import EncoderSpec
@@ -56,14 +56,11 @@ class Store:
         with self.reading(EVERYONE) as tables:
             return tables.users()
 
-    def withhold_history(self, user: str) -> None:
-        """Writes only the first time. It does not claim the user, which would put their name in the file."""
-        with self.reading(user) as tables:
-            if tables.withholds_history():
-                return
+    def withhold(self, user: str, digests: Iterable[str]) -> None:
+        """It does not claim the user, which would put their name in the file."""
         with self.database.writing(PATIENCE) as connection:
             require_known(self.database, connection)
-            Tables(self.database, connection, user).withhold_history()
+            Tables(self.database, connection, user).withhold(digests)
 
     def encoder(self) -> EncoderSpec | None:
         with self.reading(EVERYONE) as tables:

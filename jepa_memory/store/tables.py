@@ -14,7 +14,7 @@ from typing import Any
 from jepa_memory.encoders import Embedding, EncoderSpec
 from jepa_memory.records import Record
 from jepa_memory.store.database import Connection, Database
-from jepa_memory.store.digests import mark_digest, query_digest, text_digest, withheld_setting
+from jepa_memory.store.digests import query_digest, text_digest, withheld_setting
 from jepa_memory.store.rows import (
     RECORD_COLUMNS,
     Pair,
@@ -95,22 +95,25 @@ class Tables:
         self._database.note_erasure(self._connection)
 
     def withhold_history(self) -> None:
-        """Mark the user for good: a client may hold turns of theirs that must not be stored when it resends them."""
+        """Mark the user for good, in place of their single turns: no history that a client resends is stored."""
+        self._connection.execute("DELETE FROM jepa_memory WHERE name LIKE ?", (f"{withheld_setting(self.owner)} %",))
         sql = "INSERT INTO jepa_memory VALUES (?, 'yes') ON CONFLICT DO NOTHING"
         self._connection.execute(sql, (withheld_setting(self.owner),))
 
     def withholds_history(self) -> bool:
         return self.setting(withheld_setting(self.owner)) is not None
 
-    def withhold(self, turns: Iterable[Record]) -> None:
-        """Keep a hash of each, so that it is not stored when a client resends it as history."""
-        self.add_tombstones((self._withheld_digest(turn), turn.id) for turn in turns)
+    def withhold(self, digests: Iterable[str]) -> None:
+        """Note turns not to store when a client resends them. As settings, they need no row with the user's name."""
+        names = ((f"{withheld_setting(self.owner)} {digest}",) for digest in digests)
+        self._connection.executemany("INSERT INTO jepa_memory VALUES (?, 'yes') ON CONFLICT DO NOTHING", names)
 
-    def withholds(self, turn: Record) -> bool:
-        return self.tombstone(self._withheld_digest(turn)) is not None
+    def withholds(self, digest: str) -> bool:
+        return self.setting(f"{withheld_setting(self.owner)} {digest}") is not None
 
-    def _withheld_digest(self, turn: Record) -> str:
-        return mark_digest("withheld", text_digest(self.owner, turn))
+    def withholds_turns(self) -> bool:
+        sql = "SELECT 1 FROM jepa_memory WHERE name LIKE ? LIMIT 1"
+        return bool(list(self._connection.execute(sql, (f"{withheld_setting(self.owner)} %",))))
 
     def _revisions(self, count: int) -> range:
         self._connection.execute("UPDATE users SET revision = revision + ? WHERE owner = ?", (count, self.owner))

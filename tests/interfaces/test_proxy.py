@@ -45,7 +45,8 @@ def memory(tmp_path, encoder, upstream, request):
     llm = RelayOnly(base_url=upstream.url, model="scripted", api_key="the-servers-key")
     with opened(tmp_path, encoder=encoder, llm=llm) as memory:
         if getattr(request, "param", None) == "marked":
-            memory._workspace.store.withhold_history("default")
+            with memory._workspace.store.writing("default") as tables:
+                tables.withhold_history()
         yield memory
 
 
@@ -110,7 +111,7 @@ def test_a_request_can_recall_without_being_stored_or_logged(api, memory, upstre
         ask(api, "I live in Porto", extra_headers={"X-Store": "never"})
     assert stored(api) == []
     (changed,) = set(dump().splitlines()) ^ set(before.splitlines())
-    assert 'INTO "tombstones"' in changed and "Porto" not in changed
+    assert 'INTO "jepa_memory"' in changed and "Porto" not in changed
     ask(api, "Can I eat peanuts?", extra_headers={"X-Store": "true"})
     assert stored(api) == ["Can I eat peanuts?", "OK"]
     assert "Can I eat peanuts?" in str([line for line in dump().splitlines() if 'INTO "retrievals"' in line])
@@ -256,11 +257,41 @@ def test_a_turn_whose_write_failed_is_stored_from_the_next_request(api, monkeypa
 
 def test_only_the_marked_users_history_is_withheld(api, memory):
     memory.forget_user("default")  # of whom nothing is stored
-    ask(api, "Hello", user="ana", extra_headers={"X-Store": "false"})
+    for user in ("ana", "ben"):
+        ask(api, "Hello", user=user, extra_headers={"X-Store": "false"})
     assert memory.users() == []
-    for user in ("default", "ana"):
+    memory.forget_user("ana")
+    for user, hashed in (("ana", False), ("ben", True)):
+        with memory._workspace.store.reading(user) as tables:
+            assert tables.withholds_turns() == hashed
+    for user in ("default", "ana", "ben"):
         ask(api, "U1", "R1", "U2", user=user)
-    assert (stored(api), stored(api, user="ana")) == (["U1", "R1", "U2", "OK"], ["U2", "OK"])
+    assert stored(api) == stored(api, user="ben") == ["U1", "R1", "U2", "OK"]
+    assert stored(api, user="ana") == ["U2", "OK"]
+
+
+@marked_or_not
+@pytest.mark.parametrize("title", ["never", "before", "after"])
+@pytest.mark.parametrize("kind", ["message", "fact"])
+def test_the_reply_to_a_tools_result_does_not_undo_an_erasure(api, memory, upstream, title, kind):
+    asked = "I have epilepsy. Find me a swimming pool nearby."
+    for store in {"never": ["true"], "before": ["false", "true"], "after": ["true", "false"]}[title]:
+        ask(api, asked, extra_headers={"X-Store": store})
+    memory.forget(next(each.id for each in memory.list(kind=kind) if "epilepsy" in each.text))
+    upstream.script("Since you have epilepsy, pick the pool with a lifeguard.")
+    calling = {"role": "assistant", "content": None, "tool_calls": [CALL]}
+    ask(api, messages=[said(asked), calling, said("22", "tool", tool_call_id="c1")])
+    assert "epilepsy" not in str(stored(api))
+
+
+def test_a_withheld_yes_is_known_by_its_question(api, upstream):
+    private = ["I have epilepsy", "Shall I find a doctor?", "Yes"]
+    other = ["Plan a trip", "Shall I include Rome?", "yes.", "Rome is on day 2.", "Can you book it?"]
+    ask(api, *private, extra_headers={"X-Store": "false"})
+    ask(api, *other)
+    upstream.script("Yes, it is.")
+    ask(api, *private, "Try Dr Okafor.", "Is Lima in Peru?")
+    assert stored(api) == [*other, "OK", "Is Lima in Peru?", "Yes, it is."]
 
 
 @marked

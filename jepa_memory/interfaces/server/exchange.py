@@ -10,13 +10,14 @@ from jepa_memory.assistant import Recall
 from jepa_memory.errors import LLMError
 from jepa_memory.interfaces.adapters import log_notices
 from jepa_memory.interfaces.server.sessions import find_session, new_turns
-from jepa_memory.interfaces.server.transcript import Key, Transcript, key, spoken, take
+from jepa_memory.interfaces.server.transcript import Key, Transcript, asked_digests, spoken, take
 from jepa_memory.llm import LLM
 from jepa_memory.llm.replies import failure
 from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.prompt.citations import Citations
 from jepa_memory.records import Record, Where
 from jepa_memory.remember.mentions import repeats_erased
+from jepa_memory.remember.screening import says_little
 from jepa_memory.remember.turn import PendingTurn
 from jepa_memory.retrieval.query import TURNS
 from jepa_memory.text.redaction import ERASED
@@ -51,15 +52,9 @@ class Exchange:
 
     def withhold(self) -> None:
         """Keeps these turns out of the store when they come again as history."""
-        with self._store.reading(self._user) as tables:
-            known = tables.epoch() is not None
-        if not known:  # hashes of their turns would put their name in the store
-            self._store.withhold_history(self._user)
-            return
-        stored = set(map(key, self._messages()))
-        asked = [turn for turn in self._transcript.turns if turn.role == "user"]
-        with self._store.writing(self._user) as tables:
-            tables.withhold(turn for turn in asked if turn is self._transcript.last or key(turn) not in stored)
+        sent = asked_digests(self._user, self._transcript.turns)
+        stored = asked_digests(self._user, self._messages())
+        self._store.withhold(self._user, set(sent.values()) - set(stored.values()))
 
     def recall(self, max_tokens: int, *, citations: bool, log: bool) -> None:
         """Add what is remembered to the system prompt."""
@@ -116,8 +111,10 @@ class Exchange:
             session = self._session or find_session(tables, transcript, everything, self._metadata)
         new, spare = new_turns(transcript, session, everything)
         # A client that trims its history starts another session, in which an erased turn would look new.
-        erased = [turn for turn in new if turn is not turns[-1] and self._pending.was_erased(turn.text)]
-        self._erased = [turn.text for turn in asked if turn in erased or turn.id not in seen]
+        resent = [turn for turn in new if turn is not turns[-1] or turn.id in withheld]
+        erased = [turn for turn in resent if self._pending.was_erased(turn.text)]
+        kept_out = [turn for turn in asked if turn in erased or turn.id not in seen]
+        self._erased = [turn.text for turn in kept_out if not says_little(turn)]
         new = [turn for turn in new if turn.id not in withheld and turn not in erased]
         new = [turn for turn in new if not self._repeats_erased(turn)]
         stored = self._pending.begin([_message(turn) for turn in new], session)

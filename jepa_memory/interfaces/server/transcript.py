@@ -9,7 +9,9 @@ from typing import Any
 from jepa_memory.llm.replies import without_reasoning
 from jepa_memory.messages import read_messages
 from jepa_memory.records import Record
+from jepa_memory.remember.screening import messages_before, says_little
 from jepa_memory.store import Tables
+from jepa_memory.store.digests import digest, text_digest
 from jepa_memory.text.markup import attachments, without_attachments
 
 # Open WebUI puts this before the user's words, and leaves it out when it resends them.
@@ -52,10 +54,11 @@ class Transcript:
         history = [turn for turn in self.turns if turn is not self.last]
         if tables.withholds_history():
             return {turn.id for turn in history}
+        digests = asked_digests(tables.owner, history)
         ids, kept_out = set(), False
         for turn in history:
             if turn.role == "user":
-                kept_out = tables.withholds(turn)
+                kept_out = tables.withholds(digests[turn.id])
             if kept_out:
                 ids.add(turn.id)
         return ids
@@ -71,6 +74,17 @@ class Transcript:
             if seen and not answers_unseen:
                 turns.append(turn)
         return replace(self, turns=turns)
+
+
+def asked_digests(user: str, turns: Sequence[Record]) -> dict[str, str]:
+    """A hash of each turn of the user's, by its id. One that says little is hashed with the turn before it."""
+    before = messages_before(None, turns)
+    digests = {}
+    for turn in turns:
+        if turn.role == "user":
+            question = before[turn.id].text if turn.id in before and says_little(turn) else ""
+            digests[turn.id] = digest(text_digest(user, turn), question)
+    return digests
 
 
 def spoken(messages: Sequence[Mapping[str, Any]]) -> list[Record]:
