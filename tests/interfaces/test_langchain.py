@@ -259,6 +259,21 @@ def test_a_run_that_another_process_resumes_does_not_undo_an_erasure(memory, ser
     assert texts(memory.list(user="ana", kind="message"))[-2:] == ["Good morning", "Hello."]
 
 
+@pytest.mark.parametrize("same_process", [False, True])
+def test_a_run_resumed_after_an_erasure_is_not_logged(memory, server, same_process):
+    server.script(status(400), "Go on. [[used: 1]]")
+    saver = InMemorySaver()
+    agent = agent_on(server, memory, checkpointer=saver)
+    with pytest.raises(Exception, match="Scripted"):
+        ask(agent, "I have epilepsy. Can I go swimming?")
+    memory.forget_user("ana")
+    memory.add("I love swimming", user="ana")
+    (agent if same_process else agent_on(server, memory, checkpointer=saver)).invoke(None, THREAD)
+    memory._workspace.store.log.flush()
+    with memory._workspace.store.reading("ana") as tables:
+        assert tables.retrievals() == [] and tables.pairs() == []
+
+
 def test_a_message_whose_run_failed_does_not_return_after_its_user_is_erased(memory, server, tmp_path):
     server.script(status(400), status(400), "Hello.")
     agent = agent_on(server, memory, checkpointer=InMemorySaver())

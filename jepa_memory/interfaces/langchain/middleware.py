@@ -174,7 +174,7 @@ class MemoryMiddleware(AgentMiddleware):
             return None
         query = said.pop()["content"]
         citations = self._citations and request.response_format is None and not _streaming(request)
-        log = self._may_log(user, said)
+        log = not self._erased_since(request.state, self._epoch(user)) and self._may_log(user, said)
         recall = Recall(
             self._memory, query, user=user, history=said, max_tokens=self._max_tokens, citations=citations, log=log
         )
