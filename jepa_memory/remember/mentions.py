@@ -23,7 +23,7 @@ _MOST_NEAR = 40
 _OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
 _FIRST_PERSON = r"(?P<my>my|our)|(?:I|we)(?P<am>['’](?:m|re))?|me"
 _CAPITALISED = r"(?-i:(?!\p{Ll}))"
-_NOT_OPENING_A_QUESTION = r"(?!(?<=(?:^|[.!?\n])\W*)\w+\s[^.!?\n]*\?)"
+_NOT_OPENING_A_QUESTION = r"(?!(?<=(?:^|[.!?\n])\W*)\w+\s(?:(?:I|you|he|she|it|we|they)\b|[^.!?,;:—\n]*\?))"
 
 
 class Mentions:

@@ -331,6 +331,13 @@ def test_a_word_that_is_spelt_like_a_speaker_is_not_their_name(memory, speaker, 
     assert texts(memory.list(kind="message", session="b")) == ["[erased].", *staying]
 
 
+def test_a_name_that_opens_a_statement_counts_though_a_question_follows(memory):
+    [fact] = memory.observe(said("I live in Oslo", name="Ann"), session="a").facts
+    memory.observe(said("Ann lives in Oslo, so shall we meet there?", name="Bob"), session="b")
+    memory.forget(fact.id)
+    assert "Oslo" not in str(texts(memory.list(kind=("fact", "message"))))
+
+
 @pytest.mark.parametrize("how", ["added last", "added first", "said first"])
 def test_a_fact_that_outlives_a_session_does_not_keep_its_name(memory, tmp_path, how):
     if how == "added first":
