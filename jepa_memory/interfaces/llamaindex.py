@@ -136,14 +136,14 @@ class ChatMemory(BaseMemory):
         if messages == self._messages:
             return
         waiting = messages[-1:] if messages and messages[-1].role == MessageRole.USER else []
-        self.reset()
+        self._recall = self._pending = None  # the epoch stays, as the tool traffic may
         self._messages = messages[: len(messages) - len(waiting)]
         self.put_messages(waiting)
 
     def reset(self) -> None:
         """Start afresh. What is stored stays: only `Memory.forget` erases."""
         self._messages = []
-        self._recall = self._pending = None
+        self._recall = self._pending = self._epoch = None
 
     def _recalled(self, query: str) -> Recall:
         self._follow_erasures()

@@ -126,6 +126,19 @@ def test_an_erasure_drops_the_tool_traffic_of_finished_turns(memory, under_way):
     assert "epilepsy" not in repr(conversation.get())
 
 
+def test_tool_traffic_goes_only_with_an_erasure_that_follows_it(memory):
+    conversation = ChatMemory(memory, user="ana")
+    conversation.put(ChatMessage("Hi", role="user"))
+    memory.forget_user("ana")
+    conversation.reset()
+    turn = [ChatMessage("Weather?"), ChatMessage("Rain", role="tool"), ChatMessage("Wet.", role="assistant")]
+    conversation.put_messages(turn)
+    assert conversation.get_all() == turn
+    conversation.set(turn[1:])
+    memory.forget_user("ana")
+    assert "Rain" not in repr(conversation.get_all())
+
+
 def test_an_open_conversation_keeps_what_is_off_the_record(memory):
     llm, prompts = scripted("Understood.", "Yes.")
     engine = SimpleChatEngine.from_defaults(llm=llm, memory=ChatMemory(memory, user="ana"))
