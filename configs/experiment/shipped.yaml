@@ -9,5 +9,6 @@ trainer:
   epochs: 6
 ranker:
   hedge: true
+  floor_cost: 0.007  # most bundled queries are easy, so harder ones lose about twice this
   epochs: 4
   fact_keys: true

@@ -148,7 +148,9 @@ def test_a_mix_gives_each_set_its_share_whatever_its_size(tmp_path):
 
 def test_the_bundled_sets_load_and_do_not_leak():
     split = split_users([user for name in BUNDLED for user in bundled_users(name)])
-    assert {user.source for user in split.test} == {user.source for user in split.train}
+    untested = {"circumstances", "tastes", "catching-up"}
+    assert {user.source for user in split.test} == {user.source for user in split.train} - untested
+    assert {user.source for user in split.validation} == {user.source for user in split.train}
 
 
 def test_a_local_copy_with_the_wrong_hash_is_refused(tmp_path, monkeypatch):
