@@ -1,4 +1,4 @@
-"""Shares the cores among runs, and runs among threads. Half of a short run goes to reading the weights."""
+"""Groups texts into batches, and shares the cores among them. Half of a short run goes to reading the weights."""
 
 import threading
 from collections import deque
@@ -11,54 +11,77 @@ from functools import partial
 from jepa_memory.encoders.base import Array
 
 MAX_TOKENS = 1024  # larger batches fall out of the CPU's cache and run slower
+_PADDING = 10  # tokens, which cost less than a run of their own would
 _MOST_WORKERS = 16  # each holds a batch's activations
 
 Tokens = Sequence[int]
-Run = Callable[[list[Tokens]], Array]
+Run = Callable[[list[Tokens]], list[Array]]  # each text's last states, [T, D]
 
 
-@dataclass
+def batched(texts: Sequence[Tokens]) -> list[list[int]]:
+    """The rows of each batch, the largest first, so that the cores finish together."""
+    batches: list[list[int]] = []
+    last: list[Tokens] = []
+    for row in sorted(range(len(texts)), key=lambda row: -len(texts[row])):
+        if not (last and _can_share(last, [texts[row]])):
+            batches.append([])
+            last = []
+        batches[-1].append(row)
+        last.append(texts[row])
+    return sorted(batches, key=lambda rows: -len(rows) * len(texts[rows[0]]))
+
+
+def _can_share(some: list[Tokens], others: list[Tokens]) -> bool:
+    return _size(some + others) <= min(_size(some) + _size(others) + _PADDING, MAX_TOKENS)
+
+
+def _size(texts: list[Tokens]) -> int:
+    """In tokens, with the padding."""
+    return len(texts) * max(map(len, texts))
+
+
+@dataclass(eq=False)
 class _Batch:
     texts: list[Tokens] = field(default_factory=list)
-    vectors: Future[Array] = field(default_factory=Future)
+    states: Future[list[Array]] = field(default_factory=Future)
 
 
 class Batches:
     """At most `lanes` batches run at once, each on `threads` cores.
 
-    Texts join a batch of their own length while it waits for its turn.
+    Texts join a batch of about their own length while it waits for its turn.
     """
 
     def __init__(self, run: Run, lanes: int, threads: int = 1) -> None:
         self._run, self._threads = run, threads
         self._cores = threading.Semaphore(lanes * threads)
         self._next = threading.Lock()
-        self._waiting: dict[int, _Batch] = {}  # by length
+        self._waiting: list[_Batch] = []
         self._guard = threading.Lock()
 
-    def encode(self, texts: list[Tokens]) -> Array:
-        """They must be of one length. Nothing waits while a lane is free."""
-        length = len(texts[0])
+    def encode(self, texts: list[Tokens]) -> list[Array]:
+        """Nothing waits while a lane is free."""
         with self._guard:
-            batch = self._waiting.get(length)
-            if batch is None or batch.vectors.done() or (len(batch.texts) + len(texts)) * length > MAX_TOKENS:
-                batch = self._waiting[length] = _Batch()
+            batch = next((each for each in self._waiting if _can_share(each.texts, texts)), None)
+            if batch is None:
+                batch = _Batch()
+                self._waiting.append(batch)
             start = len(batch.texts)
             batch.texts += texts
         if start == 0:
-            self._lead(batch, length)
-        return batch.vectors.result()[start : start + len(texts)]
+            self._lead(batch)
+        return batch.states.result()[start : start + len(texts)]
 
-    def side_by_side(self, run: Run, batches: Sequence[list[Tokens]]) -> Iterator[Array]:
+    def side_by_side(self, run: Run, batches: Sequence[list[Tokens]]) -> Iterator[list[Array]]:
         """Each batch's result, in order, from a one-thread `run` on each of a lane's cores."""
 
-        def on_one_core(texts: list[Tokens]) -> Array:
+        def on_one_core(texts: list[Tokens]) -> list[Array]:
             with self._taken(1):
                 return run(texts)
 
         workers = min(self._threads, _MOST_WORKERS)
         pool = ThreadPoolExecutor(workers, "jepa-memory-encoder")
-        started: deque[Callable[[], Array]] = deque()
+        started: deque[Callable[[], list[Array]]] = deque()
         try:
             for texts in batches:
                 try:
@@ -72,15 +95,18 @@ class Batches:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _lead(self, batch: _Batch, length: int) -> None:
+    def _lead(self, batch: _Batch) -> None:
         try:
             with self._taken(self._threads):
-                with self._guard:
-                    if self._waiting.get(length) is batch:
-                        del self._waiting[length]
-                batch.vectors.set_result(self._run(batch.texts))
+                self._close(batch)
+                batch.states.set_result(self._run(batch.texts))
         except BaseException as error:  # even an interrupt, or those who joined would wait for ever
-            batch.vectors.set_exception(error)
+            self._close(batch)
+            batch.states.set_exception(error)
+
+    def _close(self, batch: _Batch) -> None:
+        with self._guard:
+            self._waiting = [each for each in self._waiting if each is not batch]
 
     @contextmanager
     def _taken(self, cores: int) -> Iterator[None]:

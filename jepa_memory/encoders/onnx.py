@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from huggingface_hub import constants
 from tokenizers import Encoding, Tokenizer
 
 from jepa_memory.encoders.base import Array, Encoder, EncoderSpec, unit
-from jepa_memory.encoders.batches import MAX_TOKENS, Batches, Tokens
+from jepa_memory.encoders.batches import Batches, Tokens, batched
 from jepa_memory.encoders.tokens import Encoded
 from jepa_memory.errors import DownloadError, first_line
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _WIDTH = 384
 _WINDOW = 256  # tokens; sentence-transformers' own limit for this model
-_SEVERAL = 8  # batches, from which they run side by side. That loads the weights again, which no query should do
+_SEVERAL = 12  # texts, from which batches run side by side. That loads the weights again, which no query should do
 
 
 def _fetch(filename: str) -> str:
@@ -93,43 +94,34 @@ class OnnxEncoder(Encoder):
 
     def encode(self, texts: Sequence[str]) -> Array:
         vectors = np.empty((len(texts), _WIDTH), np.float32)
-        for rows, states in self._states([self._tokenizer.encode(text) for text in texts]):
-            vectors[rows] = states.mean(axis=1)
+        for row, states in self._states([self._tokenizer.encode(text) for text in texts]):
+            vectors[row] = states.mean(axis=0)
         return unit(vectors)
 
     def encode_tokens(self, texts: Sequence[str]) -> Iterator[tuple[int, Encoded]]:
         tokens = [self._tokenizer.encode(text) for text in texts]
-        for rows, states in self._states(tokens):
-            for row, own, vector in zip(rows, states, unit(states.mean(axis=1)), strict=True):
-                yield row, Encoded.of(texts[row], vector, own, tokens[row].offsets)
+        for row, states in self._states(tokens):
+            yield row, Encoded.of(texts[row], unit(states.mean(axis=0)), states, tokens[row].offsets)
 
-    def _states(self, tokens: list[Encoding]) -> Iterator[tuple[list[int], Array]]:
-        """The rows of each batch, with their last states [B, T, D]."""
-        rows = _batched(tokens)
-        batches: list[list[Tokens]] = [[tokens[row].ids for row in batch] for batch in rows]
-        states: Iterator[Array]
-        if self._threads > 1 and len(batches) >= _SEVERAL:  # threads that share one run spend much of it waiting
+    def _states(self, tokens: list[Encoding]) -> Iterator[tuple[int, Array]]:
+        """Each text's row, with its last states [T, D]."""
+        texts: list[Tokens] = [each.ids for each in tokens]
+        rows = batched(texts)
+        batches = [[texts[row] for row in batch] for batch in rows]
+        states: Iterator[list[Array]]
+        if self._threads > 1 and len(batches) > 1 and len(texts) >= _SEVERAL:
+            # Threads that share one run spend much of it waiting.
             states = self._batches.side_by_side(partial(_run, self._one_thread_session), batches)
         else:
             states = map(self._batches.encode, batches)
-        return zip(rows, states, strict=True)
+        return zip(chain.from_iterable(rows), chain.from_iterable(states), strict=True)
 
 
-def _batched(tokens: list[Encoding]) -> list[list[int]]:
-    """The rows of each batch, the largest first, so that the cores finish together."""
-    # Batches of equal length need no padding, so a text's vector does not depend on its companions.
-    by_length: dict[int, list[int]] = {}
-    for row, each in enumerate(tokens):
-        by_length.setdefault(len(each), []).append(row)
-    batches = []
-    for length, rows in by_length.items():
-        size = MAX_TOKENS // length
-        batches += [rows[start : start + size] for start in range(0, len(rows), size)]
-    return sorted(batches, key=lambda rows: len(rows) * len(tokens[rows[0]]), reverse=True)
-
-
-def _run(session: "InferenceSession", texts: list[Tokens]) -> Array:
-    ids = np.array(texts, np.int64)  # [B, T]
-    feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-    states: Array = session.run(None, feed)[0]
-    return states
+def _run(session: "InferenceSession", texts: list[Tokens]) -> list[Array]:
+    """The padding is masked, so a text's states do not depend on its companions."""
+    ids, mask, types = np.zeros((3, len(texts), max(map(len, texts))), np.int64)  # each [B, T]
+    for row, text in enumerate(texts):
+        ids[row, : len(text)] = text
+        mask[row, : len(text)] = 1
+    states = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": types})[0]
+    return [own[: len(text)] for own, text in zip(states, texts, strict=True)]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jepa_memory.encoders import EncoderSpec
-from jepa_memory.encoders.batches import MAX_TOKENS, Batches
+from jepa_memory.encoders.batches import MAX_TOKENS, Batches, batched
 from jepa_memory.encoders.onnx import OnnxEncoder
 
 
@@ -22,7 +22,7 @@ def queued(requests, fail=False):
             raise MemoryError
         else:
             runs.append(texts)
-        return np.array(texts, np.float32)
+        return texts
 
     batches = Batches(run, lanes=1)
     with ThreadPoolExecutor(len(requests) + 1) as threads:
@@ -31,18 +31,31 @@ def queued(requests, fail=False):
         futures = []
         for texts in requests:
             futures.append(threads.submit(batches.encode, texts))
-            while not any(texts[0] in batch.texts for batch in list(batches._waiting.values())):
+            while not any(texts[0] in batch.texts for batch in list(batches._waiting)):
                 time.sleep(0.001)
         free.set()
     return futures, runs
 
 
-def test_waiting_texts_of_one_length_share_a_run_up_to_the_limit():
+def test_waiting_texts_of_like_lengths_share_a_run_up_to_the_limit():
     long = [[[number] * (MAX_TOKENS // 2)] for number in range(3)]
-    requests = [[[1, 2]], [[3, 4, 5]], [[6, 7], [8, 9]], *long]
+    requests = [[[1, 2]], [[3] * 40], [[6, 7, 8], [9]], *long]
     futures, runs = queued(requests)
-    assert [future.result().tolist() for future in futures] == requests
-    assert sorted(runs) == sorted([[[1, 2], [6, 7], [8, 9]], [[3, 4, 5]], long[0] + long[1], long[2]])
+    assert [future.result() for future in futures] == requests
+    assert sorted(runs) == sorted([[[1, 2], [6, 7, 8], [9]], [[3] * 40], long[0] + long[1], long[2]])
+
+
+def test_texts_of_like_lengths_are_batched_with_the_largest_batch_first():
+    lengths = [20, 90, 18, 200, 85, 200, 200, 200, 200, 200]
+    assert batched([[1] * length for length in lengths]) == [[3, 5, 6, 7, 8], [9], [1, 4], [0, 2]]
+
+
+def test_padding_changes_no_vector_and_no_token(encoder):
+    texts = ["The locker is full" + " again" * number for number in (0, 1, 4, 9, 121, 127, 130, 248, 300)]
+    for text, together in zip(texts, encoder.document_tokens(texts), strict=True):
+        (alone,) = encoder.document_tokens([text])
+        np.testing.assert_allclose(together.vector, alone.vector, atol=1e-6)
+        np.testing.assert_allclose(together.tokens, alone.tokens, atol=1e-5)
 
 
 def test_a_failed_run_fails_for_all_who_joined_it():
@@ -64,11 +77,11 @@ def test_a_long_job_lets_a_waiting_text_go_before_its_next_run():
     with ThreadPoolExecutor(2) as threads:
         threads.submit(lambda: [batches.encode([[number]]) for number in range(3)])
         taken.wait(60)
-        threads.submit(batches.encode, [[7, 7]])
+        threads.submit(batches.encode, [[7] * 40])
         while not batches._next.locked():
             time.sleep(0.001)
         free.set()
-    assert runs == [[0], [7, 7], [1], [2]]
+    assert runs == [[0], [7] * 40, [1], [2]]
 
 
 def test_a_vector_does_not_depend_on_other_threads(encoder):
