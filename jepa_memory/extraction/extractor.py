@@ -158,6 +158,8 @@ class Extractor:
 
 def question_in(text: str) -> str:
     """The question that a message ends with, or nearly. Two short ones count together."""
+    if "?" not in text and "？" not in text:  # most messages, and splitting them into sentences is slow
+        return ""
     last = sentences(text[-1000:].replace("*", ""))[-3:]
     asked = [sentence for sentence in last if sentence.endswith(("?", "？"))]
     both = " ".join(asked[-2:])
