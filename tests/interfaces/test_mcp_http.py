@@ -76,6 +76,30 @@ def test_it_is_behind_the_servers_checks(memory):
         assert api.post("/mcp", json=ADD, headers=ana).status_code == 200 and memory.users() == ["ana"]
 
 
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_the_client_shows_why_it_was_refused(memory, mode):
+    with served(memory, KEYS) as api:
+        for path, key, headers, remedy in [
+            ("/mcp", "wrong", {}, "Authorization: Bearer"),
+            ("/v1/users/ben/mcp", "anas-key", {}, "limited to another user"),
+            ("/mcp", "general-key", {}, "/v1/users/NAME/mcp"),
+            ("/mcp", "anas-key", {"X-Scope": "project=shop"}, "X-Scope is not a JSON object"),
+            ("/mcp/", "anas-key", {}, "MCP client's in /mcp"),
+        ]:
+            with pytest.raises(ExceptionGroup) as refused:
+                call(api, path, key, "list", {}, mode, headers)
+            assert refused.group_contains(mcp.MCPError, match=remedy)
+        assert api.get("/v1/users/ana/values/mcp").json().keys() == {"error"}
+
+
+@pytest.mark.parametrize("user, path", [(None, "/v1/users/NAME/mcp"), ("ana", "/mcp")])
+def test_the_start_names_an_address_that_the_general_key_can_use(memory, monkeypatch, capsys, user, path):
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
+    with listen("127.0.0.1", 0) as listener:
+        run(create_app(memory, KEYS, user=user), listener, KEYS)
+        assert f"MCP is at http://127.0.0.1:{listener.getsockname()[1]}{path}\n" in capsys.readouterr().err
+
+
 def test_the_command_serves_it_and_stops_cleanly():
     with commanded("--user", "ana") as api:
         call(api, "/mcp", KEY, "remember", {"text": "My name is Ana"})

@@ -133,6 +133,11 @@ def test_the_client_chooses_among_the_allowed_models(upstream):
     assert [sent["model"] for sent in upstream.requests] == ["a/b:free", "small", "scripted", "scripted", "scripted"]
 
 
+def test_a_base_url_without_v1_names_the_remedy(api):
+    with pytest.raises(openai.NotFoundError, match="base URL ends in /v1"):
+        sdk(api, "").models.list()
+
+
 def test_a_header_names_the_scope(api, memory, upstream):
     memory.add("I'm allergic to peanuts", metadata={"project": "shop"})
     memory.add("I'm allergic to shellfish", metadata={"project": "café"})

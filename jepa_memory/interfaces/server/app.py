@@ -111,7 +111,8 @@ def run(app: FastAPI, listener: socket.socket, access: Access) -> None:
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     print(_how_to_send_the_key(access), file=sys.stderr)
-    print(f"MCP is at {url}/mcp" if app.state.mcp else mcp.NOT_INSTALLED, file=sys.stderr)
+    mcp_path = "/mcp" if app.state.proxy.user else "/v1/users/NAME/mcp"
+    print(f"MCP is at {url}{mcp_path}" if app.state.mcp else mcp.NOT_INSTALLED, file=sys.stderr)
     print(f"Serving on {url} with its documentation at /docs. Ctrl+C stops it.", file=sys.stderr, flush=True)
     config = uvicorn.Config(
         app,
@@ -141,5 +142,5 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     await app.state.backlog.drain()
 
 
-async def _refuse(_request: Request, error: Exception) -> Response:
-    return error_response(error)
+async def _refuse(request: Request, error: Exception) -> Response:
+    return error_response(error, request.scope["path"])

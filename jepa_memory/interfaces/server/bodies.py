@@ -5,6 +5,7 @@ clients show the message.
 """
 
 import json
+import re
 from http import HTTPStatus
 from typing import Any, Generic, Self, TypeVar
 
@@ -25,7 +26,11 @@ History = list[dict[str, Any] | str] | None
 Flat = dict[str, Any] | None  # metadata, or a filter on it
 _STATUSES = {InputError: 400, NotFoundError: 404, LLMError: 502, StoreError: 503}
 _CLIENTS_OWN = (400, 413, 422, 429)  # the LLM's other refusals are about the server's key or model
-_ROUTING = {404: "There is no such route. See /docs.", 405: "This route does not take that method. See /docs."}
+_ROUTING = {
+    404: "There is no such route. See /docs. An OpenAI client's base URL ends in /v1, and an MCP client's in /mcp.",
+    405: "This route does not take that method. See /docs.",
+}
+_MCP_PATH = re.compile(r"(/v1/users/[^/]+)?/mcp/?")
 
 
 class Arguments(BaseModel):
@@ -187,12 +192,15 @@ def error_body(error: Exception) -> dict[str, Any]:
     return _error_body(error, *_explained(error))
 
 
-def error_response(error: Exception) -> Response:
+def error_response(error: Exception, path: str) -> Response:
     status, message = _explained(error)
     headers = getattr(error, "headers", None)
     if isinstance(error, LLMError) and error.retry_after:
         headers = {"Retry-After": error.retry_after}
-    return json_response(_error_body(error, status, message), status, headers)
+    body = _error_body(error, status, message)
+    if _MCP_PATH.fullmatch(path):  # MCP clients show the message only of a JSON-RPC error
+        body |= {"jsonrpc": "2.0", "id": None}
+    return json_response(body, status, headers)
 
 
 def _error_body(error: Exception, status: int, message: str) -> dict[str, Any]:

@@ -39,7 +39,7 @@ class Middleware:
         except Exception as error:
             if status:
                 raise
-            await error_response(error)(scope, receive, noting)
+            await error_response(error, scope["path"])(scope, receive, noting)
         finally:
             # Templates, not paths: a path names a user, and each new label is kept for good.
             method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"

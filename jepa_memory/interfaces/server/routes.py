@@ -81,7 +81,7 @@ async def history(memory: Served, user: User, id: Name) -> Items[Record]:
 
 @router.delete(_USER + "/memories/{id}", tags=["memories"])
 async def forget(memory: Served, user: User, id: Name) -> Erased:
-    """Erase a record for good, with whatever else tells it."""
+    """Erase a record for good, with whatever else reveals it."""
     return await memory.forget(id, user=user)
 
 
