@@ -9,6 +9,7 @@ import pytest
 from jepa_memory import InputError, StoreError
 from jepa_memory.interfaces.transfer import import_file, importer
 from jepa_memory.workspace.users import Users
+from tests.support.commands import command
 from tests.support.exports import BRANCHED, CLAUDE, MAY, chatgpt, saved
 from tests.support.memories import Clock, opened, said, texts
 
@@ -205,6 +206,7 @@ def test_an_item_without_a_time_is_the_newest_and_the_report_counts_what_it_reti
     path = saved(tmp_path / "f.csv", f"{header}\nI live in Rome\nI live in Porto")
     assert import_file(memory, path).notices == (
         "The import retired 1 of the facts stored earlier. See `list --retired`.",
+        "Already replaced or expired: 1 of the added facts. See `list --retired`.",
     )
     assert texts(memory.list()) == ["I live in Porto"]
     assert import_file(memory, path).notices == ()
@@ -395,3 +397,18 @@ def test_an_import_stops_when_its_user_is_erased(memory, tmp_path, monkeypatch):
     with pytest.raises(StoreError, match="erased during the import"):
         import_file(memory, saved(tmp_path / "turns.csv", FILES["turns.csv"]), progress=erase)
     assert memory.users() == []
+
+
+def test_the_report_counts_the_added_facts_that_list_does_not_show(memory, tmp_path):
+    rows = ["I live in Oslo,2023-01-01,", "I live in Rome,2024-01-01,", "I have a cold,2024-01-01,2024-01-09"]
+    file = saved(tmp_path / "facts.csv", "\n".join(["text,at,expires", *rows]))
+    report = import_file(memory, file)
+    assert report.added == {"fact": 3} and texts(memory.list()) == ["I live in Rome"]
+    assert report.notices == ("Already replaced or expired: 2 of the added facts. See `list --retired`.",)
+    assert import_file(memory, file).notices == ()
+
+
+def test_the_next_step_stays_in_the_store_that_was_named(tmp_path):
+    file = saved(tmp_path / "turns.csv", "role,content\nuser,Hello\n")
+    assert "with the same --db" in command("import", file, "--db", "other.db").stdout
+    assert command("import", file).stdout.endswith("--kind message WORDS`.\n")

@@ -59,7 +59,7 @@ def add(
     category: Annotated[str | None, typer.Option(help="Predicted when left out.")] = None,
     tag: Annotated[list[str] | None, typer.Option(metavar="TAG", help="Repeat for several.")] = None,
     importance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
-    pinned: Annotated[bool, typer.Option("--pinned", help="Never let it fade.")] = False,
+    pinned: Annotated[bool, typer.Option("--pinned", help="Put it in every prompt.")] = False,
     at: Annotated[str | None, typer.Option(help="When it was said. Default: now.")] = None,
     metadata: Metadata = None,
     encoder: EncoderName = None,
@@ -250,7 +250,7 @@ def import_(
     if as_json:
         typer.echo(json.dumps(asdict(report), indent=2))
     else:
-        _tell(report)
+        _tell(report, db)
 
 
 def export(
@@ -278,7 +278,7 @@ def _listed(counts: Mapping[str, int]) -> str:
     return ", ".join(counted(count, kind, _PLURALS.get(kind, "")) for kind, count in counts.items()) or "nothing"
 
 
-def _tell(report: "Imported") -> None:
+def _tell(report: "Imported", db: str | None) -> None:
     whose = f"the user {report.users[0]}" if len(report.users) == 1 else counted(len(report.users), "user")
     say(f"Added {_listed(report.added)} for {whose} (format: {report.format}).")
     for reason, count in report.skipped.items():
@@ -287,4 +287,5 @@ def _tell(report: "Imported") -> None:
         say(line, colour="yellow")
     if "message" in report.added:
         option = "" if DEFAULT_USER in report.users else f" --user {shlex.quote(report.users[0])}"
-        say(f"Next: `jepa-memory chat{option}`, or `jepa-memory search{option} --kind message WORDS`.", dim=True)
+        store = ", with the same --db" if db else ""  # not repeated, as a URL may hold a password
+        say(f"Next: `jepa-memory chat{option}`, or `jepa-memory search{option} --kind message WORDS`{store}.", dim=True)

@@ -83,8 +83,12 @@ def import_file(
                 store_entries(users, extractor, batch, name, extract, reader.tally)
             begun |= {name} if _is_stored(users, name) else set()
             advance(len(batch))
-    if retired := before - _current_facts(users, owners.values()):
+    after = _current_facts(users, owners.values())
+    if retired := before - after:
         reader.tally.notice(f"The import retired {len(retired):,} of the facts stored earlier. See `list --retired`.")
+    outdated = reader.tally.added["fact"] - len(after - before)
+    if outdated > 0 and reader.format != native.FORMAT:
+        reader.tally.notice(f"Already replaced or expired: {outdated:,} of the added facts. See `list --retired`.")
     return Imported(
         format=reader.format or "table",
         users=tuple(sorted({*owners.values()})),
@@ -96,11 +100,12 @@ def import_file(
 
 
 def _current_facts(users: Users, names: Iterable[str]) -> set[tuple[str, str]]:
-    current = set()
+    current, now = set(), users.now()
     for name in names:
         with users.store.reading(name) as tables:
             facts = (row.record for row in tables.of_kind("fact"))
-            current |= {(name, fact.id) for fact in facts if fact.until is None and fact.role != CONDENSED}
+            unexpired = (fact for fact in facts if fact.expires is None or fact.expires > now)
+            current |= {(name, fact.id) for fact in unexpired if fact.until is None and fact.role != CONDENSED}
     return current
 
 
