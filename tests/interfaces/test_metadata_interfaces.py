@@ -28,7 +28,9 @@ def test_the_command_reads_pairs_and_json():
     assert listed("search", "bees", "--checkpoint", "none", "--where", "n=null") == [{"project": "game"}]
 
 
-@pytest.mark.parametrize("given", [["shop"], ["=shop"], ["{project: shop}"], ["a=1", "a=2"], ["a=[1]"]])
+@pytest.mark.parametrize(
+    "given", [["shop"], ["=shop"], ["{project: shop}"], ["a=1", "a=2"], ["a=[1]"], ["a=[1,2]"], ['a={"$in":[1]}']]
+)
 def test_the_command_refuses_a_bad_filter_in_one_line(given):
     command("add", "I keep bees")
     result = command("list", *(part for each in given for part in ("--where", each)))

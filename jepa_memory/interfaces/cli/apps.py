@@ -127,7 +127,7 @@ def mcp(
     user: User = DEFAULT_USER,
     scope: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="Metadata that the model cannot leave. Repeat, or give JSON."),
+        typer.Option(metavar="KEY=VALUE", help="Limit the tools to this metadata. Repeat, or give JSON."),
     ] = None,
     checkpoint: CheckpointName = "default",
     encoder: EncoderName = None,

@@ -70,6 +70,8 @@ def _scalar(written: str) -> Any:
     """42, true, null and "42" are read as JSON. What would not be written back the same, such as 1.10, is text."""
     try:
         value = json.loads(written)
+        if isinstance(value, list | dict):  # refused later; as text it would match nothing, without saying why
+            return value
         return value if json.dumps(value, ensure_ascii=False, allow_nan=False) == written else written
     except (ValueError, RecursionError):
         return written

@@ -29,7 +29,7 @@ def forget(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="With --all or --session, do not ask first.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Erase memories for good, and whatever else tells them."""
+    """Erase memories for good, and whatever else reveals them."""
     from jepa_memory.interfaces.cli.output import labelled, print_erasure, print_json
 
     if bool(ids) + (session is not None) + everything != 1:
