@@ -2,12 +2,14 @@
 
 from datetime import UTC, date, datetime, time, timedelta
 
-from jepa_memory.text.dates import find_periods
+from jepa_memory.text.dates import find_periods, recurs
 
 
-def plan_expiry(text: str, at: datetime) -> datetime:
-    """Return when a plan expires: a day after its last period ends, or in 180 days if it names none to come."""
+def plan_expiry(text: str, at: datetime) -> datetime | None:
+    """A day after a plan's last period ends. If it names none to come: in 180 days, or never if it recurs."""
     last = max(_last_days(text, at.date()), default=date.min)
+    if last < at.date() and recurs(text):
+        return None
     day = last + timedelta(days=2) if last >= at.date() else at.date() + timedelta(days=180)
     return datetime.combine(day, time(), UTC)  # the spare day is because the writer's may end long after UTC's
 

@@ -54,6 +54,11 @@ _NAMED = (
     r"(?P<month>\d\d?)[-/月](?:(?P<day>\d\d?)日?(?:の(?P<japanese_unit>週末?))?)?",
     r"(?:\b|(?<=[^\x00-\x7f]))(?<!\d)(?P<year>(?:19|20)\d\d)(?:年|\b)",
 )
+_RECURRING = (
+    rf"(?i)\b(?:(?:{_WEEKDAY}|weekday|weekend)s\b"
+    rf"|(?:every|each) (?:\w+ )?(?:{_WEEKDAY}|{_MONTH}|(?:week)?day|morning|evening|night|week|weekend|month|year)s?\b)"
+    r"|毎[日朝晩週月年]"
+)
 # These look at the few words before a match. A month alone may be a person or a verb, and so needs a cue.
 _MONTH_CUE = r"(?i)\b(?:in|during|since|until|early|late|mid|between|(?:end|start|beginning|middle|week\w*) of)[ -]$"
 _WEAK_CUE = r"(?i)\b(?:of|before|after|from|and|to|by) (?!apr|may|june?$|aug|jan$|mar$)\w+$"
@@ -88,6 +93,11 @@ def find_periods(text: str, today: date, *, future: bool | None = None) -> list[
         with suppress(ValueError, OverflowError):  # no such day
             periods += read(found, parts, before, today, future)
     return periods
+
+
+def recurs(text: str) -> bool:
+    """Whether a text names a date that comes round again: "on Fridays", "every other week"."""
+    return bool(re.search(_RECURRING, text))
 
 
 def write_out(text: str, today: date, *, future: bool | None = None) -> str:

@@ -118,3 +118,20 @@ def test_a_query_is_read_by_the_same_grammar(text, days):
 def test_a_plan_expires_alike_as_said_and_as_written_out(text, expires):
     written = write_out(text, TODAY, future=True)
     assert {str(at.date()) for at in (plan_expiry(text, NOW), plan_expiry(written, NOW))} == {expires}
+
+
+@pytest.mark.parametrize(
+    ("text", "expires"),
+    [
+        ("We deploy on Fridays", False),
+        ("We ship on the first of each month", False),
+        ("I'll visit Dad every other weekend", False),
+        ("I'm going to run every 3 days", False),
+        ("毎週金曜日にリリースする予定です", False),
+        ("I'm going to swim every day in Crete next week", True),
+        ("I'm going to Friday's concert", True),
+        ("I want to see every film of hers", True),
+    ],
+)
+def test_a_plan_that_recurs_expires_only_by_a_date_of_its_own(text, expires):
+    assert (plan_expiry(text, NOW) is not None) == expires
