@@ -3,6 +3,7 @@ import re
 import shutil
 import socket
 import sys
+import threading
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
@@ -14,6 +15,7 @@ from streamlit.testing.v1 import AppTest
 
 from jepa_memory import Memory
 from jepa_memory.assistant import Assistant
+from jepa_memory.errors import InputError
 from jepa_memory.interfaces.dashboard import inspection, reasons, sample
 from jepa_memory.interfaces.dashboard.app import PAGES
 from jepa_memory.interfaces.dashboard.state import Dashboard
@@ -158,6 +160,11 @@ def test_a_thumb_pressed_again_is_withdrawn_and_other_pairs_stay(thumb, visit, m
             [("playing", "play"), ("music", "cello")],
             "Has the query's “playing”. The predictor matched “music” with “cello”.",
         ),
+        (
+            {"raw": 0.1, "predictor": 0.3},
+            [("music", "cello"), ("playing", "cello")],
+            "The predictor matched “music” and “playing” with “cello”.",
+        ),
     ],
 )
 def test_signals_are_put_in_words(signals, matched, why):
@@ -185,6 +192,55 @@ def test_a_search_with_no_match_says_so(visit, memory):
     assert "Nothing matches" in shown(app)
     assert "Nothing matches" not in shown(fill(app, "Query", "peanuts"))
     assert "Has the query's “peanuts”." in shown(app)
+
+
+def test_the_sample_opens_on_a_need_that_the_predictor_raises(visit, memory):
+    sample.load(memory)
+    hybrid, full = (
+        [hit.text for hit in memory.search(sample.QUERY, user=sample.USER, retriever=side, k=100)]
+        for side in ("hybrid", "full")
+    )
+    allergy = "I'm allergic to peanuts"
+    assert full.index(allergy) < 5 <= hybrid.index(allergy)
+    without, with_it = visit("Recall", user=sample.USER).main.columns
+    risen = [hybrid.index(text) + 1 for place, text in enumerate(full[:5]) if hybrid.index(text) > place]
+    assert re.findall(r"up from rank (\d+)", shown(with_it)) == [str(rank) for rank in risen]
+    assert "up from" not in shown(without)
+
+
+@pytest.mark.parametrize("label", ["Pastimes", "weekly", "#weekly", "shop"])
+def test_a_search_finds_a_category_a_tag_or_a_value_of_metadata(label, visit, memory):
+    memory.add("I live in Leeds", user="ana")
+    fact = memory.add("I play the cello", user="ana", category="pastimes", tags=["weekly"], metadata={"app": "shop"})
+    assert listed(fill(visit("Memories"), "Search", label), "open-") == [fact.id]
+
+
+def test_the_list_counts_the_retired_facts_that_it_leaves_out(visit, memory):
+    for text in ("I live in Leeds", "I live in Porto"):
+        memory.add(text, user="ana")
+    app = visit("Memories")
+    assert "adds 1 retired fact" in shown(app)
+    assert "retired fact" not in shown(fill(app, "Search", "cello"))
+    assert "adds 1 retired fact" in shown(fill(app, "Search", "leeds"))
+    assert "retired fact" not in shown(run(app.toggle[0].set_value(True)))
+
+
+def test_an_edited_fact_stays_open_when_the_search_no_longer_finds_it(visit, memory):
+    memory.add_many(FACTS, user="ana")
+    app = fill(visit("Memories"), "Search", "cello")
+    labelled(app.text_area, "Fact").set_value("I keep bees")
+    click(app, "Save")
+    assert labelled(app.text_input, "Search").value == ""
+    assert labelled(app.text_area, "Fact").value == "I keep bees"
+
+
+@pytest.mark.parametrize(("box", "label", "text"), [("text_area", "Fact", " "), ("text_input", "Category", "x" * 999)])
+def test_a_refused_edit_is_explained_by_its_form_and_the_page_stays_whole(box, label, text, visit, memory):
+    fact = memory.add("I play the cello", user="ana")
+    app = visit("Memories")
+    labelled(getattr(app, box), label).set_value(text)
+    assert "Not saved" in shown(click(app, "Save").main.columns[1])
+    assert listed(app, "Erase-") == [fact.id] and memory.list(user="ana") == [fact]
 
 
 def history(memory, turns):
@@ -406,7 +462,7 @@ def test_chat_shows_a_reply_that_is_off_the_record_once(visit, memory, monkeypat
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
         app = run(visit("Chat").chat_input[0].set_value("Off the record: I have diabetes."))
-    assert "Try an apple." in shown(app) and "not stored" in shown(app)
+    assert "Try an apple." in shown(app) and "not stored" in shown(app) and "[erased]" not in shown(app)
     assert "apple" not in shown(run(app)) + repr(memory.list(user="ana", kind="message"))
 
 
@@ -436,6 +492,34 @@ def test_learn_gives_the_verdict(visit, memory, monkeypatch):
     monkeypatch.setattr(Memory, "learn", lambda self, user: report)
     assert "Promoted. Better." in shown(click(app, "Learn"))
     assert [metric.value for metric in app.metric] == ["0.400", "0.600", "+0.100 to +0.300", "+0.000"]
+
+
+def test_learning_runs_once_and_its_verdict_waits_for_another_tab(memory, monkeypatch):
+    release, calls = threading.Event(), []
+
+    def learn(self, user):
+        calls.append(user)
+        release.wait(60)
+        return LearnReport(promoted=False, reason="No better.", pairs=40)
+
+    monkeypatch.setattr(Memory, "learn", learn)
+    with closing(Dashboard(None, user="ana", checkpoint="default")) as dashboard:
+        for _ in range(2):
+            dashboard.runs.start(memory, "ana")
+        threading.Timer(2, release.set).start()
+        app = run(AppTest.from_function(script, args=(dashboard, PAGES[-1]), default_timeout=120))
+        assert "Not promoted. No better." in shown(app) and calls == ["ana"]
+        assert not labelled(app.button, "Learn").disabled
+
+
+def test_an_error_in_learning_is_shown_once(visit, monkeypatch):
+    def learn(self, user):
+        raise InputError("The user was erased.")
+
+    monkeypatch.setattr(Memory, "learn", learn)
+    app = click(visit("Learn"), "Learn")
+    assert "The user was erased." in shown(app)
+    assert "The user was erased." not in shown(run(app))
 
 
 def test_learn_counts_thumbs_and_names_the_queries_that_teach_nothing(visit, memory):

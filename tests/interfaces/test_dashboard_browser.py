@@ -173,3 +173,19 @@ def test_a_visit_to_every_page(served, page):
     enter(page.get_by_role("combobox", name="Checkpoint"), MARKUP)
     settle("holds no checkpoint.json")
     assert strays == []  # which rules out usage statistics too
+
+
+def test_a_long_message_and_its_confirmation_stay_in_view(served, page):
+    address, base, token, db = served
+    turns = [{"role": "user", "content": f"Note {turn}.\n" + "Otters eat fish.\n" * 60} for turn in range(12)]
+    with Memory(db, llm=None) as memory:
+        memory.observe(turns, user="reader", session="otters", extract=False)
+        page.goto(f"http://{address}{base}/memories?token={token}&user=reader")
+        expect(page.get_by_role("button", name="Page 2")).to_be_visible()
+        page.locator("[class*=st-key-open-] button").nth(7).click()
+        expect(page.locator("[class*=st-key-pane-detail]")).to_contain_text("turn 5 of 12")
+        expect(page.get_by_role("heading", name="Memories")).to_be_in_viewport()
+        page.get_by_role("button", name="Erase its session").click()
+        expect(page.get_by_role("heading", name="Erase this session?")).to_be_in_viewport()
+        expect(page.get_by_role("button", name="Erase for good")).to_be_in_viewport()
+        memory.forget_user("reader")

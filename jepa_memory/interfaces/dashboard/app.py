@@ -61,7 +61,7 @@ def _choose(dashboard: Dashboard, users: list[str]) -> Chosen:
         display.notice(notice, "warning")
     llm = memory.llm
     display.muted(f"Replies come from {llm.model} at {llm.host}." if llm else "No LLM is set up.")
-    return Chosen(memory=memory, user=user, checkpoint=checkpoint)
+    return Chosen(memory=memory, user=user, checkpoint=checkpoint, runs=dashboard.runs)
 
 
 def _choose_user(dashboard: Dashboard, users: list[str]) -> str:
@@ -108,7 +108,8 @@ def _choose_checkpoint(dashboard: Dashboard) -> str:
 
 def _offer_sample(dashboard: Dashboard) -> None:
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
-        st.markdown("**This store is empty.** Start a chat, or look around with a fictional user.", width="stretch")
+        ways = "Start a chat, bring in a history with `jepa-memory import`, or try a fictional user."
+        st.markdown(f"**This store is empty.** {ways}", width="stretch")
         wanted = st.button("Load sample data", type="primary")
     if wanted:
         # Without the LLM, so that a look around costs nothing.

@@ -25,17 +25,20 @@ def draw(chosen: Chosen) -> None:
     records = _find(chosen, query, wanted)
     listing, details = st.columns(2, gap="medium")
     with listing:
-        if added := editing.add(chosen):  # above the list, so that the word of its effects is in view
-            st.session_state["unfilter"] = True
-            _announce(added)
+        with editing.refusals():
+            if added := editing.add(chosen):
+                _announce(added, unfilter=True)
         with st.container():
             display.other_kinds(counts, wanted.kinds[0])
+            _retired_hint(chosen, query, wanted)
             opened = _list(records, query, repr((chosen.user, query, wanted)))
         _erase_user(chosen)
     with details:
         if not erasing.confirm(chosen, "memories") and opened:
             with st.container(border=True):
-                _details(chosen, opened)
+                with st.container(key=f"pane-detail-{opened.id}"):
+                    _details(chosen, opened)
+                erasing.offer(chosen, "memories", opened)
 
 
 def _ask(chosen: Chosen, counts: dict[Kind, int]) -> tuple[str, Filter]:
@@ -52,7 +55,13 @@ def _ask(chosen: Chosen, counts: dict[Kind, int]) -> tuple[str, Filter]:
     records = chosen.memory.list(user=chosen.user, kind=kind, retired=retired)
     categories = sorted({record.category for record in records if record.category})
     category = place.selectbox(
-        "Category", categories, None, key=category_key, placeholder="Any category", label_visibility="collapsed"
+        "Category",
+        categories,
+        None,
+        key=category_key,
+        placeholder="Any category",
+        label_visibility="collapsed",
+        disabled=not categories,
     )
     return query.strip(), Filter(kinds=(kind,), category=category, retired=retired)
 
@@ -63,11 +72,28 @@ def _find(chosen: Chosen, query: str, wanted: Filter) -> Sequence[Record]:
     if not query:
         return records[::-1]
     typed = query.casefold()
-    containing = {record.id: record for record in reversed(records) if typed in record.document.casefold()}
+    containing = {record.id: record for record in reversed(records) if _contains(record, typed)}
     hits = inspection.nearest(chosen.users, query, chosen.user, wanted)
     ranked = [hit.id for hit in hits if hit.id in containing or reasons.matches(hit)]
     found = {record.id: record for record in (*hits, *records)}
     return [found[id] for id in dict.fromkeys([*ranked, *containing])]
+
+
+def _contains(record: Record, typed: str) -> bool:
+    """Whether its text holds the search as typed, or the search is one of the labels shown under it."""
+    labels = (record.category, *record.tags, *record.metadata.values())
+    named = typed.removeprefix("#") in (str(label).casefold() for label in labels if label is not None)
+    return named or typed in record.document.casefold()
+
+
+def _retired_hint(chosen: Chosen, query: str, wanted: Filter) -> None:
+    """Say how many retired facts the list leaves out, so that none seems lost."""
+    if wanted.retired or wanted.kinds != ("fact",):
+        return
+    facts = chosen.memory.list(user=chosen.user, category=wanted.category, retired=True)
+    hidden = sum(fact.until is not None and _contains(fact, query.casefold()) for fact in facts)
+    if hidden:
+        display.muted(f"“Retired too” adds {counted(hidden, 'retired fact')}.")
 
 
 def _list(records: Sequence[Record], query: str, view: str) -> Record | None:
@@ -81,14 +107,18 @@ def _list(records: Sequence[Record], query: str, view: str) -> Record | None:
     if not records:
         display.notice(f"Nothing matches “{display.shortened(query, display.BRIEF)}”." if query else "Nothing here.")
         return None
-    cards, page, pages = st.container(gap="xsmall"), 1, math.ceil(len(records) / _PAGE)
+    above, page, pages = st.container(), 1, math.ceil(len(records) / _PAGE)
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption(counted(len(records), "match", "matches") if query else counted(len(records), "memory", "memories"))
+        total = counted(len(records), "match", "matches") if query else counted(len(records), "memory", "memories")
+        st.caption(total, width="content")
         if pages > 1:
             start = min(state["first_page"], pages)
-            page = st.pagination(pages, default=start, key=state["pager"], on_change=_open, args=(None,))
+            page = st.pagination(
+                pages, default=start, width="stretch", key=state["pager"], on_change=_open, args=(None,)
+            )
     shown = records[(page - 1) * _PAGE : page * _PAGE]
     opened = next((record for record in shown if record.id == state.get("opened")), shown[0])
+    cards = above.container(gap="xsmall", key=f"pane-list-{state['pager']}-{page}")
     for record in shown:
         key = record.id
         with cards.container(border=True, horizontal=True, wrap=False, vertical_alignment="center", key=f"card-{key}"):
@@ -108,15 +138,18 @@ def _open(id: str | None) -> None:
     erasing.cancel()
 
 
-def _announce(change: editing.Change) -> None:
-    st.session_state["saved"] = change.fact.id
+def _announce(change: editing.Change, *, unfilter: bool) -> None:
+    """Open the saved fact. `unfilter` clears the search and the category, which might hide it."""
+    st.session_state.update(saved=change.fact.id, unfilter=unfilter)
     display.announce(change.done, results=change.effects)
 
 
 def _details(chosen: Chosen, record: Record) -> None:
     if record.kind == "fact" and record.until is None:
-        if edited := editing.edit(chosen, record):
-            _announce(edited)
+        with editing.refusals():
+            if edited := editing.edit(chosen, record):
+                found_by = [(fact.text, fact.category, fact.tags) for fact in (record, edited.fact)]
+                _announce(edited, unfilter=found_by[0] != found_by[1])
     else:
         display.record(record, whole=True)
     if record.metadata:
@@ -135,7 +168,6 @@ def _details(chosen: Chosen, record: Record) -> None:
         st.markdown("**History**")
         for version in versions[-_LINKED:]:
             display.record(version, badges=[] if version.until else ["current"])
-    erasing.offer(chosen, "memories", record)
 
 
 def _conversation(chosen: Chosen, message: Record) -> None:

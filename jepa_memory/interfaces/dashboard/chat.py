@@ -12,6 +12,7 @@ from jepa_memory.interfaces.dashboard.state import Chosen
 from jepa_memory.interfaces.hits import answers, without_repeats
 from jepa_memory.records import Record
 from jepa_memory.terminal import counted
+from jepa_memory.text.redaction import ERASED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +43,16 @@ def draw(chosen: Chosen) -> None:
     display.heading("Chat", "Each turn recalls, replies, and stores the facts that you state.")
     display.muted(f"You are chatting as {chosen.user}.")
     if chosen.memory.llm is None:
-        display.notice("No LLM is set up, so answers come from memory. For one, set OPENROUTER_API_KEY and restart.")
+        display.notice(
+            "No LLM is set up, so each reply lists what was stored and recalled. For one, restart with "
+            "OPENROUTER_API_KEY, or with JEPA_MEMORY_LLM_BASE_URL and JEPA_MEMORY_LLM_MODEL."
+        )
     messages = chosen.memory.list(user=chosen.user, kind="message", session=conversation.assistant.session)
     query = ""
     for message in messages:
         query = message.text if message.role == "user" else query
         with st.chat_message("user" if message.role == "user" else "assistant", avatar=_avatar(message.role)):
-            display.plain(message.text)
+            display.plain("(This message is not stored.)" if message.text == ERASED else message.text)
         if trace := conversation.traces.get(message.id):
             _show_trace(chosen, trace, query)
     _show_unstored(chosen, conversation, {message.id for message in messages})
@@ -126,9 +130,14 @@ def _show_forgotten(chosen: Chosen, fact: Record) -> None:
 
 
 def _show_records(chosen: Chosen, trace: _Trace, query: str) -> None:
-    for id, what in trace.changes + [(id, "recalled") for id in trace.recalled]:
+    for id, what in trace.changes:
         with suppress(NotFoundError):  # erased since
             display.record(chosen.memory.get(id, user=chosen.user), badges=[what], query=query)
+    if trace.recalled:
+        st.markdown("**From memory**")
+    for id in trace.recalled:
+        with suppress(NotFoundError):
+            display.record(chosen.memory.get(id, user=chosen.user), query=query)
 
 
 def _avatar(role: str | None) -> str:

@@ -27,7 +27,13 @@ _CHIPS, _CHIP = 3, 40  # entries of metadata in a list, and the characters of ea
 _STYLE = """<style>
 [data-testid="stMainBlockContainer"] { padding: 2rem min(3rem, 4vw) 3rem; max-width: 76rem }
 [data-testid="stSidebarHeader"]::before { content: "jepa-memory"; font: 700 1.25rem/1 "Source Sans", sans-serif }
+[data-testid="stBottomBlockContainer"] { padding: 1rem min(3rem, 4vw) 2rem; max-width: 76rem }
 [class*="st-key-card"] { padding: .55rem .85rem }
+/* Panes scroll by themselves, so that an opened record, a confirmation and a notice are never out of view. */
+[class*="st-key-pane-list"] { max-height: max(100vh - 30rem, 16rem); overflow-y: auto }
+[class*="st-key-pane-detail"] { max-height: max(100vh - 21rem, 20rem); overflow: hidden auto }
+[class*="st-key-pane-erasure"] { max-height: max(100vh - 32rem, 12rem); overflow-y: auto }
+[class*="st-key-pane"] > * { flex-shrink: 0 }
 .jm-text, .jm-why, .jm-notice, .jm-muted { white-space: pre-wrap; overflow-wrap: anywhere }
 .jm-muted { font-size: .82rem; opacity: .72 }
 .jm-details { display: flex; flex-wrap: wrap; gap: .15rem .55rem; align-items: center; margin-top: .15rem }
@@ -69,10 +75,13 @@ def other_kinds(counts: Mapping[Kind, int], shown: Kind) -> None:
 
 
 def only_messages(counts: Mapping[Kind, int]) -> None:
-    """On a page that is drawn from facts, point to a history that was imported without any."""
+    """On a page that is drawn from facts, point to a history that has none."""
     if counts["message"] and not counts["fact"]:
         messages = counted(counts["message"], "message")
-        muted(f"This user has {messages}, on the Memories page. To extract facts from them, run: jepa-memory reread")
+        muted(
+            f"This user has no facts, but has {messages} on the Memories page. If they were stored without "
+            "extraction, run “jepa-memory reread” with this user's --user and this store's --db."
+        )
 
 
 def plain(text: str) -> None:

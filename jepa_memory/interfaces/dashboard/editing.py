@@ -1,10 +1,13 @@
 """Adding and editing a fact, and telling what that did to the others."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import streamlit as st
 
+from jepa_memory.errors import InputError
 from jepa_memory.interfaces.dashboard import display
 from jepa_memory.interfaces.dashboard.state import Chosen
 from jepa_memory.records import Record
@@ -17,6 +20,18 @@ class Change:
     fact: Record  # the one that now says it
     done: str  # our own words only
     effects: list[str]
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """Around a form: show above it why its input was refused, and draw the rest of the page."""
+    with st.container(gap=None):
+        place = st.container()
+        try:
+            yield
+        except InputError as error:
+            with place:
+                display.notice(f"Not saved: {error}", "error")
 
 
 def add(chosen: Chosen) -> Change | None:
@@ -44,6 +59,8 @@ def edit(chosen: Chosen, fact: Record) -> Change | None:
         pinned = right.checkbox("Pinned", fact.pinned, help="A pinned fact never fades.")
         if not st.form_submit_button("Save"):
             return None
+    if not text.strip():
+        raise InputError("a fact needs some text. To remove it, press Erase.")
     cleared = bool(fact.category and not category)
     before = _facts(chosen)
     labels: dict[str, Any] = {"tags": tuple(tags), "importance": importance, "pinned": pinned}

@@ -13,7 +13,6 @@ from jepa_memory.terminal import counted
 
 _KEY = "erasing"
 _LISTED = 50  # entries under each heading
-_UNSCROLLED = 5
 
 
 @dataclass
@@ -59,7 +58,8 @@ def confirm(chosen: Chosen, page: str) -> bool:
             display.plain(f"The session “{session}” of {user}")
         else:
             display.record(record, notes=[f"of {user}"])
-        _consequences(erasure, None if session else record.id)
+        with st.container(key="pane-erasure"):
+            _consequences(erasure, None if session else record.id)
         if changed:
             display.notice("The memories have changed, and so has this list. Check it again.", "warning")
         with st.container(horizontal=True):
@@ -86,20 +86,20 @@ def _consequences(erasure: Erasure, named: str | None) -> None:
         "Cut from messages that stay": passages,
         "Current again": erasure.restored,
     }
-    if not any(groups.values()):
+    groups = {title: entries for title, entries in groups.items() if entries}
+    if not groups:
         st.caption("No other memory changes.")
+    if len(groups) > 1:  # the later lists may be scrolled out of view
+        st.caption(" ".join(f"{title}: {len(entries)}." for title, entries in groups.items()))
     for title, entries in groups.items():
-        if not entries:
-            continue
         st.markdown(f"**{title}** ({len(entries)})")
-        with st.container(height=300 if len(entries) > _UNSCROLLED else "content"):
-            for entry in entries[:_LISTED]:
-                if isinstance(entry, str):
-                    display.plain(f"“{display.shortened(entry, display.BRIEF)}”")
-                else:
-                    display.record(entry, badges=[entry.kind])
-            if len(entries) > _LISTED:
-                st.caption(f"And {len(entries) - _LISTED} more.")
+        for entry in entries[:_LISTED]:
+            if isinstance(entry, str):
+                display.plain(f"“{display.shortened(entry, display.BRIEF)}”")
+            else:
+                display.record(entry, badges=[entry.kind])
+        if len(entries) > _LISTED:
+            st.caption(f"And {len(entries) - _LISTED} more.")
     if any(record.kind == "summary" for record in others):
         st.caption("Summaries of what stays are written again.")
 

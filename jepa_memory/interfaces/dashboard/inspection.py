@@ -21,7 +21,7 @@ from jepa_memory.workspace.users import Reading, Users
 
 MAPPED = 2000  # facts; a browser draws no more with ease
 _NEAREST = 3
-_RANKED = 100  # records that a search compares by meaning
+RANKED = 100  # records that a search compares by meaning, and whose ranks Recall compares
 
 Point = tuple[float, float]
 
@@ -29,6 +29,7 @@ Point = tuple[float, float]
 @dataclass(frozen=True, kw_only=True)
 class Preview:
     hits: dict[str, list[Hit]]  # by retriever
+    places: dict[str, int]  # by id: its rank under the first retriever, down to RANKED
     reasons: dict[str, dict[str, str]]  # by retriever and id
     thresholds: dict[str, float | None]  # by retriever: the score under which a prompt leaves a memory out
     matched: bool  # whether any hit is more than the nearest of unrelated memories
@@ -91,10 +92,13 @@ def preview(
         query = with_history(query, [*map(read_query, history)], reading.state, users.encoder)
         hits = {retriever: rank(reading, query, wanted, k, retriever, None) for retriever in retrievers}
         full = hits.get("full") or rank(reading, query, wanted, k, "full", None)
+        baseline = hits[retrievers[0]] + rank(reading, query, wanted, RANKED, retrievers[0], None)
+        order = dict.fromkeys(hit.id for hit in baseline)
         threshold = floor(reading.checkpoint, "full")
         recalled = threshold is not None and any(hit.score >= threshold for hit in full)
         return Preview(
             hits=hits,
+            places={id: place for place, id in enumerate(order, 1)},
             reasons={side: {hit.id: _why(users, reading, query, hit) for hit in each} for side, each in hits.items()},
             thresholds={retriever: floor(reading.checkpoint, retriever) for retriever in retrievers},
             matched=recalled or any(reasons.matches(hit) or "feedback" in hit.signals for hit in full),
@@ -113,7 +117,7 @@ def nearest(users: Users, text: str, user: str, wanted: Filter) -> list[Hit]:
     """Rank for browsing, where a thumb down must hide nothing."""
     query = Query.encode(users.encoder, read_query(text), now=users.now())
     with users.read_for(user, "") as reading:
-        return rank(replace(reading, corrections={}), query, wanted, _RANKED, "full", None)
+        return rank(replace(reading, corrections={}), query, wanted, RANKED, "full", None)
 
 
 def counts(users: Users, user: str) -> dict[Kind, int]:

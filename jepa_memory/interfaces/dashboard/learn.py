@@ -1,8 +1,12 @@
 """What there is to learn from, the Learn button with its verdict, and rolling back."""
 
+import time
+from typing import NoReturn
+
 import streamlit as st
 
 from jepa_memory.interfaces.dashboard import display, inspection
+from jepa_memory.interfaces.dashboard.background import Run
 from jepa_memory.interfaces.dashboard.inspection import Labels
 from jepa_memory.interfaces.dashboard.state import Chosen
 from jepa_memory.learning.feedback import SAMPLE_USER
@@ -13,7 +17,9 @@ _LISTED = 10  # queries that have only thumbs down
 
 
 def draw(chosen: Chosen) -> None:
-    display.heading("Learn", "Train on the logged pairs. The result is promoted only if it wins on pairs held out.")
+    display.heading(
+        "Learn", "Train on your feedback. The result is promoted only if it does better on held-out queries."
+    )
     if chosen.checkpoint != "default":
         display.notice("Only the checkpoint “default” follows promotions. Choose it in the sidebar to learn.")
         return
@@ -24,21 +30,43 @@ def draw(chosen: Chosen) -> None:
         _labels(labels, "This user has" if user else "All users together have")
         if user is None and SAMPLE_USER in chosen.memory.users():
             st.caption("The fictional user's pairs are left out.")
-        learning = st.button("Learn", type="primary", icon=":material/school:")
-    key = f"verdict {user!r}"
-    if learning:
-        with st.spinner("Training and testing…", show_time=True):
-            report = chosen.memory.learn(user=user)
-        st.session_state[key] = report, (labels, inspection.promotions(chosen.users, user))
-        st.rerun()
-    report, basis = st.session_state.get(key, (None, None))
-    with st.container():
-        if report and basis == (labels, inspection.promotions(chosen.users, user)):
-            _verdict(report)
-        else:
-            st.session_state.pop(key, None)
+        run = chosen.runs.latest(user)
+        busy = run is not None and run.is_alive()
+        st.button(
+            "Learn", type="primary", icon=":material/school:", disabled=busy, on_click=_start, args=[chosen, user]
+        )
+    outcome = st.container()
     with st.container(border=True):
         _promotions(chosen)
+    with outcome:
+        if run and busy:
+            _wait(run)
+        elif run:
+            _outcome(chosen, user, run)
+
+
+def _start(chosen: Chosen, user: str | None) -> None:
+    chosen.runs.start(chosen.memory, user)
+
+
+def _wait(run: Run) -> NoReturn:
+    place = st.empty()
+    while run.is_alive():
+        minutes, seconds = divmod(int(time.monotonic() - run.started), 60)
+        with place:  # each write lets Streamlit act on a click
+            display.notice(f"Training and testing ({minutes}:{seconds:02}). It takes minutes; you can leave this page.")
+        run.join(1)
+    st.rerun()
+
+
+def _outcome(chosen: Chosen, user: str | None, run: Run) -> None:
+    if run.error:
+        chosen.runs.discard(user, run)
+        raise run.error
+    if run.report and not run.is_outdated():
+        _verdict(run.report)
+    else:
+        chosen.runs.discard(user, run)
 
 
 def _labels(labels: Labels, subject: str) -> None:

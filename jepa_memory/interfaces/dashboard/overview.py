@@ -26,8 +26,9 @@ def draw(chosen: Chosen) -> None:
         "Logged retrievals": usage.retrievals,
         "Pairs": usage.pairs.total(),
     }
-    for column, (label, figure) in zip(st.columns(len(figures)), figures.items(), strict=True):
-        column.metric(label, f"{figure:,}", border=True)
+    with st.container(horizontal=True, border=True, horizontal_alignment="distribute", gap="medium"):
+        for label, figure in figures.items():
+            st.metric(label, f"{figure:,}", width="content")
     left, right = st.columns(2)
     with left:
         _bars("Facts by category", Counter(fact.category or "none" for fact in facts).most_common(_BARS))

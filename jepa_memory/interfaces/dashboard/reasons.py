@@ -31,7 +31,9 @@ def matches(hit: Hit) -> bool:
 
 def why(hit: Hit, query: str, matched: Sequence[tuple[str, str]]) -> str:
     """`matched` pairs a word of the query with the memory's word that the predictor found for it."""
-    reasons = [*_wording(hit, query, matched), *_meaning(hit), *_reached(hit, _SIGNALS)]
+    own = set(terms(hit.document)) if "keywords" in hit.signals else set()
+    links = [(asked, found) for asked, found in matched if not own.intersection(terms(asked))]
+    reasons = [*_keywords(own, query), *_prediction(hit, links), *_meaning(hit), *_reached(hit, _SIGNALS)]
     if "feedback" in hit.signals:
         reasons.insert(0, "You marked it as needed.")
     side = _reached(hit, _SIDE_SIGNALS)
@@ -40,28 +42,31 @@ def why(hit: Hit, query: str, matched: Sequence[tuple[str, str]]) -> str:
     return " ".join((reasons or ["No direct match."]) + side)
 
 
-def _wording(hit: Hit, query: str, matched: Sequence[tuple[str, str]]) -> list[str]:
-    reasons = []
-    own = set(terms(hit.document)) if "keywords" in hit.signals else set()
+def _keywords(own: set[str], query: str) -> list[str]:
     shared = [word for word in dict.fromkeys(words(query)) if own.intersection(terms(word))]
     if shared:
-        reasons.append("Has the query's " + ", ".join(f"“{word}”" for word in shared[:_WORDS]) + ".")
-    elif own:
-        reasons.append("Has words of the query.")
-    links = [f"“{asked}” with “{found}”" for asked, found in matched if not own.intersection(terms(asked))]
-    if links:
-        reasons.append(f"The predictor matched {', '.join(links[:_WORDS])}.")
-    return reasons
+        return ["Has the query's " + ", ".join(f"“{word}”" for word in shared[:_WORDS]) + "."]
+    return ["Has words of the query."] if own else []
+
+
+def _prediction(hit: Hit, links: Sequence[tuple[str, str]]) -> list[str]:
+    """The words that the predictor matched, or else that its vector is near."""
+    asked_for: dict[str, list[str]] = {}
+    for asked, found in links[:_WORDS]:
+        asked_for.setdefault(found, []).append(f"“{asked}”")
+    if asked_for:
+        pairs = (f"{' and '.join(asked)} with “{found}”" for found, asked in asked_for.items())
+        return [f"The predictor matched {', '.join(pairs)}."]
+    unpredicted = hit.signals.get("refined", hit.signals.get("raw", 0))
+    near = hit.signals.get("predictor", 0) >= max(unpredicted + _GAIN, _RELATED)
+    return ["Like the memory that the predictor expected."] if near else []
 
 
 def _meaning(hit: Hit) -> list[str]:
-    reasons = []
     raw = hit.signals.get("raw", 0)
-    if raw >= _RELATED:
-        reasons.append("Close in meaning." if raw >= _CLOSE else "Loosely related in meaning.")
-    if hit.signals.get("predictor", 0) >= max(hit.signals.get("refined", raw) + _GAIN, _RELATED):
-        reasons.append("Like the memory that the predictor expected.")
-    return reasons
+    if raw >= _CLOSE:
+        return ["Close in meaning."]
+    return ["Loosely related in meaning."] if raw >= _RELATED else []
 
 
 def _reached(hit: Hit, signals: dict[str, tuple[float, str]]) -> list[str]:

@@ -23,7 +23,7 @@ class _Asked:
 
 
 def draw(chosen: Chosen) -> None:
-    display.heading("Recall", "See what the predictor changes. Mark what was needed, and it has a pair to learn from.")
+    display.heading("Recall", "See what the predictor changes, and why. Your thumbs are what it learns from.")
     counts = inspection.counts(chosen.users, chosen.user)
     with st.container(horizontal=True, vertical_alignment="center"):
         query = ask(chosen, "recall")
@@ -54,22 +54,28 @@ def draw(chosen: Chosen) -> None:
             display.notice("Nothing matches this query. These memories are only the nearest.", "warning")
             display.other_kinds(counts, kind)
     asked = _Asked(chosen, query, history, found.corrections)
-    shared = set.intersection(*({hit.id for hit in hits} for hits in found.hits.values()))
     titles = ("Without the predictor", "With the predictor")
     for column, title, (retriever, hits) in zip(st.columns(2, gap="medium"), titles, found.hits.items(), strict=False):
         with column:
             st.markdown(f"**{title}** &nbsp; :gray[{retriever}]")
             threshold = found.thresholds[retriever]
-            for hit in hits:
+            for place, hit in enumerate(hits, 1):
                 notes = [f"score {hit.score:.2f}"]
                 if threshold is not None and hit.score < threshold and "feedback" not in hit.signals:
                     notes.append("too low for a prompt")
-                badges = [] if hit.id in shared else ["only here"]
+                badges = _rise(found.places.get(hit.id), place)
                 _card(asked, hit, retriever, notes, badges, found.reasons[retriever][hit.id])
     if refused := [id for id, needed in found.corrections.items() if not needed]:
-        with st.expander(f"Left out of this query at your word ({len(refused)})"):
+        with st.expander(f"Marked as not needed for this query ({len(refused)})"):
             for id in refused:
                 _card(asked, chosen.memory.get(id, user=chosen.user), "refused", [], [], "You marked it as not needed.")
+
+
+def _rise(before: int | None, place: int) -> list[str]:
+    """A badge for a memory that ranks higher than it does without the predictor."""
+    if before is None:
+        return [f"up from below rank {inspection.RANKED}"]
+    return [f"up from rank {before}"] if before > place else []
 
 
 def ask(chosen: Chosen, page: str) -> str:
@@ -100,7 +106,7 @@ def _card(asked: _Asked, record: Record, side: str, notes: list[str], badges: li
         display.announce("Withdrew the thumb.")
     relevant, irrelevant = ([record.id], []) if good else ([], [record.id])
     memory.feedback(asked.query, user=user, relevant=relevant, irrelevant=irrelevant, history=asked.history)
-    display.announce("Logged the pair. It holds for this query now. Press the thumb again to withdraw it.")
+    display.announce("Saved, and applied to this query. Press the thumb again to withdraw it.")
 
 
 def _thumb(direction: str, key: str, meaning: str, *, pressed: bool) -> bool:

@@ -6,7 +6,7 @@ from jepa_memory.learning.feedback import SAMPLE_USER
 from jepa_memory.memory import Memory
 
 USER = SAMPLE_USER
-QUERY = "Which dessert should I order?"
+QUERY = "Suggest a cake recipe"
 
 # What she said, by how many days ago. Facts are extracted from it, so these have sources and a history.
 _CHATS = {

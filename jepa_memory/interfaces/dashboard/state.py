@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jepa_memory.assistant import ChatLLM
+from jepa_memory.interfaces.dashboard.background import Runs
 from jepa_memory.interfaces.names import checkpoint_named
 from jepa_memory.memory import Memory, workspace_of
 from jepa_memory.workspace.users import Users
@@ -15,6 +16,7 @@ class Dashboard:
 
     def __init__(self, db: str | None, *, user: str, checkpoint: str) -> None:
         self.db, self.user, self.checkpoint = db, user, checkpoint
+        self.runs = Runs()
         self._llm = ChatLLM.from_environment()
         self._opened: dict[tuple[str, int], Memory] = {}
         self._lock = threading.Lock()
@@ -42,11 +44,12 @@ def _saved_at(checkpoint: str) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Chosen:
-    """The sidebar's choices."""
+    """The sidebar's choices, and the runs of Learn."""
 
     memory: Memory
     user: str
     checkpoint: str
+    runs: Runs
 
     @property
     def users(self) -> Users:

@@ -15,7 +15,9 @@ _SHOWN = 100
 
 
 def draw(chosen: Chosen) -> None:
-    display.heading("Profile", "Derived from the current facts. To change it, change them.")
+    display.heading(
+        "Profile", "The profile is derived from the current facts. To correct it, edit them under Memories."
+    )
     profile, timeline = st.columns([2, 3], gap="large")
     with profile, st.container(border=True):
         _profile(chosen)
