@@ -1,5 +1,6 @@
 """A folder in BEIR's layout: corpus.jsonl, queries.jsonl, and qrels/ with train, dev and test."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from jepa_memory.datasets.dataset import Query, User
@@ -23,6 +24,7 @@ def read_beir(folder: Path) -> list[User]:
             if id in queries:
                 raise InputError(f"{path}: the query {id!r} is in another part too, which would leak. Keep it in one.")
             queries[id] = Query(
+                id=id,
                 text=texts[id],
                 relevant=tuple(each for each, grade in grades.items() if grade > 0),
                 negatives=tuple(each for each, grade in grades.items() if grade <= 0),
@@ -52,10 +54,15 @@ def _grades(path: Path, queries: dict[str, str], documents: dict[str, str]) -> d
     grades: dict[str, dict[str, int]] = {}
     for where, row in read_rows(path, _COLUMNS):
         query, document, score = (str(row.get(column, "")) for column in _COLUMNS)
-        if not score.removeprefix("-").isdecimal():
-            raise InputError(f"{where}: the columns are query-id, corpus-id and a whole score. Correct that row.")
         if query not in queries or document not in documents:
             unknown = f"query {query!r}" if query not in queries else f"document {document!r}"
             raise InputError(f"{where}: there is no {unknown}. Add it, or remove that row.")
-        grades.setdefault(query, {})[document] = int(score)
+        grades.setdefault(query, {})[document] = _grade(where, score)
     return grades
+
+
+def _grade(where: str, score: str) -> int:
+    with suppress(ValueError):
+        if float(score).is_integer():
+            return int(float(score))
+    raise InputError(f"{where}: the score {score[:40]!r} is not a whole number. Correct that row.")

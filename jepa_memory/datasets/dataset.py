@@ -20,6 +20,7 @@ class Query:
     weight: float = 1.0
     origin: str | None = None  # of a logged query: feedback, used, judged, generated or source
     # The rest are left out of the repr, which is hashed as the data's fingerprint.
+    id: str | None = field(default=None, repr=False)  # the data's own, for TREC files
     split: str | None = field(default=None, repr=False)  # the part that its file puts it in
     # (id, answer): finding the first finds the second, as with a fact and the message that stated it
     stand_ins: tuple[tuple[str, str], ...] = field(default=(), repr=False)

@@ -137,7 +137,8 @@ def _checked(form: type[_F], where: str, row: dict[str, Any]) -> _F:
     try:
         return form.model_validate(row)
     except ValidationError as error:
-        raise InputError(f"{where}: {first_problem(error)}. Correct that row.") from error
+        problem = first_problem(error).replace(": Field required", " is missing or empty")
+        raise InputError(f"{where}: {problem}. Correct that row.") from error
 
 
 def _nested(rows: list[Row], source: str) -> list[User]:

@@ -1,11 +1,12 @@
 """From the `data` settings to users."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from jepa_memory.datasets.beir import read_beir
+from jepa_memory.datasets.custom import load_custom
 from jepa_memory.datasets.dataset import User, with_real_queries
 from jepa_memory.datasets.files import read_users, with_distractors
 from jepa_memory.datasets.registry import SETS
@@ -14,7 +15,7 @@ from jepa_memory.datasets.splits import presplit, split_users
 from jepa_memory.errors import InputError
 from jepa_memory.experiments.settings import DataSettings
 from jepa_memory.learning.feedback import logged_users
-from jepa_memory.plugins import choose, is_file
+from jepa_memory.plugins import is_file
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.store import existing_store
 
@@ -36,8 +37,7 @@ def _load(name: str, path: str | None) -> list[User]:
     if name in SETS:
         return [replace(user, fixed=True) for user in SETS[name]()]
     if is_file(name):
-        own: dict[str, Callable[[str | None], list[User]]] = {}
-        return choose(name, own, "load")(path)
+        return load_custom(name, path)
     if not path:
         raise InputError(f"data={name} needs a path. Add data.path=FILE.")
     if name == "beir":

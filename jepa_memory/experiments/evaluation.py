@@ -12,7 +12,14 @@ from jepa_memory.datasets.splits import by_source, split_users, testable
 from jepa_memory.errors import InputError
 from jepa_memory.experiments import plots
 from jepa_memory.experiments.datasets import held_out, load_users
-from jepa_memory.experiments.printing import progress, show_comparison, show_details, show_differences, show_notices
+from jepa_memory.experiments.printing import (
+    progress,
+    show_comparison,
+    show_details,
+    show_differences,
+    show_finished,
+    show_notices,
+)
 from jepa_memory.experiments.reports import build_report, cautions, compare, differences, write_json, write_trec
 from jepa_memory.experiments.settings import Job
 from jepa_memory.experiments.tracking import Log, public_overrides, tracked
@@ -22,6 +29,7 @@ from jepa_memory.training.corpus import Case, prepare, with_fact_keys
 from jepa_memory.training.metrics import Outcome
 
 _FOR_FOLDS = ("model", "loss", "trainer", "ranker", "target", "whitening", "seed", "seeds")
+_UNTRAINED = "Warning: in one fold or more no epoch did better on validation, so its predictor is untrained. Add pairs."
 
 
 class Settings(Job):
@@ -38,9 +46,11 @@ class Settings(Job):
         return self.report or self.out / "report.json"
 
     @model_validator(mode="after")
-    def _one_report_each(self) -> Self:
+    def _consistent(self) -> Self:
         if self.sweep and self.report:
             raise ValueError("a sweep's jobs would overwrite one report=. Leave it out: each writes its own in out")
+        if self.report and self.report.is_dir():
+            raise ValueError(f"report={self.report} is a folder. Name a file, or give the folder as out=")
         if self.baseline and self.folds:
             raise ValueError("baseline= compares two saved checkpoints, so it cannot go with folds=")
         return self
@@ -72,15 +82,19 @@ def trials(job: Settings, users: Sequence[User], log: Log = lambda values: None)
     groups = by_source(list(filter(testable, users))).values()
     if few := [len(group) for group in groups if 1 < len(group) < job.folds]:
         raise InputError(f"{few[0]} users cannot fill {job.folds} folds. Use folds={few[0]}.")
-    from jepa_memory.training.fit import Watcher, fit_with_target  # torch takes seconds to load, and only folds need it
+    # torch takes seconds to load, and only folds need it
+    from jepa_memory.experiments.dry_run import check_custom_parts
+    from jepa_memory.training.fit import Watcher, fit_with_target
 
+    check_custom_parts(job, users)
     for seed in range(job.seed, job.seed + job.seeds):
         for fold in range(job.folds):
             split, recipe = split_users(users, fold, job.folds), job.recipe().model_copy(update={"seed": seed})
             with progress(f"Fold {fold + 1} of {job.folds}, seed {seed}", quiet=job.sweep) as report:
                 watcher = Watcher(report, log)
                 checkpoint = fit_with_target(split, job.load_encoder, job.encoder, recipe, job.out, watcher)
-            yield Trial(checkpoint, split.test, split.notices)
+            untrained = checkpoint.metrics["best_epoch"] == 0 and len(checkpoint.metrics["curve"]) > 1
+            yield Trial(checkpoint, split.test, split.notices + ([_UNTRAINED] if untrained else []))
 
 
 def cases_of(job: Settings, trial: Trial, users: Sequence[User]) -> list[Case]:
@@ -107,18 +121,21 @@ def run(job: Settings) -> None:
             other = replace(trial, checkpoint=Checkpoint.load(job.baseline))
             base = compare(other.checkpoint, cases_of(job, other, users), history=talks)
             report["comparison"] = {"baseline": job.baseline, "retrievers": differences(outcomes, base)}
-        notices = [*dict.fromkeys(notice for trial, _ in done for notice in trial.notices), *cautions(report)]
+        notices = [
+            *dict.fromkeys(notice for trial, _ in done for notice in trial.notices),
+            *cautions(report, folds=bool(job.folds)),
+        ]
         report |= {"overrides": public_overrides(job), "notices": notices}
         log({"test": report["retrievers"]})
 
     folds = f", {job.folds} folds" if job.folds else ""
     if job.sweep:
-        say(" ".join(["Finished", *report["overrides"]]))
+        show_finished(report["overrides"], notices)
     else:
         show_comparison(job.data.title + folds, report)
         show_details(report)
         show_differences(job.checkpoint, report)
-    show_notices(notices)
+        show_notices(notices)
     write_json(report, job.report_path)
     write_trec(outcomes, job.out / "trec")
     plots.save(plots.recall_against_k(outcomes, f"data={job.data.name}{folds}"), job.out / "recall.png")

@@ -52,7 +52,7 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def recall_against_k(outcomes: Outcomes, title: str) -> Figure:
-    figure = Figure((6.4, 4.2), layout="constrained")
+    figure = Figure((7.4, 4.2), layout="constrained")
     axes, depths = figure.subplots(), range(1, DEPTH + 1)
     for name, rows in labelled(outcomes).items():
         values = [fmean(recall(each.ranking, each.case.label.answers, k) for each in rows) for k in depths]
@@ -60,7 +60,7 @@ def recall_against_k(outcomes: Outcomes, title: str) -> Figure:
     axes.set(xscale="log", xlabel="k", ylabel="recall@k", ylim=(0, 1.02), title=title)
     axes.set_xticks(CUTOFFS, map(str, CUTOFFS))
     axes.grid(alpha=0.25)
-    axes.legend(loc="lower right", frameon=False)
+    figure.legend(loc="outside right center", frameon=False)
     return figure
 
 

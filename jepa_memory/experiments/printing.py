@@ -66,15 +66,20 @@ def show_comparison(title: str, report: dict[str, Any]) -> None:
 
 def show_differences(checkpoint: str, report: dict[str, Any]) -> None:
     if comparison := report.get("comparison"):
-        metrics = [report["headline"], "mrr"]
-        rows = [[name, *(signed(comparison["retrievers"][name][m]) for m in metrics)] for name in ("predictor", "full")]
-        header = ["", *(f"{_COLUMNS[metric]} [95%]" for metric in metrics)]
-        show_table(f"{checkpoint} over {comparison['baseline']}", header, rows)
+        gains, names = comparison["retrievers"], ("predictor", "full")
+        metrics = (report["headline"], "mrr", "ndcg@10")
+        rows = [[_COLUMNS[metric], *(signed(gains[name][metric]) for name in names)] for metric in metrics]
+        show_table(f"{checkpoint} over {comparison['baseline']} [95%]", ["", *names], rows)
 
 
 def show_notices(notices: Iterable[str]) -> None:
     for notice in notices:
         say(f"\n{notice}")
+
+
+def show_finished(overrides: Iterable[str], notices: Iterable[str]) -> None:
+    """One job of a sweep, with its notices under it."""
+    say("\n  ".join([" ".join(["Finished", *overrides]), *notices]))
 
 
 def show_details(report: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """From outcomes to the JSON report and TREC files."""
 
 import json
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -77,13 +78,14 @@ def build_report(everything: Outcomes) -> dict[str, Any]:
     }
 
 
-def cautions(report: Mapping[str, Any]) -> list[str]:
+def cautions(report: Mapping[str, Any], *, folds: bool = False) -> list[str]:
     """Why a report's figures may say less than they seem to."""
     found = []
     if report["pool"]["chance"][report["headline"]] > 0.9:
         found.append("Each user has so few memories that any order finds them. Add some with data.distractors=FILE.")
     if report["queries"] < _FEW_QUERIES:
-        found.append(f"Figures from under {_FEW_QUERIES} queries are rough. `evaluate folds=5` tests every query.")
+        remedy = "Add some." if folds else "`evaluate folds=5` tests every query."
+        found.append(f"Figures from under {_FEW_QUERIES} queries are rough. {remedy}")
     elif report["users"] < FEW_USERS:
         found.append(f"With under {FEW_USERS} users the intervals resample queries, and hold for these users only.")
     return found
@@ -142,13 +144,25 @@ def write_json(report: Mapping[str, Any], path: Path) -> None:
 def write_trec(outcomes: Outcomes, folder: Path) -> None:
     """A run for each retriever, and the qrels. Scores follow the ranks, so no tool breaks a tie its own way."""
     outcomes = labelled(outcomes)
-    labels = (each.case.label.answers for each in outcomes["raw"])
-    qrels = [f"q{n} 0 {quote(id)} {grade}\n" for n, grades in enumerate(labels) for id, grade in grades.items()]
+    labels = [each.case.label for each in outcomes["raw"]]
+    queries = [_trec_id(label.id) for label in labels if label.id]
+    if len(set(queries)) < len(labels):  # the data has no ids, or several seeds repeat them
+        queries = [f"q{n}" for n in range(len(labels))]
+    qrels = [
+        f"{query} 0 {_trec_id(id)} {grade}\n"
+        for query, label in zip(queries, labels, strict=True)
+        for id, grade in label.answers.items()
+    ]
     write_atomically(folder / "qrels.txt", "".join(qrels).encode())
     for name, rows in outcomes.items():
         lines = [
-            f"q{n} Q0 {quote(id)} {rank} {len(each.ranking) - rank + 1} {name}\n"
-            for n, each in enumerate(rows)
+            f"{query} Q0 {_trec_id(id)} {rank} {len(each.ranking) - rank + 1} {name}\n"
+            for query, each in zip(queries, rows, strict=True)
             for rank, id in enumerate(each.ranking, 1)
         ]
         write_atomically(folder / f"{name}.run", "".join(lines).encode())
+
+
+def _trec_id(id: str) -> str:
+    """As the data spells it, so that a run fits the data's own qrels. Only a space would break the format."""
+    return re.sub(r"\s", lambda space: quote(space[0]), id)

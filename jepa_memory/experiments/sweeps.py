@@ -15,6 +15,7 @@ from jepa_memory.terminal import printable, say
 
 FAILURE = "error.txt"
 _SHOWN = ("raw", "tokens", "whitening", "predictor", "hybrid", "full")
+_SAME_QUERIES = "To compare checkpoints on the same ones, use baseline= or data.split=test."
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class _Run:
     folder: Path
     overrides: list[str]
     retrievers: dict[str, dict[str, float]]
+    queries: int | None = None  # that it was tested on
 
 
 class SweepTable(Callback):
@@ -35,6 +37,9 @@ class SweepTable(Callback):
             say(f"\nBest: checkpoint={best.folder}")
         if "job" not in config and (tested := [_tested(path) for path in _written(folder, "report.json")]):
             _show("Test nDCG@10", _by_label(tested, fixed))
+            if len({run.queries for run in tested}) > 1:
+                counts = ", ".join(f"job {run.folder.name} on {run.queries}" for run in tested)
+                say(f"\nWarning: the jobs were tested on different queries ({counts}). {_SAME_QUERIES}")
             say(f"\nEach job's report and plots: {folder}")
         if failures := _written(folder, FAILURE):
             lines = [f"Error in job {path.parent.name}: {path.read_text('utf-8')}" for path in failures]
@@ -60,7 +65,7 @@ def _trained(path: Path) -> _Run:
 
 def _tested(path: Path) -> _Run:
     report = json.loads(path.read_bytes())
-    return _Run(path.parent, report["overrides"], report["retrievers"])
+    return _Run(path.parent, report["overrides"], report["retrievers"], report["queries"])
 
 
 def _by_label(runs: list[_Run], fixed: set[str]) -> dict[str, list[_Run]]:

@@ -3,13 +3,13 @@
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Literal
+from dataclasses import asdict, replace
+from typing import Any, Literal
 
 from jepa_memory.datasets.splits import split_users
 from jepa_memory.errors import InputError
 from jepa_memory.experiments.datasets import load_users
-from jepa_memory.experiments.printing import progress, show_comparison, show_notices
+from jepa_memory.experiments.printing import progress, show_comparison, show_finished, show_notices
 from jepa_memory.experiments.reports import build_report, cautions, compare
 from jepa_memory.experiments.settings import Job
 from jepa_memory.experiments.tracking import public_overrides, public_settings, tracked
@@ -29,25 +29,39 @@ class Settings(Job):
 
 
 def _starting_from(job: Settings, start: Checkpoint) -> Settings:
-    """Take the encoder, whitening and model from the checkpoint, unless they were given."""
+    """Take the encoder, whitening and model from the checkpoint, except for the settings that were given."""
     if job.overridden("encoder"):
         start.require(job.encoder)
     if start.rankers and (fixed := [each for each in job.overridden("ranker") if _RANKER_SHAPE.match(each)]):
         raise InputError(f"{fixed[0]} cannot change the ranker of checkpoint=. Give one of the two.")
-    model = ModelSettings.model_validate(start.config.get("model", job.model))
-    kept = {"encoder": start.encoder, "whitening": start.whitening} | ({} if is_file(model.name) else {"model": model})
-    return job.model_copy(update={name: each for name, each in kept.items() if not job.overridden(name)})
+    model = start.config.get("model", job.model.model_dump())
+    if is_file(model["name"]) and not is_file(job.model.name):  # a checkpoint never chooses code to run
+        raise InputError(f"The checkpoint's model is a Python file. Add model.name={model['name']}.")
+    if is_file(job.model.name):
+        model = job.model.model_dump() | model | {"name": job.model.name}
+    try:
+        whitening = replace(start.whitening, **_given(job, "whitening", asdict(job.whitening)))
+    except ValueError as error:
+        raise InputError(f"With the checkpoint's other whitening settings, {error}. Give those too.") from error
+    model = ModelSettings.model_validate(model | _given(job, "model", job.model.model_dump()))
+    return job.model_copy(update={"encoder": start.encoder, "whitening": whitening, "model": model})
+
+
+def _given(job: Settings, group: str, values: dict[str, Any]) -> dict[str, Any]:
+    """The values of a group that were typed: all of them for `model=mlp`, and one for `model.dropout=0`."""
+    keys = {each.partition("=")[0].lstrip("+") for each in job.overridden(group)}
+    return {name: value for name, value in values.items() if keys & {group, f"{group}.{name}"}}
 
 
 def run(job: Settings) -> None:
     start = Checkpoint.load(job.checkpoint) if job.checkpoint else None
     job = _starting_from(job, start) if start else job
     split = split_users(load_users(job.data))
-    from jepa_memory.training.fit import (  # torch takes seconds to load, so bad data is refused first
-        Watcher,
-        fit_with_target,
-    )
+    # torch takes seconds to load, so bad data is refused first
+    from jepa_memory.experiments.dry_run import check_custom_parts
+    from jepa_memory.training.fit import Watcher, fit_with_target
 
+    check_custom_parts(job, split.train)
     with tracked(job) as log, progress("Training", quiet=job.sweep) as report:
         watcher = Watcher(report, log)
         checkpoint = fit_with_target(split, job.load_encoder, job.encoder, job.recipe(), job.out, watcher, start)
@@ -58,8 +72,7 @@ def run(job: Settings) -> None:
         log({"validation": validation["retrievers"]})
 
     if job.sweep:
-        say(" ".join(["Finished", *public_overrides(job)]))
-        show_notices([*split.notices, *_warnings(job, checkpoint)])
+        show_finished(public_overrides(job), [*split.notices, *_warnings(job, checkpoint)])
         return
     first, kept = metrics["curve"][0], metrics["curve"][metrics["best_epoch"]]
     say(

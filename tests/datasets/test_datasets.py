@@ -75,7 +75,7 @@ def test_history_keeps_the_users_own_turns(tmp_path):
     ("name", "text", "message"),
     [
         ("a.csv", "question,memory\nx,y\n", "a.csv has no column 'query'"),
-        ("a.csv", "query,memory\nx,y\nx,\n", "a.csv, line 3: memory"),
+        ("a.csv", "query,memory\nx,y\nx,\n", "a.csv, line 3: memory is missing or empty"),
         ("a.csv", "query,memory,user\nx,y,u\nx,y,\n", "line 3: no user"),
         ("a.csv", "query,memory,User ID\nx,y,u\n", "line 2: users are read from the column 'user', not 'user_id'"),
         ("a.csv", "query,memory,label\nx,y,food\n", "line 2: label.*'food' is no label"),

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import pytrec_eval
 
+from jepa_memory.encoders import EncoderSpec
 from jepa_memory.experiments import evaluation, replay
 from jepa_memory.experiments.reports import with_interval
 from jepa_memory.experiments.studies import category_first
@@ -115,6 +116,14 @@ def test_help_names_real_settings_and_needs_no_hydra(name):
         ("train -m seed=0,1 data=logs data.path=postgresql://ana:hunter2@127.0.0.1/db", "to PGPASSWORD"),
         ("train checkpoint=default ranker.without=[keywords]", "cannot change the ranker"),
         ("train epochs=3", "no setting epochs"),
+        ("train trainer.epoch=3", "Did you mean trainer.epochs=VALUE?"),
+        ("train lr=1e-3", "Did you mean trainer.lr=VALUE or ranker.lr=VALUE"),
+        ("evaluate --checkpoint own", "Did you mean checkpoint=VALUE?"),
+        ("train folds=5", "belongs to `jepa-memory evaluate`"),
+        ("train experiment=replay", "Run it with `jepa-memory evaluate`"),
+        ("train model=own.py", "write model.name=own.py"),
+        ("train model.name=own.py model.rank=8", "write +model.rank=VALUE"),
+        ("evaluate report=.", "is a folder"),
         ("train +epochs=3", "epochs: Extra inputs"),
         ("evaluate +job=foo", "job: Input should be"),
         ("train model=linear,mlp", "Add -m"),
@@ -138,6 +147,19 @@ def test_a_sweep_of_evaluations_ends_in_one_table_and_outlives_a_failed_job(data
     assert (done.returncode, done.stderr[:29]) == (1, "Error in job 0: missing holds")
     full = json.loads(Path("sweep/1/report.json").read_text())["retrievers"]["full"]["ndcg@10"]
     assert re.search(rf"Test nDCG@10\n.*\n.*\ncheckpoint=\S+ +1 .* {full:.3f}\n", done.stdout)
+
+
+def test_a_sweep_says_when_its_jobs_were_tested_on_different_queries(data, trained):
+    Checkpoint(encoder=EncoderSpec(), width=384).save("blank")
+    sweep = ["evaluate", "-m", *data, f"checkpoint=blank,{trained}"]
+    assert "different queries (job 0 on 220, job 1 on 44)" in in_process(*sweep, "out=unseen").stdout
+    assert "different queries" not in in_process(*sweep, "data.split=test", "out=test").stdout
+
+
+def test_folds_say_when_a_predictor_stays_untrained():
+    Path("pairs.csv").write_text("query,memory\n" + "".join(f"q{n},the one memory\n" for n in range(10)))
+    notices = " ".join(evaluate("data=file", "data.path=pairs.csv", *QUICK, "folds=2", "ranker=none")["notices"])
+    assert "its predictor is untrained" in notices and "folds=5" not in notices
 
 
 def test_folds_test_every_query_once(data):

@@ -19,6 +19,7 @@ from jepa_memory.datasets.registry import bundled_users
 from jepa_memory.experiments import evaluation, training
 from jepa_memory.retrieval import Checkpoint
 from tests.support import FIXTURES, ROOT
+from tests.support.commands import command
 from tests.support.recipes import settings
 
 PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
@@ -74,6 +75,15 @@ def test_the_worked_example_runs_from_training_to_the_chat():
     assert checkpoint.metrics["curve"][1]["terms"]["spread"] > 0
 
 
+def test_the_pages_yaml_file_keeps_a_models_settings(pairs):
+    Path("projected.py").write_text(FILES["projected.py"])
+    Path("conf/model").mkdir(parents=True)
+    Path("conf/model/projected.yaml").write_text(re.search("```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
+    done = command("train", *pairs, *QUICK, "ranker=none", "out=mine", "model=projected", "--config-dir", "conf")
+    assert done.returncode == 0, done.stderr
+    assert Checkpoint.load("mine").predictor.weights["down.weight"].shape == (8, 384)
+
+
 def test_a_signal_is_one_file(pairs, tmp_path):
     shutil.copytree(ROOT / "jepa_memory", "copy/jepa_memory")
     for name in ("configs", "data", "checkpoints"):
@@ -104,6 +114,14 @@ def test_training_starts_from_a_checkpoint_and_remembers_whom_it_saw(pairs, star
     np.testing.assert_allclose(then.predictor.weights["out.weight"], first.predictor.weights["out.weight"], atol=1e-4)
     assert np.abs(first.predictor.weights["out.weight"]).max() > 2e-4
     assert set(first.data["seen"].split()) < set(then.data["seen"].split())
+
+
+def test_one_given_setting_leaves_the_checkpoints_others(pairs):
+    train(*pairs, "model=mlp", "model.hidden=8", "whitening.shrinkage=3", "ranker=none", "out=first")
+    train(*pairs, "checkpoint=first", "model.dropout=0.1", "whitening.fade_to=99", "ranker=none", "out=then")
+    first, then = Checkpoint.load("first"), Checkpoint.load("then")
+    assert then.config["model"] == first.config["model"] | {"dropout": 0.1}
+    assert (then.whitening.shrinkage, then.whitening.fade_to) == (3, 99)
 
 
 def test_a_baseline_gives_the_paired_difference_on_users_that_neither_saw(pairs):
@@ -186,6 +204,19 @@ def test_beir_keeps_its_splits_and_grades(beir):
     assert report["retrievers"]["full"]["ndcg@10"] == pytest.approx(np.mean(expected))
 
 
+def test_a_run_fits_the_qrels_of_its_beir_folder(beir):
+    for path in Path("beir").rglob("*.*"):
+        path.write_text(re.sub(r"\bc(\d+)", r"<doc:\1>", path.read_text()).replace("\t2\n", "\t2.0\n"))
+    report, qrels = evaluate(*beir), {}
+    for query, document, score in map(str.split, Path("beir/qrels/test.tsv").read_text().splitlines()[1:]):
+        qrels.setdefault(query, {})[document] = int(float(score))
+    run = pytrec_eval.parse_run(Path("report/trec/full.run").read_text().splitlines())
+    judged = pytrec_eval.RelevanceEvaluator(qrels, {"ndcg_cut.10"}).evaluate(run)
+    assert judged.keys() == qrels.keys()
+    expected = np.mean([each["ndcg_cut_10"] for each in judged.values()])
+    assert report["retrievers"]["full"]["ndcg@10"] == pytest.approx(expected)
+
+
 def test_a_beir_row_without_text_is_refused(beir):
     Path("beir/corpus.jsonl").write_text('{"_id": "c0", "contents": "I keep bees"}')
     with pytest.raises(InputError, match='no "text"'):
@@ -194,7 +225,12 @@ def test_a_beir_row_without_text_is_refused(beir):
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("q0\tc0\t1", "in another part"), ("q99\tgone\t1", "no document 'gone'"), ("q99\tc0\tx", "score")],
+    [
+        ("q0\tc0\t1", "in another part"),
+        ("q99\tgone\t1", "no document 'gone'"),
+        ("q99\tc0\tx", "score"),
+        ("q99\tc0\t0.5", "'0.5' is not a whole"),
+    ],
 )
 def test_bad_qrels_are_named(beir, row, message):
     with Path("beir/qrels/test.tsv").open("a") as file:
