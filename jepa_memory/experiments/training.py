@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any, Literal
 
-from jepa_memory.datasets.splits import split_users
+from jepa_memory.datasets.splits import presplit, split_users
 from jepa_memory.errors import InputError
 from jepa_memory.experiments.datasets import load_users
 from jepa_memory.experiments.printing import progress, show_comparison, show_finished, show_notices
@@ -56,7 +56,10 @@ def _given(job: Settings, group: str, values: dict[str, Any]) -> dict[str, Any]:
 def run(job: Settings) -> None:
     start = Checkpoint.load(job.checkpoint) if job.checkpoint else None
     job = _starting_from(job, start) if start else job
-    split = split_users(load_users(job.data))
+    users = load_users(job.data)
+    split = split_users(users)
+    if presplit(users) and not split.train:
+        raise InputError(f"{job.data.title} puts no query in its train split. Add some, or use `evaluate folds=5`.")
     # torch takes seconds to load, so bad data is refused first
     from jepa_memory.experiments.dry_run import check_custom_parts
     from jepa_memory.training.fit import Watcher, fit_with_target

@@ -217,6 +217,12 @@ def test_a_run_fits_the_qrels_of_its_beir_folder(beir):
     assert report["retrievers"]["full"]["ndcg@10"] == pytest.approx(expected)
 
 
+def test_a_beir_folder_without_a_train_split_says_so(beir):
+    Path("beir/qrels/train.tsv").unlink()
+    with pytest.raises(InputError, match="beir puts no query in its train split"):
+        train(*beir)
+
+
 def test_a_beir_row_without_text_is_refused(beir):
     Path("beir/corpus.jsonl").write_text('{"_id": "c0", "contents": "I keep bees"}')
     with pytest.raises(InputError, match='no "text"'):
