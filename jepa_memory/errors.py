@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+_QUOTED = 200  # characters of another library's error
+
 
 class JepaMemoryError(Exception):
     """The base of every error that this library raises on purpose."""
@@ -48,7 +50,8 @@ class TrainingError(JepaMemoryError):
 
 def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote inside one of ours."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+    line = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+    return line if len(line) <= _QUOTED else line[:_QUOTED] + "…"
 
 
 def first_problem(error: "ValidationError") -> str:
