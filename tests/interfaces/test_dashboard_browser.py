@@ -70,6 +70,38 @@ def test_only_its_own_pages_with_the_token_are_answered(served):
         assert answer("/_stcore/stream", Cookie=stale, Origin=f"http://{address}", **upgrade).status == 403
 
 
+LEARNING = """
+import sys, torch
+from jepa_memory import Memory
+from jepa_memory.interfaces.dashboard.server import serve
+from jepa_memory.interfaces.dashboard.state import Dashboard
+
+def learn(self, user):
+    while True:
+        torch.ones(200, 200) @ torch.ones(200, 200)
+
+Memory.learn = learn
+dashboard = Dashboard(sys.argv[1], user="ana", checkpoint="default")
+dashboard.runs.start(dashboard.memory("default"), "ana")
+serve(dashboard, 0)
+"""
+
+
+def test_ctrl_c_while_learning_stops_it_cleanly(tmp_path):
+    command = [sys.executable, "-c", LEARNING, tmp_path / "memories.db"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = re.search(r"127\.0\.0\.1:\d+", server.stdout.readline())[0]
+            with closing(HTTPConnection(address, timeout=60)) as connection:
+                connection.request("GET", "/")
+                connection.getresponse()
+            server.send_signal(signal.SIGINT)
+            assert server.wait(60) == 0
+            assert "Learning was stopped" in server.stdout.read()
+        finally:
+            server.kill()
+
+
 def test_another_server_on_the_machine_gets_neither_the_token_nor_the_path(served, page):
     address, base, token, _ = served
     heard = []

@@ -1,4 +1,4 @@
-"""Learning in a thread of its own. It takes minutes, and a page's script ends at the next click or reload."""
+"""Learning in a thread of its own. It can take minutes, and a page's script ends at the next click or reload."""
 
 import threading
 import time
@@ -49,6 +49,10 @@ class Runs:
             if latest is None or not latest.is_alive():
                 self._latest[user] = Run(memory, user)
                 self._latest[user].start()
+
+    def busy(self) -> bool:
+        with self._lock:
+            return any(run.is_alive() for run in self._latest.values())
 
     def latest(self, user: str | None) -> Run | None:
         with self._lock:

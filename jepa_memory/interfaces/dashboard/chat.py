@@ -44,7 +44,7 @@ def draw(chosen: Chosen) -> None:
     display.muted(f"You are chatting as {chosen.user}.")
     if chosen.memory.llm is None:
         display.notice(
-            "No LLM is set up, so each reply lists what was stored and recalled. For one, restart with "
+            "No LLM is set up, so each reply lists what it stores and recalls. For one, restart with "
             "OPENROUTER_API_KEY, or with JEPA_MEMORY_LLM_BASE_URL and JEPA_MEMORY_LLM_MODEL."
         )
     messages = chosen.memory.list(user=chosen.user, kind="message", session=conversation.assistant.session)

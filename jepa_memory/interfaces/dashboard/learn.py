@@ -54,7 +54,7 @@ def _wait(run: Run) -> NoReturn:
     while run.is_alive():
         minutes, seconds = divmod(int(time.monotonic() - run.started), 60)
         with place:  # each write lets Streamlit act on a click
-            display.notice(f"Training and testing ({minutes}:{seconds:02}). It takes minutes; you can leave this page.")
+            display.notice(f"Training and testing ({minutes}:{seconds:02}). You can leave this page meanwhile.")
         run.join(1)
     st.rerun()
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 import socket
+import sys
 from contextlib import suppress
 
 import streamlit as st
@@ -48,6 +49,16 @@ def serve(dashboard: Dashboard, port: int) -> None:
         say(f"The dashboard is at http://{_ADDRESS}:{port}{base}/?token={token} (Ctrl+C stops it).")
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+    if dashboard.runs.busy():
+        _abandon_learning(dashboard)
+
+
+def _abandon_learning(dashboard: Dashboard) -> None:
+    """Close the store and exit at once. Python's own shutdown aborts when a thread is inside torch."""
+    dashboard.close()
+    say("Learning was stopped before it finished.")
+    sys.stdout.flush()
+    os._exit(0)
 
 
 def _listen(port: int) -> socket.socket:
