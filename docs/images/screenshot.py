@@ -19,7 +19,7 @@ FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 def take(chromium: str, url: str) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        page = browser.new_page(viewport={"width": 1280, "height": 900}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1360, "height": 910})
         page.set_default_timeout(120_000)
         page.goto(url)
         page.locator("[class*=st-key-bad-full] button:visible").nth(4).wait_for()
