@@ -1,4 +1,4 @@
-"""Arguments as callers give them, turned into values that can be stored, or refused in one line."""
+"""Validates callers' arguments. Each function returns a value that can be stored, or raises InputError."""
 
 import json
 import math
@@ -57,7 +57,7 @@ def items(value: object, what: str, limit: int = MAX_BATCH) -> list[Any]:
 
 
 def names(value: object, what: str, limit: int = MAX_BATCH) -> tuple[str, ...]:
-    """A lone string counts as a list of one, never as its letters."""
+    """Return distinct names, in order. A lone string counts as a list of one, never as its letters."""
     if isinstance(value, str | Record):
         return (name(value, what),)
     given = items(() if value is None else value, what, limit)
@@ -69,7 +69,7 @@ def tags(value: object) -> tuple[str, ...]:
 
 
 def metadata(value: object) -> Metadata:
-    """A key whose value is None is left out."""
+    """Return validated metadata, without the keys whose value is None."""
     return Metadata((key, each) for key, each in where(value, "metadata").items() if each is not None)
 
 
@@ -84,7 +84,7 @@ def where(value: object, what: str = "where") -> Where:
 
 
 def json_object(written: str, what: str) -> dict[str, Any]:
-    """Metadata or a filter that came as text: in a URL, a cell or a command line."""
+    """Parse metadata or a filter that came as text: in a URL, a cell or a command line."""
     try:
         if isinstance(value := json.loads(written), dict):
             return value
@@ -122,7 +122,8 @@ def flag(value: object, what: str) -> bool:
 
 def count(value: object, what: str, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not 0 <= int(value) <= most:
-        raise InputError(f"{what} must be a whole number, {'0 or more' if most == math.inf else f'0 to {most:,}'}.")
+        allowed = "0 or more" if most == math.inf else f"0 to {most:,}"
+        raise InputError(f"{what} must be a whole number, {allowed}.")
     return int(value)
 
 
@@ -139,12 +140,12 @@ def importance(value: object) -> float:
 
 
 def moment(value: object, what: str, day_means: time = time.min) -> datetime:
-    """In UTC. A date without a time of day is that day at `day_means`."""
+    """Return a time in UTC. A date without a time of day is that day at `day_means`."""
     return in_utc(local_moment(value, what, day_means))
 
 
 def local_moment(value: object, what: str, day_means: time = time.min) -> datetime:
-    """In the zone that it was given in, which says what day it was for the writer."""
+    """Like `moment`, but keep the zone that was given, which says what day it was for the writer."""
     try:
         if isinstance(value, str):
             written = value.strip()

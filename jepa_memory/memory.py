@@ -1,4 +1,4 @@
-"""`Memory`, the way in. It names the arguments; `remember`, `recall` and `learning` check them and do the work."""
+"""`Memory`, the public API. It names the arguments; `remember`, `recall` and `learning` check them and do the work."""
 
 from __future__ import annotations
 
@@ -68,12 +68,12 @@ class Memory:
 
     @property
     def llm(self) -> LLM | None:
-        """The one that extracts facts and writes summaries, if there is one."""
+        """The LLM that extracts facts and writes summaries, if there is one."""
         return self._workspace.llm
 
     @property
     def notices(self) -> tuple[str, ...]:
-        """What was settled for on opening, such as ranking without a predictor."""
+        """The fallbacks that were taken on opening, such as ranking without a predictor."""
         return self._workspace.checkpoints.notices
 
     def add(
@@ -193,15 +193,15 @@ class Memory:
         return learn.learn(self._workspace, user, label)
 
     def rollback(self, *, user: str | None = None) -> bool:
-        """Undo the latest promotion for one user, or the latest for everyone. Whether there was one."""
+        """Undo the latest promotion for one user, or the latest for everyone. Returns whether there was one."""
         return self._workspace.checkpoints.rollback(user)
 
     def checkpoint(self, *, user: str = DEFAULT_USER) -> Checkpoint | None:
-        """The one that ranks for this user now."""
+        """Return the checkpoint that ranks for this user now."""
         return self._workspace.checkpoints.active(user)
 
     def get(self, id: str, *, user: str = DEFAULT_USER) -> Record:
-        """A record of any kind, current or retired. Raises NotFoundError."""
+        """Return a record of any kind, current or retired. Raises NotFoundError."""
         return browse.get(self._workspace.users, id, user)
 
     def list(
@@ -243,7 +243,7 @@ class Memory:
         return browse.history(self._workspace.users, id, user)
 
     def profile(self, *, user: str = DEFAULT_USER, where: Where | None = None) -> dict[str, Any]:
-        """The name, preferences and habits that the current facts tell."""
+        """Return the user's name, preferences and habits, as the current facts state them."""
         return browse.profile(self._workspace.users, self._workspace.extractor, user, where)
 
     def archive(self, *, user: str = DEFAULT_USER, session: str | None = None) -> Archived:
@@ -258,7 +258,7 @@ class Memory:
         return reread.reread(self._workspace.users, self._workspace.extractor.without_llm(), user, confirm)
 
     def forget(self, id: str, *, user: str = DEFAULT_USER) -> Erased:
-        """Erase a record for good, with whatever else tells it: in messages, other facts and summaries."""
+        """Erase a record for good, with whatever else reveals it: in messages, other facts and summaries."""
         return erase.forget(self._workspace.users, self._workspace.extractor, erase.Target(id=id), user)
 
     def forget_session(self, session: str, *, user: str = DEFAULT_USER) -> Erased:
@@ -266,7 +266,7 @@ class Memory:
         return erase.forget(self._workspace.users, self._workspace.extractor, erase.Target(session=session), user)
 
     def preview_forget(self, id: str | None = None, *, session: str | None = None, user: str = DEFAULT_USER) -> Erasure:
-        """What `forget` or `forget_session` would do. It changes nothing."""
+        """Return what `forget` or `forget_session` would do, without changing anything."""
         return erase.preview(self._workspace.users, self._workspace.extractor, erase.Target(id, session), user)
 
     def forget_user(self, user: str) -> Erased:
@@ -280,11 +280,11 @@ class Memory:
         key_values.set_value(self._workspace.users, key, value, user, ttl)
 
     def get_value(self, key: str, *, user: str = DEFAULT_USER, default: Any = None) -> Any:
-        """What `set_value` kept, unless it has expired."""
+        """Return the value stored by `set_value`, or `default` if it is missing or has expired."""
         return key_values.get_value(self._workspace.users, key, user, default)
 
     def delete_value(self, key: str, *, user: str = DEFAULT_USER) -> bool:
-        """Remove a value. Whether there was one."""
+        """Remove a value. Returns whether there was one."""
         return key_values.delete_value(self._workspace.users, key, user)
 
     def values(self, *, user: str = DEFAULT_USER) -> dict[str, Any]:
@@ -292,11 +292,11 @@ class Memory:
         return key_values.all_values(self._workspace.users, user)
 
     def users(self) -> builtins.list[str]:
-        """Everyone of whom something is stored."""
+        """Return the names of the users who have anything stored."""
         return self._workspace.store.users()
 
     def close(self) -> None:
-        """Wait for background work, and let go of the store."""
+        """Wait for background work, and close the store."""
         self._workspace.close()
 
     def __enter__(self) -> Self:
@@ -307,5 +307,5 @@ class Memory:
 
 
 def workspace_of(memory: Memory) -> Workspace:
-    """The one internal entry, for the package's own code that needs more than the public methods."""
+    """Return a memory's internals, for the package's own code that needs more than the public methods."""
     return memory._workspace

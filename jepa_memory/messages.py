@@ -1,4 +1,4 @@
-"""OpenAI's message forms as records."""
+"""Converts messages in OpenAI's forms to records."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -37,25 +37,25 @@ _RECALLED = re.compile(
 
 
 def without_recall(text: str) -> str:
-    """What was recalled is already stored. A second copy would be learned from, and would outlive an erasure."""
+    """Strip what `context()` wrote from a text. A second copy would be learned from, and would outlive an erasure."""
     return _RECALLED.sub("", text).strip() if PREFACE in text or ORDERS in text else text
 
 
 def read_messages(messages: Message | Iterable[Message], session: str | None) -> list[Record]:
-    """`at` is in the caller's zone, or None without a time. `text` is empty where there is nothing to store."""
+    """Convert messages to records. `at` is in the caller's zone, or None. `text` is empty with nothing to store."""
     if isinstance(messages, str):
         raise InputError('messages must be like [{"role": "user", "content": "Hello"}]. To store a fact, use add.')
-    given = [messages] if isinstance(_plain(messages), Mapping) else checks.items(messages, "messages")
+    given = [messages] if isinstance(_dumped(messages), Mapping) else checks.items(messages, "messages")
     records = [read_message(message, f"messages[{position}]", session) for position, message in enumerate(given)]
-    return _as_dialogue(records)
+    return _mask_answers(records)
 
 
-def _as_dialogue(messages: Sequence[Record]) -> list[Record]:
+def _mask_answers(messages: Sequence[Record]) -> list[Record]:
     return [*messages[:1], *(as_answer(message, before) for before, message in pairwise(messages))]
 
 
 def question_for(message: Record, before: Record | None) -> str:
-    """What somebody else asked just before a message of the user's."""
+    """Return the question that somebody else asked just before a message of the user's, or ""."""
     if message.role != "user" or not before or (before.role, before.speaker) == (message.role, message.speaker):
         return ""
     return question_in(before.text)
@@ -68,7 +68,7 @@ def as_answer(message: Record, before: Record | None) -> Record:
 
 
 def mask_query(text: str, earlier: Sequence[Record]) -> str:
-    """`as_answer` for a query. It may itself be the last of the earlier messages, so the last two are asked."""
+    """Mask a bare password in a query. The query may itself be the last of `earlier`, so the last two are checked."""
     query = _from_user(text)
     for before in earlier[-2:]:
         query = as_answer(query, before)
@@ -76,7 +76,7 @@ def mask_query(text: str, earlier: Sequence[Record]) -> str:
 
 
 def read_metadata(given: object) -> Metadata:
-    """A secret is refused. Masking it would put what has different secrets in one scope."""
+    """Validate metadata, and refuse a secret in it: masking would put what has different secrets in one scope."""
     metadata = checks.metadata(given)
     for key, value in metadata.items():
         line = f"{key}: {value}"
@@ -91,7 +91,7 @@ def read_metadata(given: object) -> Metadata:
 
 
 def read_history(history: Iterable[Message | str] | None) -> list[Record]:
-    """The end of a conversation, from messages of any role, or from strings that are the user's turns."""
+    """Return the end of a conversation, from messages of any role, or from strings that are the user's turns."""
     messages: list[Record] = []
     turns = 0
     for given in reversed([] if history is None else checks.items(history, "history")):
@@ -101,7 +101,7 @@ def read_history(history: Iterable[Message | str] | None) -> list[Record]:
             turns += message.role == "user"
         if turns > TURNS:  # one more, so that what the oldest answers is read too
             break
-    return _as_dialogue(messages[::-1])
+    return _mask_answers(messages[::-1])
 
 
 def user_turns(messages: Sequence[Record]) -> list[str]:
@@ -119,12 +119,12 @@ def _from_user(text: str) -> Record:
 
 
 def spoken(record: Record) -> bool:
-    """System prompts and tool output are kept, but are no part of the conversation."""
+    """Whether a record is part of the conversation. System prompts and tool output are stored, but are not."""
     return record.role not in ("system", "tool")
 
 
 def read_message(message: Any, what: str, session: str | None) -> Record:
-    if not isinstance(message := _plain(message), Mapping):
+    if not isinstance(message := _dumped(message), Mapping):
         raise InputError(f'{what} must be a message such as {{"role": "user", "content": "Hello"}}.')
     if not {"content", "tool_calls", "function_call", "refusal"} & message.keys():
         raise InputError(f'{what} has no "content". Put its text under that key.')
@@ -132,9 +132,10 @@ def read_message(message: Any, what: str, session: str | None) -> Record:
     parts = [*_content(message.get("content"), what), *_content(message.get("refusal"), what), *_calls(message, what)]
     if role == "assistant":
         parts = [without_reasoning(part) for part in parts]
+    text = checks.text("\n".join(filter(None, parts)), what)
     return Record(
         id=new_id(),
-        text=mask(without_recall(checks.text("\n".join(filter(None, parts)), what))).strip(),
+        text=mask(without_recall(text)).strip(),
         kind="message",
         role=role,
         speaker=checks.optional_name(message.get("name") or None, f"The name of {what}"),
@@ -143,8 +144,8 @@ def read_message(message: Any, what: str, session: str | None) -> Record:
     )
 
 
-def _plain(value: Any) -> Any:
-    """The SDK's objects come as whole messages, and inside dicts as parts and tool calls."""
+def _dumped(value: Any) -> Any:
+    """Turn an object of the openai SDK into a dict. They come as whole messages, as parts and as tool calls."""
     return value.model_dump() if hasattr(value, "model_dump") else value
 
 
@@ -157,7 +158,7 @@ def _content(content: object, what: str) -> list[str]:
 
 
 def _part(part: object, what: str) -> str:
-    if isinstance(part := _plain(part), Mapping):
+    if isinstance(part := _dumped(part), Mapping):
         part = part.get("text") or part.get("refusal") or _ATTACHMENTS.get(str(part.get("type")), "")
     return checks.text(part, what)
 
@@ -165,7 +166,7 @@ def _part(part: object, what: str) -> str:
 def _calls(message: Mapping[str, Any], what: str) -> list[str]:
     calls = checks.items(message.get("tool_calls") or (), f"The tool calls of {what}")
     lines = []
-    for call in map(_plain, filter(None, [*calls, message.get("function_call")])):
+    for call in map(_dumped, filter(None, [*calls, message.get("function_call")])):
         function = (call.get("function") or call.get("custom") or call) if isinstance(call, Mapping) else None
         if not isinstance(function, Mapping):
             raise InputError(

@@ -83,7 +83,7 @@ class Hit(Record):
 
 
 class Attributes(NamedTuple):
-    """What the reader made of a fact."""
+    """What the reader found out about a fact."""
 
     kind: str  # home, job, allergy, instruction and so on
     fields: tuple[tuple[str, str], ...] = ()  # what it gives the profile: ("home", "Porto")
@@ -91,7 +91,7 @@ class Attributes(NamedTuple):
 
 
 def typed(value: object) -> tuple[bool, object]:
-    """A value of metadata in a form to compare: in Python, True equals 1."""
+    """Return a metadata value in a form to compare, in which True does not equal 1."""
     return isinstance(value, bool), value
 
 
@@ -104,7 +104,7 @@ def new_id() -> str:
 
 
 def zoned(moment: datetime) -> datetime:
-    """A time without a zone is UTC, never the host's zone."""
+    """Give a naive time the zone UTC, never the host's zone."""
     return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment
 
 
@@ -112,9 +112,15 @@ def in_utc(moment: datetime) -> datetime:
     return zoned(moment).astimezone(UTC)
 
 
+def timestamp(record: Record) -> float:
+    """Return a key that sorts records by time, with undated ones at 0."""
+    return record.at.timestamp() if record.at else 0
+
+
 def faded(record: Record, now: datetime) -> float:
-    """Importance as it stands now: it halves for each half year without a confirmation, unless pinned."""
+    """Return the importance as of `now`. It halves for each half year without a confirmation, unless pinned."""
     since = record.confirmed or record.at
     if record.pinned or since is None or since >= now:
         return record.importance
-    return float(record.importance * 0.5 ** ((now - since).total_seconds() / 86400 / _HALF_LIFE_DAYS))
+    days = (now - since).total_seconds() / 86400
+    return float(record.importance * 0.5 ** (days / _HALF_LIFE_DAYS))
