@@ -1,4 +1,4 @@
-"""Condenses old facts by topic, in the background and only with an LLM. A result that loses what matters is refused."""
+"""Condenses old facts by topic, in the background, with an LLM. A result that drops a key detail is refused."""
 
 import re
 from collections import Counter
@@ -14,7 +14,7 @@ from jepa_memory.encoders.base import Array, unit
 from jepa_memory.errors import LLMError
 from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.llm import LLM
-from jepa_memory.records import CONDENSED, Record, new_id
+from jepa_memory.records import CONDENSED, Record, new_id, timestamp
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Stored
 from jepa_memory.text.secrets import mask
@@ -25,8 +25,8 @@ from jepa_memory.workspace.workspace import Workspace
 
 Fields = Sequence[tuple[str, str]]
 
-_THRESHOLD = 50
-_FEWEST, _MOST = 20, 30
+_THRESHOLD = 50  # facts, above which compression is due
+_MIN_BATCH, _MAX_BATCH = 20, 30
 _TOPICS = 5
 _INSTRUCTION = (
     "Condense each numbered group of facts about one person into one short first-person text, in the facts' "
@@ -68,21 +68,7 @@ def condense(users: Users, llm: LLM, user: str) -> list[str]:
         return [f"Compression skipped: {error}"]
     if not results:
         return []
-    records = [
-        Record(
-            id=new_id(),
-            text=checks.text(result.text, "A condensed fact"),
-            role=CONDENSED,
-            speaker=facts[result.sources[0]].speaker,
-            metadata=facts[result.sources[0]].metadata,
-            category=result.category,
-            at=max(at for id in result.sources if (at := facts[id].at)),
-            tags=tuple(dict.fromkeys(tag for id in result.sources for tag in facts[id].tags)),
-            importance=max(facts[id].importance for id in result.sources),
-            sources=result.sources,
-        )
-        for result in results
-    ]
+    records = [_as_record(result, [facts[id] for id in result.sources]) for result in results]
     embedded = embed(users.encoder, records)
     sources = {id for record in records for id in record.sources}
     with users.edit(user) as edit:
@@ -94,6 +80,21 @@ def condense(users: Users, llm: LLM, user: str) -> list[str]:
     return [f"Compressed {len(sources)} facts into {len(records)}."]
 
 
+def _as_record(result: Condensed, sources: Sequence[Record]) -> Record:
+    return Record(
+        id=new_id(),
+        text=checks.text(result.text, "A condensed fact"),
+        role=CONDENSED,
+        speaker=sources[0].speaker,
+        metadata=sources[0].metadata,
+        category=result.category,
+        at=max(fact.at for fact in sources if fact.at),
+        tags=tuple(dict.fromkeys(tag for fact in sources for tag in fact.tags)),
+        importance=max(fact.importance for fact in sources),
+        sources=result.sources,
+    )
+
+
 def compression_due(count: int) -> bool:
     return count > _THRESHOLD
 
@@ -101,15 +102,16 @@ def compression_due(count: int) -> bool:
 def compress(
     facts: Sequence[Record], vectors: Array | Sequence[Array], llm: LLM, fields: Mapping[str, Fields]
 ) -> list[Condensed]:
-    """One batch of the oldest facts. Pinned facts, plans and instructions keep their own lifetimes, and stay.
+    """Condense one speaker's oldest facts. Pinned facts, plans and instructions have their own lifetimes, and stay.
 
-    `fields` holds what each fact gives the profile. A batch has one speaker.
+    `fields` holds what each fact gives the profile.
     """
     rows = [row for row, fact in enumerate(facts) if not (fact.pinned or fact.expires or INSTRUCTION in fact.tags)]
     speakers = Counter(facts[row].speaker for row in rows)
-    rows = [row for row in rows if facts[row].speaker == max(speakers, key=speakers.__getitem__)]
-    rows = sorted(rows, key=lambda row: at.timestamp() if (at := facts[row].at) else 0)[:_MOST]
-    if not compression_due(len(facts)) or len(rows) < _FEWEST:
+    main_speaker = max(speakers, key=speakers.__getitem__, default=None)
+    rows = [row for row in rows if facts[row].speaker == main_speaker]
+    rows = sorted(rows, key=lambda row: timestamp(facts[row]))[:_MAX_BATCH]
+    if not compression_due(len(facts)) or len(rows) < _MIN_BATCH:
         return []
     batch = [facts[row] for row in rows]
     topics = _topics(batch, np.stack([vectors[row] for row in rows]))
@@ -124,9 +126,8 @@ def compress(
         "additionalProperties": False,
     }
     answer = llm.json([{"role": "system", "content": _INSTRUCTION}, {"role": "user", "content": request}], schema)
-    return [
-        _checked(answer.get(number) if isinstance(answer, dict) else None, groups[number], fields) for number in groups
-    ]
+    texts = answer if isinstance(answer, dict) else {}
+    return [_checked(texts.get(number), group, fields) for number, group in groups.items()]
 
 
 def _topics(facts: Sequence[Record], vectors: Array) -> list[list[int]]:
@@ -155,16 +156,17 @@ def _checked(text: Any, group: Sequence[Record], fields: Mapping[str, Fields]) -
 
 
 def _lost(original: str, fields: Fields, text: str) -> str | None:
+    """Name the kind of detail that the condensed text drops from the original, if any."""
     kept = f" {' '.join(words(text))} "
 
     def missing(phrases: list[str]) -> bool:
         return any(not re.search(f" {' '.join(words(phrase))}s? ", kept) for phrase in phrases)
 
-    if _ALLERGY.search(original) and (
-        not _ALLERGY.search(text) or missing([value for name, value in fields if name == "allergies"] or [original])
-    ):
+    allergens = [value for name, value in fields if name == "allergies"]
+    names = [value for name, value in fields if name in ("name", "nickname")]
+    if _ALLERGY.search(original) and (not _ALLERGY.search(text) or missing(allergens or [original])):
         return "an allergy"
-    if missing(_NAME.findall(original) + [value for name, value in fields if name in ("name", "nickname")]):
+    if missing(_NAME.findall(original) + names):
         return "a name"
     if not set(_NUMBER.findall(original.lower())) <= set(_NUMBER.findall(text.lower())):
         return "a number"

@@ -1,4 +1,4 @@
-"""From messages to the drafts of their facts: the slow steps, which come before any transaction."""
+"""Turns messages into drafts of their facts. These are the slow steps, so they run before any transaction."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ _KNOWN_FACTS = 12  # that the LLM is shown with each message
 
 @dataclass
 class Drafts:
-    """What a batch of messages says."""
+    """What was extracted from a batch of messages."""
 
     facts: list[Draft] = field(default_factory=list)  # requests to forget too, in the order said
     private: set[str] = field(default_factory=set)  # the ids of messages that ask not to be remembered
@@ -54,32 +54,27 @@ def draft_facts(
         if extraction.private:
             drafts.private.add(message.id)
     stated = [(_fact(message, each, message.id in drafts.private), each) for message, each in found]
-    drafts.facts = list(drafted(users.encoder, extractor, stated, embeddings, users.now()))
+    drafts.facts = list(to_drafts(users.encoder, extractor, stated, embeddings, users.now()))
     return drafts
 
 
-def drafted(
+def to_drafts(
     encoder: Encoder,
     extractor: Extractor,
     stated: Sequence[tuple[Stored, Candidate]],
     embeddings: Embeddings,
     now: datetime,
 ) -> Iterator[Draft]:
-    """Embed each fact, and give it what its candidate says of it."""
+    """Embed each fact, and give it a category and its candidate's importance, expiry and attributes."""
     embeddings.add(encoder, [stored.record for stored, _ in stated])
     for stored, found in stated:
-        own = embeddings[stored.record.document]
-        category = extractor.categorizer.predict(own.vector, found.category, settled=found.by_llm)
+        embedding = embeddings[stored.record.document]
+        category = extractor.categorizer.predict(embedding.vector, found.category, settled=found.by_llm)
         fact = replace(
             stored.record, category=category, importance=found.importance, pinned=found.pinned, expires=found.expires
         )
-        yield Draft(
-            stored._replace(record=fact, attributes=Attributes(found.kind, found.fields, not fact.sources)),
-            own,
-            found,
-            fact.at or now,
-            now,
-        )
+        attributes = Attributes(found.kind, found.fields, by_hand=not fact.sources)
+        yield Draft(stored._replace(record=fact, attributes=attributes), embedding, found, fact.at or now, now)
 
 
 def _nearest_facts(users: Users, user: str, message: Record, embeddings: Embeddings) -> list[Record]:
@@ -100,11 +95,12 @@ def _fact(message: Record, found: Candidate, private: bool) -> Stored:
         tags=found.tags,
         sources=(message.id,),
     )
-    return Stored(fact, {message.id: (0, len(ERASED)) if private else _with_copies(message.text, found.span)})
+    offsets = (0, len(ERASED)) if private else _with_copies(message.text, found.span)
+    return Stored(fact, {message.id: offsets})
 
 
 def _with_copies(text: str, span: Span) -> Offsets:
-    """The extractor gives one fact for a sentence that a message repeats word for word."""
+    """Return a span with those of its verbatim repeats, for all of which the extractor gives one fact."""
     quote = text[slice(*span)]
     if text.count(quote) == 1:
         return span

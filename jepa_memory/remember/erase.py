@@ -1,4 +1,4 @@
-"""Erasure: the one thing that destroys. It is planned first, so it can be shown, and then done in one transaction."""
+"""Erasure, the only operation that destroys. It is planned first, for a preview, then applied in one transaction."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from jepa_memory.extraction import Extractor, Judge
 from jepa_memory.records import CONDENSED, Record, new_id
 from jepa_memory.remember import key_values, summaries
 from jepa_memory.remember.drafts import Embeddings
-from jepa_memory.remember.reach import Plan, heir, plan_erasure
+from jepa_memory.remember.reach import Plan, plan_erasure, surviving_successor
 from jepa_memory.store import Pair, Store, Stored, Tables
 from jepa_memory.store.digests import digest, erased_digests, id_digest, query_digest, stored_digest
 from jepa_memory.store.rows import to_offsets, to_spans
@@ -60,7 +60,7 @@ class Target:
         return id_digest(self.id) if self.id else digest("session", self.session)
 
     def records(self, state: UserState) -> list[Record]:
-        """Of a session: its messages, and the facts that were added or edited under its name and rest on no other."""
+        """Return the record, or a session's messages and the facts added or edited in it that rest on no other."""
         if self.id:
             return [state[self.id]]
         messages = state.sessions.get(self.session, [])
@@ -101,9 +101,10 @@ def forget(users: Users, extractor: Extractor | None, target: Target, user: str)
     _scrub(users.store)
     for scope, chain in plan.summaries.items():
         # Without the LLM: erasing sends nothing anywhere.
-        summaries.roll(users, user, scope, [source for summary in chain for source in summary.sources], None)
+        sources = [source for summary in chain for source in summary.sources]
+        summaries.roll(users, user, scope, sources, llm=None)
     users.checkpoints.clear()
-    notices += _values_that_hold(users, user, plan.redactor)
+    notices += _key_value_notices(users, user, plan.redactor)
     restored = tuple(fact.id for fact in plan.restored)
     return Erased(ids=tuple(sorted(plan.gone)), redacted=tuple(plan.cuts), restored=restored, notices=tuple(notices))
 
@@ -143,7 +144,7 @@ def _erase(users: Users, judge: Judge | None, target: Target, user: str) -> tupl
             if edit.tables.version() != plan.version:
                 if tries < _TRIES:
                     continue
-                # Or a steady writer would put it off for ever. The judge remembers its verdicts, so this is quick.
+                # Plan under the lock, or a steady writer would delay it for ever. The judge's verdicts are cached.
                 plan = plan_erasure(edit.state, edit.tables, judge, target.records(edit.state), target.spared)
                 if any(message.document not in embeddings for message in plan.redacted):
                     continue
@@ -154,8 +155,8 @@ def _erase(users: Users, judge: Judge | None, target: Target, user: str) -> tupl
         return plan, edit.notices
 
 
-def _values_that_hold(users: Users, user: str, redactor: Redactor) -> list[str]:
-    """The application's key-values are its own to change, so they are only named."""
+def _key_value_notices(users: Users, user: str, redactor: Redactor) -> list[str]:
+    """Name the key-values that still hold erased words. They are the application's, so they are not changed."""
     values = key_values.all_values(users, user)
     own = (key for key in values if not key.startswith(key_values.ITEM_PREFIX))
     keys = [key for key in own if "\n".join(_texts({key: values[key]})) in redactor]
@@ -167,7 +168,7 @@ def _values_that_hold(users: Users, user: str, redactor: Redactor) -> list[str]:
 
 
 def _texts(value: object) -> Iterator[str]:
-    """The names, strings and numbers in a JSON value."""
+    """Yield the keys, strings and numbers in a JSON value."""
     if isinstance(value, dict):
         value = [*value, *value.values()]
     if isinstance(value, list):
@@ -187,20 +188,18 @@ def _apply(edit: Edit, plan: Plan, embeddings: Embeddings, session: str | None) 
         tables.reword(Stored(message), embeddings[message.document], stored_digest(tables.owner, message))
     tables.delete(plan.gone)
     # A query that is stored anyway gives nothing away, and tells a later erasure what its reply had in view.
-    untouched = (
-        each for each in state.index.records("message") if each.id not in plan.gone and each.id not in plan.cuts
-    )
-    tables.prune_log({each.text.strip() for each in untouched})
-    texts = {query_digest(each.text) for each in erased}
-    tables.delete_pairs([pair for pair in tables.pairs() if _draws_on(pair, plan, texts)])
+    touched = plan.gone.keys() | plan.cuts.keys()
+    tables.prune_log({each.text.strip() for each in state.index.records("message") if each.id not in touched})
+    digests = {query_digest(each.text) for each in erased}
+    tables.delete_pairs([pair for pair in tables.pairs() if _pair_reveals(pair, plan, digests)])
     if since := min((each.at for each in erased if each.at), default=None):
         edit.notices += _withdraw_checkpoints(tables, since)
     edit.removed += [each.id for each in plan.gone.values() if each.kind == "fact" and each.role != CONDENSED]
     edit.cached = None
 
 
-def _draws_on(pair: Pair, plan: Plan, erased: set[str]) -> bool:
-    """Whether a pair names what goes, or its query or earlier turns give it away."""
+def _pair_reveals(pair: Pair, plan: Plan, erased: set[str]) -> bool:
+    """Whether a training pair names an erased record, or its query or earlier turns give the erased text away."""
     texts = (pair.query, *pair.history)
     return pair.id in plan.gone or any(text in plan.redactor or query_digest(text) in erased for text in texts)
 
@@ -217,8 +216,9 @@ def _withdraw_checkpoints(tables: Tables, since: datetime) -> list[str]:
 
 
 def _unlink(edit: Edit, state: UserState, plan: Plan, session: str | None) -> None:
-    """Facts that stay lose their links to what goes, and their spans move with the text."""
-    gone, cuts, restored = plan.gone, plan.cuts, {fact.id for fact in plan.restored}
+    """Drop the links from surviving facts to erased records, and move their spans to fit the redacted text."""
+    gone, cuts = plan.gone, plan.cuts
+    restored = {fact.id for fact in plan.restored}
     for fact in state.index.records("fact"):
         linked = state.successors.get(fact.id) in gone or any(id in gone or id in cuts for id in fact.sources)
         own = state.spans.get(fact.id, {})
@@ -236,7 +236,7 @@ def _unlink(edit: Edit, state: UserState, plan: Plan, session: str | None) -> No
         if fact.id in restored:
             fact = replace(fact, until=None)
             edit.added[fact.id] = fact, state.index.vector(fact.id)
-        stored = state.stored(fact)._replace(spans=spans, successor=heir(state, fact.id, gone))
+        stored = state.stored(fact)._replace(spans=spans, successor=surviving_successor(state, fact.id, gone))
         # What was added in the erased session now rests on the messages of others, and will go with them.
         if in_session and own and state.by_hand(fact.id):
             stored = stored._replace(attributes=state.attributes[fact.id]._replace(by_hand=False))
@@ -244,6 +244,7 @@ def _unlink(edit: Edit, state: UserState, plan: Plan, session: str | None) -> No
 
 
 def _scrub(store: Store) -> None:
+    """Remove the erased rows from the database's files."""
     store.log.flush()  # which drops the entries that were waiting from before the erasure
     try:
         store.database.scrub()

@@ -1,4 +1,4 @@
-"""Facts that the caller gives whole: adding them, and editing them."""
+"""Adding and editing the facts that the caller gives directly."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.messages import read_metadata, without_recall
 from jepa_memory.records import CONDENSED, Attributes, Record, new_id
 from jepa_memory.remember import compression
-from jepa_memory.remember.drafts import Embeddings, drafted
+from jepa_memory.remember.drafts import Embeddings, to_drafts
 from jepa_memory.remember.keeping import Keeper
 from jepa_memory.remember.reconcile import Draft
 from jepa_memory.settings import MAX_TAGS
@@ -29,7 +29,7 @@ _DERIVED = ("category", "importance", "pinned", "expires")  # what a fact's text
 
 @dataclass(frozen=True)
 class Given:
-    """A fact as given, once checked. Its `at` is None where it came without a time."""
+    """A fact from the caller, validated. Its draft's `at` is None where it came without a time."""
 
     draft: Record
     overrides: dict[str, Any]  # of its description: category, tags, importance and so on
@@ -41,7 +41,8 @@ class Given:
     def of(cls, text: str, at: checks.Moment | None, **given: Any) -> "Given":
         moment = None if at is None else checks.moment(at, "at")
         metadata = read_metadata(given.pop("metadata", None))
-        return cls(Record(id=new_id(), text=_statement(text), at=moment, metadata=metadata), _overrides(given))
+        draft = Record(id=new_id(), text=_checked_text(text), at=moment, metadata=metadata)
+        return cls(draft, _checked_overrides(given))
 
 
 def add(
@@ -55,8 +56,9 @@ def add(
 ) -> list[Record]:
     checks.name(user, "user")
     metadata = read_metadata(given.pop("metadata", None))
-    overrides, moment = _overrides(given), None if at is None else checks.moment(at, "at")
-    statements = map(_statement, checks.items(texts, "texts"))
+    overrides = _checked_overrides(given)
+    moment = None if at is None else checks.moment(at, "at")
+    statements = map(_checked_text, checks.items(texts, "texts"))
     drafts = [Record(id=new_id(), text=text, at=moment, metadata=metadata) for text in statements]
     facts = [Given(draft, overrides, adopts=adopts) for draft in drafts]
     records, new = keep_facts(workspace.users, workspace.extractor, facts, user)
@@ -72,7 +74,8 @@ def keep_facts(users: Users, extractor: Extractor, given: Sequence[Given], user:
     now = users.now()
     facts = [replace(each.draft, at=each.draft.at or now) for each in given]
     stated = [(Stored(fact), extractor.describe(fact.text, fact.at)) for fact in facts]
-    drafts = list(map(_overridden, drafted(users.encoder, extractor, stated, Embeddings(), now), given))
+    described = to_drafts(users.encoder, extractor, stated, Embeddings(), now)
+    drafts = list(map(_with_overrides, described, given))
     keeper = Keeper(users, extractor, user, drafts)
     with users.edit(user) as edit:
         edit.expire(now)
@@ -82,11 +85,13 @@ def keep_facts(users: Users, extractor: Extractor, given: Sequence[Given], user:
     return records, len(keeper.new)
 
 
-def _overridden(draft: Draft, given: Given) -> Draft:
-    return replace(draft, stored=draft.stored._replace(record=replace(draft.stored.record, **given.overrides)))
+def _with_overrides(draft: Draft, given: Given) -> Draft:
+    record = replace(draft.stored.record, **given.overrides)
+    return replace(draft, stored=draft.stored._replace(record=record))
 
 
 def _keep_given(edit: Edit, keeper: Keeper, given: Given, draft: Draft) -> str:
+    """Store one fact unless it was imported before. Returns the id of the record that stands for it."""
     fact, timed = draft.stored.record, given.draft.at is not None
     known = given.digest and edit.tables.tombstone(given.digest)
     if timed and not known:
@@ -94,8 +99,8 @@ def _keep_given(edit: Edit, keeper: Keeper, given: Given, draft: Draft) -> str:
     id = known or keeper.keep(edit, draft)
     if given.digest:
         edit.tables.add_tombstones([(given.digest, id)])
-    if id not in (known, fact.id):  # a repeat
-        if timed:  # it has no row to be known by
+    if id not in (known, fact.id):  # it repeats another fact
+        if timed:  # a repeat gets no row, so a later import recognises it by this tombstone
             edit.tables.add_tombstones([(timed_digest(edit.tables.owner, fact), id)])
         if given.adopts:
             _adopt(edit, edit.state[id], draft, given.overrides)
@@ -103,7 +108,7 @@ def _keep_given(edit: Edit, keeper: Keeper, given: Given, draft: Draft) -> str:
 
 
 def _adopt(edit: Edit, known: Record, repeat: Draft, overrides: dict[str, Any]) -> None:
-    """A fact that the caller repeats is theirs: it takes what they gave, and no longer rests on messages alone."""
+    """Mark a known fact that the caller repeats as added by hand, and apply the caller's overrides to it."""
     state, session = edit.state, repeat.stored.record.session
     if session and (state.by_hand(known.id) or not known.sources):
         session = known.session  # that of its first adding
@@ -113,31 +118,32 @@ def _adopt(edit: Edit, known: Record, repeat: Draft, overrides: dict[str, Any]) 
 
 
 def _imported_before(edit: Edit, fact: Record, again: bool) -> str | None:
-    """The id of the fact with this text and time, even if it has since been retired or erased.
+    """Return the id of the fact with this text and time, even if it has since been retired or erased.
 
     What a file gives `again` is new if something of that same time has replaced it.
     """
     digest = timed_digest(edit.tables.owner, fact)
     ids = edit.tables.with_digest(digest)
     id = ids[-1] if ids else edit.tables.tombstone(digest)
-    twin = edit.state.index.get(id) if id and again else None
-    return None if twin and twin.until == fact.at else id
+    earlier = edit.state.index.get(id) if id and again else None
+    return None if earlier and earlier.until == fact.at else id
 
 
 def update(users: Users, extractor: Extractor, id: str, user: str, text: str | None, **given: Any) -> Record:
-    """A new text retires the old fact, and is checked against the others as in `add`. The rest changes in place."""
-    overrides, now = _overrides(given), users.now()
+    """Edit a fact. A new text retires the old fact, and is reconciled as in `add`. Other fields change in place."""
+    overrides, now = _checked_overrides(given), users.now()
     if "importance" in overrides:
         overrides["confirmed"] = now  # or it would count as having faded since the fact was stated
-    wording = None if text is None else _statement(text)
+    wording = None if text is None else _checked_text(text)
     with users.read(user) as state:
-        old, kind = _current_fact(state, checks.name(id, "id")), state.kind_of(id)
+        old = _current_fact(state, checks.name(id, "id"))
+        kind = state.kind_of(id)
     if wording is None or wording == old.text:
         with users.edit(user) as edit:
             return edit.change(replace(_current_fact(edit.state, id), **overrides))
     new = _reworded(old, new_id(), wording, now)
     stated = [(Stored(fact), _described(extractor, fact, kind)) for fact in (old, new)]
-    before, draft = drafted(users.encoder, extractor, stated, Embeddings(), now)
+    before, draft = to_drafts(users.encoder, extractor, stated, Embeddings(), now)
     keeper = Keeper(users, extractor, user, [draft])
     with users.edit(user) as edit:
         edit.expire(now)
@@ -169,7 +175,7 @@ def _described(extractor: Extractor, fact: Record, kind: str) -> Candidate:
 
 
 def _relabelled(old: Record, before: Draft, after: Draft, by_hand: bool) -> dict[str, Any]:
-    """What the new text implies, for each field that holds no more than what the old text implied."""
+    """Return the fields to derive again from the new text: those that still hold what the old text implied."""
     implied, new = before.stored.record, after.stored.record
     labels = {key: getattr(new, key) for key in _DERIVED if getattr(old, key) == getattr(implied, key)}
     if old.pinned:  # the reader may merely have missed a reworded allergy
@@ -183,7 +189,7 @@ def _relabelled(old: Record, before: Draft, after: Draft, by_hand: bool) -> dict
 
 
 def _supersede(edit: Edit, keeper: Keeper, old: Record, draft: Draft) -> str:
-    """Returns the id of the fact that now stands for the old one."""
+    """Retire a fact and store its correction. Returns the id of the fact that now stands for the old one."""
     # The facts that a condensed one stood for would contradict the correction.
     replaced = [*old.sources, old.id] if old.role == CONDENSED else [old.id]
     for id in replaced:
@@ -195,13 +201,13 @@ def _supersede(edit: Edit, keeper: Keeper, old: Record, draft: Draft) -> str:
     return kept
 
 
-def _statement(text: object) -> str:
+def _checked_text(text: object) -> str:
     if not (own := without_recall(checks.statement(text, "text"))):
         raise InputError("text is recalled context, which is already stored. Give a new fact.")
     return mask(own)
 
 
-def _overrides(given: dict[str, Any]) -> dict[str, Any]:
+def _checked_overrides(given: dict[str, Any]) -> dict[str, Any]:
     check: dict[str, Any] = {
         "category": lambda value: checks.name(value, "category"),
         "session": lambda value: checks.name(value, "session"),

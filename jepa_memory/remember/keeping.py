@@ -6,7 +6,7 @@ from datetime import datetime
 
 from jepa_memory.extraction import Extractor
 from jepa_memory.records import FORGOTTEN, Record, faded, new_id
-from jepa_memory.remember.drafts import Embeddings, drafted
+from jepa_memory.remember.drafts import Embeddings, to_drafts
 from jepa_memory.remember.reconcile import Draft, Reconciler
 from jepa_memory.settings import MAX_TAGS
 from jepa_memory.store import Stored
@@ -19,6 +19,7 @@ _GAIN = 0.2  # the share of the way to 1 that importance rises by when a fact is
 
 
 def confirmed(fact: Record, at: datetime) -> Record:
+    """Return the fact as confirmed at this time, with its importance raised."""
     importance = faded(fact, at)
     last = max(moment for moment in (at, fact.confirmed, fact.at) if moment)
     return replace(fact, importance=importance + _GAIN * (1 - importance), confirmed=last)
@@ -36,7 +37,7 @@ class Keeper:
         self.forgotten: list[str] = []
         if drafts:
             with users.read(user) as state:
-                self._reconciler.read_ahead(state, drafts)
+                self._reconciler.prefetch_verdicts(state, drafts)
 
     def take(self, edit: Edit, draft: Draft) -> None:
         """Act on what a message says: a fact, or a request to forget one."""
@@ -46,7 +47,7 @@ class Keeper:
             self.keep(edit, draft)
 
     def keep(self, edit: Edit, draft: Draft) -> str:
-        """Returns the id of the fact that now says it."""
+        """Reconcile a draft and write the result. Returns the id of the fact that now states it."""
         decision = self._reconciler.reconcile(edit.state, edit.tables, draft)
         id = (decision.repeats or draft.stored.record).id
         for old in decision.retires:
@@ -66,8 +67,8 @@ class Keeper:
         return id
 
     def _forget(self, edit: Edit, request: Draft) -> None:
-        """Retire the facts that a request names. The request becomes their source, since it tells them too."""
-        named = self._reconciler.named(edit.state, request)
+        """Retire the facts that a request names. The request becomes their source, since it states them too."""
+        named = self._reconciler.to_forget(edit.state, request)
         for old in named:
             edit.retire(old, request.at)
             retired = replace(old, until=request.at, tags=(*old.tags[: MAX_TAGS - 1], FORGOTTEN))
@@ -96,16 +97,11 @@ class Keeper:
     def _keep_survivors(self, edit: Edit, old: Record, change: Draft) -> None:
         """Store anew the parts of a retired fact that are still true."""
         spans = {id: span for id, span in edit.state.spans.get(old.id, {}).items() if id in old.sources}
-        stated = [
-            (
-                Stored(
-                    replace(old, id=new_id(), text=part.text, sources=(*old.sources, old.id), confirmed=None), spans
-                ),
-                self._extractor.describe(part.text, old.at),
-            )
-            for part in self._reconciler.survivors(old, change.found.text)
-        ]
-        for draft in drafted(self._encoder, self._extractor, stated, Embeddings(), change.now):
+        stated = []
+        for part in self._reconciler.survivors(old, change.found.text):
+            fact = replace(old, id=new_id(), text=part.text, sources=(*old.sources, old.id), confirmed=None)
+            stated.append((Stored(fact, spans), self._extractor.describe(part.text, old.at)))
+        for draft in to_drafts(self._encoder, self._extractor, stated, Embeddings(), change.now):
             self._add(edit, draft)
 
 
@@ -113,5 +109,6 @@ def _with_source(known: Stored, again: Stored) -> Stored:
     sources = tuple(dict.fromkeys(known.record.sources + again.record.sources))
     spans = dict(known.spans or {})
     for id, offsets in (again.spans or {}).items():
-        spans[id] = to_offsets(merged(to_spans(spans.get(id, ()) + offsets)))
+        both = to_spans(spans.get(id, ()) + offsets)
+        spans[id] = to_offsets(merged(both))
     return known._replace(record=replace(known.record, sources=sources), spans=spans)

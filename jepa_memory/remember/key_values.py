@@ -58,6 +58,7 @@ def _expiry(now: datetime, ttl: float | timedelta) -> datetime:
 
 
 def encode(value: Any) -> str:
+    """Return the value as JSON. One that is too deep, too long or not JSON is refused."""
     level = [value]
     for _ in range(MAX_NESTING + 1):
         nested = {id(item): item for item in level if isinstance(item, dict | list | tuple)}.values()

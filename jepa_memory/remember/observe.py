@@ -45,11 +45,11 @@ def observe(
     given = read_messages(messages, checks.optional_name(session, "session"))
     if labels := read_metadata(metadata):
         given = [replace(message, metadata=labels) for message in given]
-    seen = keep_messages(workspace.users, extractor, given, user)
+    observed = keep_messages(workspace.users, extractor, given, user)
     notices = workspace.background.notices(user)
-    if extract and seen.added:
-        schedule(workspace, user, session, seen)
-    return replace(seen, notices=(*seen.notices, *notices))
+    if extract and observed.added:
+        schedule(workspace, user, session, observed)
+    return replace(observed, notices=(*observed.notices, *notices))
 
 
 def keep_messages(
@@ -62,7 +62,7 @@ def keep_messages(
     facts_later: bool = False,
     epoch: str | None = None,
 ) -> Observed:
-    """The steps that a message goes through. The slow ones come first, so that they keep no other writer waiting.
+    """Screen, embed and store messages and their facts. The slow steps run before the write lock is taken.
 
     With `facts_later`, the caller will call `extract_later`. `Batch` explains `digests` and `epoch`.
     """
@@ -77,24 +77,26 @@ def keep_messages(
         drafts = Drafts(private={each.id for each in said if commands_privacy(own_words(each.text))})
     batch.hide(drafts.private)
     embeddings.add(users.encoder, batch.kept)
-    if facts_later or local is not extractor:
-        drafts = Drafts([draft for draft in drafts.facts if _source(draft) in drafts.private])
+    if facts_later or local is not extractor:  # `extract_later` will read the rest, but cannot see private messages
+        drafts = Drafts([draft for draft in drafts.facts if _source_id(draft) in drafts.private])
     keeper = Keeper(users, local, user, drafts.facts) if local else None
     with users.edit(user) as edit:
         batch.store(edit.tables, embeddings, epoch)
-        seen = _keep(edit, keeper, [draft for draft in drafts.facts if _source(draft) not in batch.known], now)
+        new = [draft for draft in drafts.facts if _source_id(draft) not in batch.known]
+        observed = _store_facts(edit, keeper, new, now)
     if extractor and extractor.llm and not facts_later:  # only now, so that an erasure meanwhile finds the messages
         later = extract_later(users, extractor, batch.kept, user)
-        seen = replace(later, forgotten=seen.forgotten + later.forgotten)
-    notices = dict.fromkeys([*drafts.notices, *edit.notices, *batch.notices(), *seen.notices])
-    return replace(seen, messages=batch.records(), notices=tuple(notices), added=len(batch.kept))
+        observed = replace(later, forgotten=observed.forgotten + later.forgotten)
+    notices = dict.fromkeys([*drafts.notices, *edit.notices, *batch.notices(), *observed.notices])
+    return replace(observed, messages=batch.records(), notices=tuple(notices), added=len(batch.kept))
 
 
 def extract_later(users: Users, extractor: Extractor, messages: Sequence[Record], user: str) -> Observed:
-    """The rest of `observe`, for messages that are stored and have given no facts yet."""
+    """Extract and store the facts of messages that are already stored and have given none yet."""
     while True:
         with users.store.reading(user) as tables:
-            epoch, stored = tables.epoch(), [(each, tables.record(each.id)) for each in messages]
+            epoch = tables.epoch()
+            stored = [(each, tables.record(each.id)) for each in messages]
             due = [replace(each, text=row.record.text) for each, row in stored if row and row.record.text != ERASED]
             asked = screening.questions(due, screening.messages_before(tables, due))
         drafts = draft_facts(users, extractor, user, due, asked, Embeddings())
@@ -105,22 +107,23 @@ def extract_later(users: Users, extractor: Extractor, messages: Sequence[Record]
             if edit.tables.epoch() != epoch:
                 continue  # something was erased meanwhile, so read what is left
             done = {each.id for each in due if each.id in edit.state.stated}  # another process may have been quicker
-            seen = _keep(edit, keeper, [draft for draft in drafts.facts if _source(draft) not in done], users.now())
-        return replace(seen, notices=(*drafts.notices, *edit.notices))
+            new = [draft for draft in drafts.facts if _source_id(draft) not in done]
+            observed = _store_facts(edit, keeper, new, users.now())
+        return replace(observed, notices=(*drafts.notices, *edit.notices))
 
 
 def left_waiting(users: Users, user: str) -> list[Record]:
-    """The last message of each open session, where it is the user's and has given no fact."""
+    """Return the last message of each open session, where it is the user's and has given no fact."""
     with users.read(user) as state:
         last = [state[ids[-1]] for ids in state.sessions.values() if ids[-1] not in state.summarized[SESSION]]
         return [message for message in last if message.role == "user" and message.id not in state.stated]
 
 
-def _source(draft: Draft) -> str:
+def _source_id(draft: Draft) -> str:
     return draft.stored.record.sources[0]
 
 
-def _keep(edit: Edit, keeper: Keeper | None, drafts: Sequence[Draft], now: datetime) -> Observed:
+def _store_facts(edit: Edit, keeper: Keeper | None, drafts: Sequence[Draft], now: datetime) -> Observed:
     if not (keeper and drafts):
         return Observed(messages=[])
     edit.expire(now)
@@ -131,9 +134,9 @@ def _keep(edit: Edit, keeper: Keeper | None, drafts: Sequence[Draft], now: datet
     return Observed(messages=[], facts=facts, reinforced=reinforced, superseded=superseded, forgotten=forgotten)
 
 
-def schedule(workspace: Workspace, user: str, session: str | None, seen: Observed) -> None:
+def schedule(workspace: Workspace, user: str, session: str | None, observed: Observed) -> None:
     """Start the summary and the compression that may now be due."""
     if session is not None:
         summaries.schedule(workspace, user, session)
-    if seen.facts:
+    if observed.facts:
         compression.schedule(workspace, user)

@@ -18,19 +18,19 @@ from jepa_memory.store import Stored, Tables
 from jepa_memory.text.dates import find_periods
 from jepa_memory.workspace.state import UserState
 
-# The judge's probabilities that count. Retiring a true fact is worse than keeping a stale one, so the less else
-# ties a statement to a fact, the surer the judge must be.
+# Thresholds on the judge's probabilities. Retiring a true fact is worse than keeping a stale one, so the weaker
+# the other evidence that a statement is about a fact, the higher the threshold.
 _REPEAT = 0.7
-_NAMED, _SAME_KIND = 0.7, 0.75  # it shares a word with the fact, or only its kind
-_ONLY_AKIN = 0.96  # it shares neither, but is on a related subject
+_SHARED_WORD, _SAME_KIND = 0.7, 0.75  # it shares a word with the fact, or only its kind
+_RELATED_ONLY = 0.96  # it shares neither, but is on a related subject
 _NEW_HOME = 0.6  # a person has one home, and a move seldom names the old one
 _PINNED = 0.85
-_ALIKE = 0.3  # the cosine from which a shared word counts, and a repeat is believed
+_SIMILAR_COSINE = 0.3  # the cosine from which a shared word counts, and a repeat is believed
 _NEIGHBOURS = 50  # by cosine. The judge reads the nearest few, and a few more of the new fact's kind
 _NEAREST, _MORE_OF_ITS_KIND = 4, 3
-_AKIN = 0.2  # the cosine from which two subjects are related
-_UNRELATED = 0.15  # the cosine under which only a fact of the same kind is read
-_KIN = {"study": "job", "dislike": "like", "nickname": "name"}  # kinds that replace each other
+_RELATED_COSINE = 0.2  # the cosine from which two subjects are related
+_UNRELATED_COSINE = 0.15  # the cosine under which only a fact of the same kind is read
+_KIND_GROUPS = {"study": "job", "dislike": "like", "nickname": "name"}  # kinds that replace each other
 _LONG_AGO = timedelta(days=365)
 
 
@@ -45,7 +45,7 @@ class Draft:
     now: datetime
 
     def precedes(self, moment: datetime | None) -> bool:
-        """Whether something was said after this. A time still to come is a clock's fault, and does not count."""
+        """Whether this draft is older than `moment`. A future `moment` is a clock's fault, and does not count."""
         return moment is not None and self.at < moment <= self.now
 
 
@@ -57,23 +57,24 @@ class Decision:
 
 
 class Reconciler:
-    """Serves one batch of facts."""
+    """Compares one batch of drafts with the stored facts. Its judge caches verdicts across the batch."""
 
     def __init__(self, extractor: Extractor) -> None:
         self._extractor = extractor
         self._judge = extractor.judge()
 
-    def read_ahead(self, state: UserState, drafts: Sequence[Draft]) -> None:
-        """Put the likely pairs to the judge before the transaction, so that it keeps no other writer waiting."""
+    def prefetch_verdicts(self, state: UserState, drafts: Sequence[Draft]) -> None:
+        """Run the judge on the likely pairs before the transaction, so that it keeps no other writer waiting."""
         vectors = np.stack([draft.embedding.vector for draft in drafts])
         kinds = {draft.stored.record.id: draft.found.kind for draft in drafts}
         facts = [draft.stored.record for draft in drafts]
         scopes = np.array([hash(fact.scope) for fact in facts])
         rows = {fact.id: row for row, fact in enumerate(facts)}
-        standing = np.ones(len(facts), np.bool_)  # a fact that the batch itself replaces is not compared again
+        current = np.ones(len(facts), np.bool_)  # a fact that the batch itself replaces is not compared again
         for place, draft in enumerate(drafts):
             cosines = vectors[:place] @ vectors[place]
-            nearest = best(cosines, standing[:place] & (scopes[:place] == scopes[place]), _NEIGHBOURS)
+            eligible = current[:place] & (scopes[:place] == scopes[place])
+            nearest = best(cosines, eligible, _NEIGHBOURS)
             earlier = [(facts[row], float(cosines[row])) for row in nearest]
             neighbours = sorted([*_neighbours(state, draft), *earlier], key=lambda pair: -pair[1])
             for other in _shortlist(state, draft, neighbours[:_NEIGHBOURS], kinds):
@@ -81,52 +82,53 @@ class Reconciler:
                 if draft.precedes(other.at):
                     verdict, older = self._judge(draft.found.text, other.text), place
                 if older is not None and verdict.change >= _SAME_KIND:
-                    standing[older] = False
+                    current[older] = False
 
     def reconcile(self, state: UserState, tables: Tables, draft: Draft) -> Decision:
+        """Decide which fact the draft repeats, which it retires, and whether a later one already replaces it."""
         neighbours = _neighbours(state, draft)
         shortlist = _shortlist(state, draft, neighbours, {})
-        known = self._repeated(state, draft, [other for other, _ in neighbours], shortlist)
+        near = [other for other, _ in neighbours]
+        known = self._repeated(state, draft, near, shortlist)
         shown = [state.index.get(id) for id in draft.found.replaces]
         current = {other.id: other for other in (*shortlist, *shown) if other and other.until is None}
         # An old conversation, imported late, adds to the history and leaves the present alone.
-        candidates = [*current.values(), *_adjacent_versions(state, [other for other, _ in neighbours], draft)]
-        changes = {other: self._change(state, draft, other) for other in candidates if other != known}
-        rivals = _rivals(state, draft, changes)
-        later = [
-            (said, other.id) for other in rivals for said in _times_stated(state, tables, other) if draft.precedes(said)
-        ]
-        standing = {id for _, id in later}
-        retires = tuple(other for other in rivals if other.id not in standing)
-        return Decision(None if later else known, retires, min(later, default=None))
+        candidates = [*current.values(), *_adjacent_versions(state, near, draft)]
+        changes = {other: self._change_probability(state, draft, other) for other in candidates if other != known}
+        conflicting = _conflicting(state, draft, changes)
+        statements = [(at, other.id) for other in conflicting for at in _times_stated(state, tables, other)]
+        later = [(at, id) for at, id in statements if draft.precedes(at)]
+        stated_later = {id for _, id in later}
+        retires = tuple(other for other in conflicting if other.id not in stated_later)
+        return Decision(repeats=None if later else known, retires=retires, successor=min(later, default=None))
 
-    def named(self, state: UserState, request: Draft) -> list[Record]:
-        """The facts that a request to forget names."""
+    def to_forget(self, state: UserState, request: Draft) -> list[Record]:
+        """Return the facts that a request to forget refers to."""
         near = [other for other, _ in _neighbours(state, request)[: _NEAREST + _MORE_OF_ITS_KIND]]
         earlier = [other for other in near if not request.precedes(other.at)]
         changes = {old: self._judge(old.text, request.found.text).change for old in earlier}
         likeliest = max([*changes.values(), _SAME_KIND])
-        needed = {old: _NAMED if _names(state, request, old) else likeliest for old in earlier}
+        needed = {old: _SHARED_WORD if _shares_word(state, request, old) else likeliest for old in earlier}
         return [old for old in earlier if changes[old] >= max(needed[old], _PINNED * old.pinned)]
 
     def survivors(self, old: Record, new: str) -> list[Candidate]:
-        """The parts of a retired fact that the change leaves true: a move does not take the family with it."""
+        """Return the parts of a retired fact that stay true: a new home leaves what it said of the family."""
         parts = self._extractor.parts(old.text)
         if len(parts) < 2:
             return []
         changes = [self._judge(part.text, new).change for part in parts]
-        return [part for part, change in zip(parts, changes, strict=True) if change < min(_NAMED, max(changes))]
+        return [part for part, change in zip(parts, changes, strict=True) if change < min(_SHARED_WORD, max(changes))]
 
     def _repeated(self, state: UserState, draft: Draft, near: list[Record], shortlist: list[Record]) -> Record | None:
         text = draft.found.text
-        twins = [other for other in near if plain(other.text) == plain(text)]
-        close = (other for other in shortlist if _cosine(state, draft, other) >= _ALIKE)
-        alike = twins or [other for other in close if self._judge(other.text, text).repeat >= _REPEAT]
+        identical = [other for other in near if plain(other.text) == plain(text)]
+        close = (other for other in shortlist if _cosine(state, draft, other) >= _SIMILAR_COSINE)
+        alike = identical or [other for other in close if self._judge(other.text, text).repeat >= _REPEAT]
         if draft.found.kind == INSTRUCTION:  # or the user's order would vanish into a plain fact
             alike = [other for other in alike if state.kind_of(other.id) == INSTRUCTION]
         return next((other for other in alike if not draft.found.replaces.get(other.id)), None)
 
-    def _change(self, state: UserState, draft: Draft, other: Record) -> float:
+    def _change_probability(self, state: UserState, draft: Draft, other: Record) -> float:
         """The probability that the later of the two makes the earlier untrue."""
         new = draft.found
         if not set(other.sources).isdisjoint(draft.stored.spans or ()):
@@ -144,49 +146,51 @@ class Reconciler:
         return change
 
 
-def _rivals(state: UserState, draft: Draft, changes: Mapping[Record, float]) -> list[Record]:
-    """The facts that conflict with the draft. One that it does not name counts only if none is likelier."""
+def _conflicting(state: UserState, draft: Draft, changes: Mapping[Record, float]) -> list[Record]:
+    """Return the facts that conflict with the draft. One that shares no word counts only if none is likelier."""
     likeliest = max(changes.values(), default=0.0)
-    rivals = []
+    conflicting = []
     for other, change in changes.items():
         kind = state.kind_of(other.id)
-        if change == 1 or _names(state, draft, other):
-            needed = _NAMED
+        if change == 1 or _shares_word(state, draft, other):
+            needed = _SHARED_WORD
         elif kind == draft.found.kind == "home":
             needed = _NEW_HOME
         # A condition does not end because another is mentioned.
-        elif kind == "health" or _cosine(state, draft, other) < _AKIN:
+        elif kind == "health" or _cosine(state, draft, other) < _RELATED_COSINE:
             continue
         else:
-            same_kind = not kind or _kin(kind) == _kin(draft.found.kind)  # a fact of format 1 has no kind
-            rival = 0.0 if other.until or draft.precedes(other.at) else likeliest
-            needed = max(_SAME_KIND if same_kind else _ONLY_AKIN, rival)
+            same_kind = not kind or _kind_group(kind) == _kind_group(draft.found.kind)  # a fact of format 1 has no kind
+            needed = _SAME_KIND if same_kind else _RELATED_ONLY
+            if not other.until and not draft.precedes(other.at):
+                needed = max(needed, likeliest)
         if change >= needed:
-            rivals.append(other)
-    return rivals
+            conflicting.append(other)
+    return conflicting
 
 
-def _names(state: UserState, draft: Draft, other: Record) -> bool:
-    return _cosine(state, draft, other) >= _ALIKE and not set(terms(other.text)).isdisjoint(terms(draft.found.text))
+def _shares_word(state: UserState, draft: Draft, other: Record) -> bool:
+    similar = _cosine(state, draft, other) >= _SIMILAR_COSINE
+    return similar and not set(terms(other.text)).isdisjoint(terms(draft.found.text))
 
 
 def _cosine(state: UserState, draft: Draft, other: Record) -> float:
     return float(state.index.vector(other.id) @ draft.embedding.vector)
 
 
-def _kin(kind: str) -> str:
-    return _KIN.get(kind, kind)
+def _kind_group(kind: str) -> str:
+    return _KIND_GROUPS.get(kind, kind)
 
 
 def _denies_all(old: Attributes, new: Candidate) -> bool:
-    """An allergy ends only by a statement about allergies that names each of its allergens."""
+    """Whether a statement may end a pinned fact. For an allergy, it must be one that names each allergen."""
     allergens = [set(terms(value)) for field, value in old.fields if field == "allergies"]
     said = set(terms(new.text))
     return old.kind != "allergy" or (new.kind == "allergy" and all(words & said for words in allergens))
 
 
 def _is_history(draft: Draft, other: Record) -> bool:
-    """A move in 1998 says nothing against a home that was stated long after."""
+    """Whether the draft tells of a date long before `other` was stated: a move in 1998 leaves today's home alone."""
     if other.at is None or draft.found.kind == "plan":
         return False
     periods = [each for each in find_periods(draft.found.text, draft.at.date()) if each.form == "dated"]
@@ -195,9 +199,9 @@ def _is_history(draft: Draft, other: Record) -> bool:
 
 
 def _neighbours(state: UserState, draft: Draft) -> list[tuple[Record, float]]:
-    """The speaker's current facts in its scope, nearest first. No name means the only speaker, while there is one."""
+    """Return the speaker's current facts in the draft's scope, nearest first."""
     speaker = draft.stored.record.speaker
-    alone = len(state.speakers | {speaker} - {None}) <= 1
+    alone = len(state.speakers | ({speaker} - {None})) <= 1  # a fact without a name is then the only speaker's
     nearest = state.index.nearest(draft.embedding.vector, "fact", _NEIGHBOURS, draft.stored.record.scope)
     return [(fact, cosine) for fact, cosine in nearest if fact.role != CONDENSED and (alone or fact.speaker == speaker)]
 
@@ -205,14 +209,16 @@ def _neighbours(state: UserState, draft: Draft) -> list[tuple[Record, float]]:
 def _shortlist(
     state: UserState, draft: Draft, neighbours: Sequence[tuple[Record, float]], kinds: dict[str, str]
 ) -> list[Record]:
-    nearest = [other for other, cosine in neighbours[:_NEAREST] if cosine >= _UNRELATED]
+    """Choose the neighbours that the judge reads: the nearest few, and a few more of the draft's kind."""
+    nearest = [other for other, cosine in neighbours[:_NEAREST] if cosine >= _UNRELATED_COSINE]
     rest = [other for other, _ in neighbours[len(nearest) :]]
-    akin = [other for other in rest if _kin(kinds.get(other.id, state.kind_of(other.id))) == _kin(draft.found.kind)]
-    return nearest + akin[:_MORE_OF_ITS_KIND]
+    group = _kind_group(draft.found.kind)
+    same_kind = [other for other in rest if _kind_group(kinds.get(other.id, state.kind_of(other.id))) == group]
+    return nearest + same_kind[:_MORE_OF_ITS_KIND]
 
 
 def _adjacent_versions(state: UserState, facts: Sequence[Record], draft: Draft) -> Iterator[Record]:
-    """For each newer fact, the retired versions of it that held at that time and next after it."""
+    """For each fact newer than the draft, yield the retired version that held at the draft's time, and the next."""
     for fact in facts:
         if draft.precedes(fact.at) and fact.id not in state.successors:
             versions = (state[id] for id in state.versions(fact.id))
@@ -220,5 +226,6 @@ def _adjacent_versions(state: UserState, facts: Sequence[Record], draft: Draft) 
 
 
 def _times_stated(state: UserState, tables: Tables, fact: Record) -> list[datetime]:
-    sources = (tables.record(id) for id in state.spans.get(fact.id, ()))
-    return [record.at for record in (fact, *(source.record for source in sources if source)) if record.at]
+    rows = (tables.record(id) for id in state.spans.get(fact.id, ()))
+    sources = [row.record for row in rows if row]
+    return [record.at for record in (fact, *sources) if record.at]

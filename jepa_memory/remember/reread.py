@@ -57,28 +57,22 @@ def plan(users: Users, extractor: Extractor, user: str) -> Reread:
             _as_draft(state, extractor, fact, users.now()) for fact in facts if not fact.spans and not fact.record.until
         ]
         settled = [fact for fact in facts if fact.spans and _settled_by_hand(state, fact)]
-    read = draft_facts(
-        users,
-        extractor,
-        user,
-        messages,
-        screening.questions(messages, screening.messages_before(None, messages)),
-        Embeddings(),
-    ).facts
-    held = {_key(fact) for fact in facts if not fact.record.until}
+    questions = screening.questions(messages, screening.messages_before(None, messages))
+    read = draft_facts(users, extractor, user, messages, questions, Embeddings()).facts
+    current_keys = {_key(fact) for fact in facts if not fact.record.until}
     with users.store.reading(user) as tables:
         # The words of an erased fact may still be those of a current one, such as another speaker's.
         read = [
             draft
             for draft in read
-            if _key(draft.stored) in held or not tables.tombstone(text_digest(user, draft.stored.record))
+            if _key(draft.stored) in current_keys or not tables.tombstone(text_digest(user, draft.stored.record))
         ]
     read = [draft for draft in read if ERASED not in draft.found.text and not _overlapping(draft.stored, settled)]
     replayed = _replayed(users, extractor, user, sorted(by_hand + read, key=lambda draft: draft.at))
 
     extracted = [fact for fact in facts if fact.spans and not fact.record.until and fact not in settled]
     wanted = {_key(fact): fact for fact in replayed if fact.spans and not fact.record.until}
-    added = [fact for key, fact in wanted.items() if key not in held]
+    added = [fact for key, fact in wanted.items() if key not in current_keys]
     stale = [fact for fact in extracted if _key(fact) not in wanted]
     # An allergy that is merely not found again stays. The user can erase it if it is wrong.
     stale = [fact for fact in stale if not fact.record.pinned or _is_reworded(fact, replayed)]
@@ -121,13 +115,8 @@ def _key(fact: Stored) -> tuple[str, str | None, str]:
 def _as_draft(state: UserState, extractor: Extractor, fact: Stored, now: datetime) -> Draft:
     attributes = fact.attributes or extractor.attributes(fact.record)
     found = Candidate(text=fact.record.text, kind=attributes.kind)
-    return Draft(
-        fact._replace(attributes=attributes),
-        Embedding(state.index.vector(fact.record.id)[None]),
-        found,
-        fact.record.at or now,
-        now,
-    )
+    embedding = Embedding(state.index.vector(fact.record.id)[None])
+    return Draft(fact._replace(attributes=attributes), embedding, found, fact.record.at or now, now)
 
 
 def _settled_by_hand(state: UserState, fact: Stored) -> bool:
@@ -140,22 +129,23 @@ def _settled_by_hand(state: UserState, fact: Stored) -> bool:
 
 
 def _is_reworded(allergy: Stored, replayed: Sequence[Stored]) -> bool:
+    """Whether the replay found a pinned fact in the same words."""
     return any(other.record.pinned for other in _overlapping(allergy, replayed))
 
 
 def _overlapping(fact: Stored, others: Sequence[Stored]) -> list[Stored]:
-    """The facts that come from some of the same words."""
-    return [
-        other
-        for id, offsets in (fact.spans or {}).items()
-        for other in others
-        if other.spans and id in other.spans
-        for (start, end), (first, last) in product(to_spans(offsets), to_spans(other.spans[id]))
-        if start < last and first < end
-    ]
+    """Return those of `others` that were extracted from some of the same words as `fact`."""
+    found = []
+    for id, offsets in (fact.spans or {}).items():
+        for other in others:
+            if other.spans and id in other.spans:
+                pairs = product(to_spans(offsets), to_spans(other.spans[id]))
+                found += [other for (start, end), (first, last) in pairs if start < last and first < end]
+    return found
 
 
 def _replayed(users: Users, extractor: Extractor, user: str, drafts: Sequence[Draft]) -> list[Stored]:
+    """Return the facts that the drafts leave in an empty scratch store."""
     with closing(open_store(":memory:")) as store:
         scratch = Users(store, Checkpoints(store, None, users.encoder), Cache(2**30), None, users.now)
         keeper = Keeper(scratch, extractor, user, [])
@@ -167,7 +157,10 @@ def _replayed(users: Users, extractor: Extractor, user: str, drafts: Sequence[Dr
 
 
 def _retirement(fact: Stored, current: Sequence[Stored], outdated: Sequence[Stored]) -> Stored:
-    """A misread fact lets go of its message, or the message would be taken for outdated and kept from prompts."""
+    """Return a stale fact with its links for retiring.
+
+    A misread fact loses its spans, or its message would be taken for outdated and kept from prompts.
+    """
     rewordings = _overlapping(fact, current)
     spans = fact.spans if _overlapping(fact, outdated) and not rewordings else None
     return fact._replace(spans=spans, successor=rewordings[0].record.id if rewordings else None)

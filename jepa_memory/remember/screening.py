@@ -53,7 +53,7 @@ class Batch:
         self._hidden: set[str] = set()
 
     def hide(self, private: set[str]) -> None:
-        """Put a placeholder for each message that is off the record, and drop the replies that would tell it."""
+        """Put a placeholder for each message that is off the record, and drop the replies that would reveal it."""
         erased = {id for id, each in self.known.items() if (each.role, each.text) == ("user", ERASED)}
         secret, ids = private | erased, {each.id for each in self._given}
         replies: set[str] = set()
@@ -81,10 +81,10 @@ class Batch:
         tables.add_tombstones((digest, each.id) for each in hidden for digest in erased_digests(user, each))
         tables.add_tombstones(self._marks(user))
         if self._private:
-            _unlog_erased(tables)
+            _drop_erased_from_log(tables)
 
     def _marks(self, user: str) -> Iterator[tuple[str, str]]:
-        """What later calls must know of these messages, and cannot read from the records."""
+        """Yield tombstones for what later calls must know of these messages, and cannot read from the records."""
         for message in self.fresh:
             if message.id in self.known:
                 continue
@@ -99,7 +99,7 @@ class Batch:
                 yield mark_digest(_ANSWERED, answered.id), answered.id
 
     def records(self) -> list[Record]:
-        """The record that stands for each message given."""
+        """Return the record that stands for each message given."""
         own = (replace(each, text=ERASED) if each.id in self._hidden else each for each in self._given)
         return [self.known.get(each.id) or _dated(each, self._now) for each in own]
 
@@ -111,8 +111,8 @@ class Batch:
             yield "A message asked not to be remembered, so it and its reply are not stored."
 
 
-def _unlog_erased(tables: Tables) -> None:
-    """A search's check can miss a private text, which is then in the log."""
+def _drop_erased_from_log(tables: Tables) -> None:
+    """Rewrite the retrieval log without erased texts. A search's own check can miss a private one, and log it."""
     entries, epoch = tables.retrievals(), tables.epoch()
     texts = {text for entry in entries for text in (entry.query, *entry.history)}
     if epoch and any(map(tables.was_erased, texts)):
@@ -123,9 +123,10 @@ def _unlog_erased(tables: Tables) -> None:
 
 def messages_before(tables: Tables | None, messages: Sequence[Record], *, any_scope: bool = False) -> dict[str, Record]:
     """For each message, the last thing said before it in its session and scope. `tables` has the earlier messages."""
-    before, last = {}, dict[tuple[str | None, str], Record | None]()
+    before = {}
+    last: dict[tuple[str | None, str], Record | None] = {}
     for message in messages:
-        conversation = message.session, "" if any_scope else message.scope
+        conversation = (message.session, "" if any_scope else message.scope)
         if conversation not in last:
             last[conversation] = tables.message_before(message, any_scope=any_scope) if tables else None
         if previous := last[conversation]:
@@ -144,7 +145,7 @@ def questions(messages: Sequence[Record], before: Mapping[str, Record]) -> dict[
 def _prompts(
     tables: Tables, messages: Sequence[Record], before: Mapping[str, Record], *, any_scope: bool
 ) -> Iterator[tuple[int, list[Record]]]:
-    """Each reply's place, with what it may tell again: the message before it, and the user's others just before."""
+    """Yield each reply's position, with what it may repeat: the message before it, and the user's just before that."""
     given = {message.id for message in messages}
     for place, message in enumerate(messages):
         if message.role not in ("assistant", "tool") or message.id not in before:
@@ -162,18 +163,18 @@ def _prompts(
 
 
 def says_little(message: Record) -> bool:
-    """Whether it takes its meaning from the message before it, as "Yes" does."""
+    """Whether a message takes its meaning from the one before it, as "Yes" does."""
     text = message.text
     return spoken(message) and len(text) <= _SHORT and (len(words(text)) == 1 or not topic_words(text))
 
 
 def _new_answers(tables: Tables, messages: Sequence[Record], before: Mapping[str, Record]) -> set[str]:
-    """The short messages that have the words of an erased one, but belong to another exchange."""
+    """Return the ids of short messages that have the words of an erased one, but belong to another exchange."""
     user, given = tables.owner, {message.id for message in messages}
     new: set[str] = set()
     for message, after in zip_longest(messages, messages[1:]):
-        twin = says_little(message) and tables.tombstone(session_digest(user, message))
-        if not twin or not tables.tombstone(mark_digest(_ANSWER, twin)):
+        erased_id = says_little(message) and tables.tombstone(session_digest(user, message))
+        if not erased_id or not tables.tombstone(mark_digest(_ANSWER, erased_id)):
             continue
         previous = before.get(message.id)
         if previous and previous.id in new:
@@ -201,23 +202,25 @@ def _is_erased(tables: Tables, id: str | None) -> bool:
 def _known(
     tables: Tables, messages: Sequence[Record], before: Mapping[str, Record], now: datetime, digests: Mapping[str, str]
 ) -> dict[str, Record]:
-    """The messages that need no storing, by their provisional ids, each with the record that stands for it."""
+    """Map the provisional id of each message that needs no storing to the record that stands for it."""
     known, seen = {}, Counter[str]()
-    twins: dict[str, list[str]] = {}
+    stored_ids: dict[str, list[str]] = {}
     new_answers = _new_answers(tables, messages, before)
     for message in messages:
         id = None
         if message.text and (message.at or message.role == "system"):
             # Where a whole session has one time, a second "yes" in the batch is the second that is stored.
             digest = stored_digest(tables.owner, message)
-            if digest not in twins:
-                twins[digest] = tables.with_digest(digest)
-            id = twins[digest][seen[digest]] if seen[digest] < len(twins[digest]) else None
+            if digest not in stored_ids:
+                stored_ids[digest] = tables.with_digest(digest)
+            id = stored_ids[digest][seen[digest]] if seen[digest] < len(stored_ids[digest]) else None
             seen[digest] += 1
         if message.id in digests:
             id = tables.tombstone(digests[message.id]) or id
-        if message.at or message.id not in new_answers:
-            id = id or tables.tombstone((timed_digest if message.at else session_digest)(tables.owner, message))
+        if message.at:
+            id = id or tables.tombstone(timed_digest(tables.owner, message))
+        elif message.id not in new_answers:
+            id = id or tables.tombstone(session_digest(tables.owner, message))
         if id and (stored := tables.record(id)):
             known[message.id] = stored.record
         elif id or not message.text:

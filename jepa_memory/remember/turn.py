@@ -1,4 +1,4 @@
-"""A turn whose reply takes a while. The user's words are stored first, so that an erasure meanwhile finds them."""
+"""Stores a chat turn in two steps: the user's words first, so that an erasure during the reply finds them."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,7 +10,7 @@ from jepa_memory.workspace.workspace import Workspace
 
 
 class PendingTurn:
-    """Make it before recalling. Then call `begin`, and `finish` once the reply has come. Both store with `metadata`."""
+    """Create it before recalling, call `begin`, and call `finish` with the reply. Both store with `metadata`."""
 
     def __init__(self, workspace: Workspace, user: str, metadata: Metadata = NO_METADATA) -> None:
         self._workspace, self._user, self._metadata = workspace, user, metadata
@@ -38,16 +38,17 @@ class PendingTurn:
         """
         workspace, user = self._workspace, self._user
         # The reply goes in last, so that a session that ends with the user's message shows a turn that may be cut.
-        seen = extract_later(workspace.users, workspace.extractor, self._stored.messages, user)
-        steps = [self._stored, seen]
+        extracted = extract_later(workspace.users, workspace.extractor, self._stored.messages, user)
+        steps = [self._stored, extracted]
         if reply:
             given = self._read(reply)
-            steps.append(keep_messages(workspace.users, None, given, user, epoch="" if hidden else self._epoch or ""))
-        schedule(workspace, user, self._session, seen)
+            epoch = "" if hidden else (self._epoch or "")  # no user has the epoch "", so it hides the reply
+            steps.append(keep_messages(workspace.users, None, given, user, epoch=epoch))
+        schedule(workspace, user, self._session, extracted)
         notices = [*(notice for step in steps for notice in step.notices), *workspace.background.notices(user)]
         messages = [each for step in steps for each in step.messages]
         forgotten = [each for step in steps for each in step.forgotten]
-        return replace(seen, messages=messages, forgotten=forgotten, notices=tuple(notices))
+        return replace(extracted, messages=messages, forgotten=forgotten, notices=tuple(notices))
 
     def _read(self, messages: Message | Iterable[Message]) -> list[Record]:
         return [replace(message, metadata=self._metadata) for message in read_messages(messages, self._session)]
