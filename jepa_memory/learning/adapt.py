@@ -45,8 +45,9 @@ class General:
 
     @classmethod
     def load(cls, encoder: Encoder) -> "General":
-        split, encoder = split_users([user for name in BUNDLED for user in bundled_users(name)]), cached(encoder)
-        return cls(*(prepare(_sample(users), encoder) for users in (split.train, split.validation)))
+        split = split_users([user for name in BUNDLED for user in bundled_users(name)])
+        encoder = cached(encoder)
+        return cls(rehearsal=prepare(_sample(split.train), encoder), check=prepare(_sample(split.validation), encoder))
 
 
 def _sample(users: Sequence[User]) -> list[User]:
@@ -75,13 +76,13 @@ class Learner:
         self._general_score = promotion.mean_score(_outcomes(incumbent, general.check))
 
     def learn(self, cases: Sequence[Case]) -> tuple[Checkpoint, LearnReport]:
-        """Train a candidate on every pair, and judge it by candidates that each left some out."""
+        """Train a candidate on every pair, and judge it by cross-validation."""
         questions = asked(cases)
         shortlists = self._examples(questions)
         for rate in _RATES:
             candidate = self._train(cases, shortlists, rate)
             general = promotion.mean_score(_outcomes(candidate, self._general.check)) - self._general_score
-            if promotion.holds_up(general):
+            if promotion.within_tolerance(general):
                 break
         keys = dict.fromkeys(map(_fold_key, questions))
         fold_of = {key: position % _FOLDS for position, key in enumerate(keys)}
@@ -104,15 +105,16 @@ class Learner:
 
     def _train(self, cases: Sequence[Case], shortlists: Sequence[Example], rate: _Rate) -> Checkpoint:
         """Fine-tune both models. The ranker gets the incumbent's shortlists, as new ones flatter the predictor."""
-        brief = self._recipe.ranker.model_copy(update={"epochs": _EPOCHS, "lr": rate.ranker_lr})
-        incumbent, recipe = self._incumbent, self._recipe.model_copy(update={"ranker": brief})
+        ranker_recipe = self._recipe.ranker.model_copy(update={"epochs": _EPOCHS, "lr": rate.ranker_lr})
+        incumbent, recipe = self._incumbent, self._recipe.model_copy(update={"ranker": ranker_recipe})
         weight = min(max(len(shortlists) / len(self._rehearsal), rate.lightest_rehearsal), 1)
         rehearsal = [replace(each, case=_weighed(each.case, weight)) for each in self._rehearsal]
         pairs = Pairs([*cases, *(each.case for each in rehearsal)], incumbent.whitening, choose_device(recipe.device))
         # A checkpoint is data: the Python files that it names are never run, so then only its ranker learns.
-        foreign = is_file(recipe.model.name) or is_file(recipe.loss.name)
+        names_files = is_file(recipe.model.name) or is_file(recipe.loss.name)
         predictor = incumbent.predictor
-        predictor = predictor if foreign else fit_for(_EPOCHS, pairs, incumbent.width, recipe, predictor)
+        if not names_files:
+            predictor = fit_for(_EPOCHS, pairs, incumbent.width, recipe, predictor)
         ranker = fit_ranker([*shortlists, *rehearsal], recipe, incumbent.rankers.get("full"))
         return replace(
             incumbent,
@@ -124,7 +126,7 @@ class Learner:
 
 
 def _fold_key(case: Case) -> str:
-    """The questions that an LLM wrote for one fact are so alike that they are held out together."""
+    """Return the key by which cases share a fold. An LLM's questions for one fact are too alike to part."""
     return case.label.text.casefold() if case.label.is_real else case.label.relevant[0]
 
 

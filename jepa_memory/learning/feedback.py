@@ -6,7 +6,7 @@ from jepa_memory import checks
 from jepa_memory.datasets.dataset import Query, User
 from jepa_memory.errors import InputError
 from jepa_memory.messages import Message, read_history, user_turns
-from jepa_memory.recall.search import on_the_record, read_query
+from jepa_memory.recall.search import loggable, read_query
 from jepa_memory.records import CONDENSED, Record
 from jepa_memory.remember.keeping import confirmed
 from jepa_memory.store import Pair, Store
@@ -18,8 +18,8 @@ WEIGHTS = {"feedback": 1.0, "used": 0.5, "judged": 0.5, "generated": 0.3, "sourc
 
 SAMPLE_USER = "Maya (fictional)"  # the dashboard's, whose made-up pairs must teach nobody else
 
-_GIVEN = ("feedback", "used", "judged", "generated")  # those that a caller may name; links are the store's own
-_CONFIRMING = ("feedback", "used")  # origins that show a fact to have been useful
+_CALLER_ORIGINS = ("feedback", "used", "judged", "generated")  # "source" is for the store's own links
+_CONFIRMING_ORIGINS = ("feedback", "used")  # origins that show a fact to have been useful
 
 
 def feedback(
@@ -36,22 +36,22 @@ def feedback(
     good, bad = checks.names(relevant, "relevant"), checks.names(irrelevant, "irrelevant")
     if not set(good).isdisjoint(bad):
         raise InputError("An id is both relevant and irrelevant. Give it once.")
-    weight, now = WEIGHTS[checks.choice(origin, "origin", _GIVEN)], workspace.now()
+    weight, now = WEIGHTS[checks.choice(origin, "origin", _CALLER_ORIGINS)], workspace.now()
     with workspace.users.read(user) as state:
         for id in good + bad:
             state[id]  # a wrong id is refused without taking the write lock
-    allowed = on_the_record([asked], workspace.extractor)
+    allowed = loggable([asked], workspace.extractor)
     if not allowed:
         return
     (query,) = allowed
     workspace.store.log.flush()
-    turns = on_the_record(user_turns(earlier), workspace.extractor)
+    turns = loggable(user_turns(earlier), workspace.extractor)
     with workspace.users.edit(user) as edit:
         records = [edit.state[id] for id in good + bad]
         if history is None:  # read in the transaction, so that no erasure comes between
-            turns = on_the_record(edit.tables.logged_history(query), workspace.extractor)
+            turns = loggable(edit.tables.logged_history(query), workspace.extractor)
         turns = tuple(turn for turn in turns if not edit.tables.was_erased(turn))
-        # A correction is asked for, not logged in passing.
+        # The user's own feedback is stored even when logging is off.
         if origin == "feedback" or (workspace.log and not edit.tables.was_erased(query)):
             edit.tables.add_pairs(
                 [
@@ -60,7 +60,7 @@ def feedback(
                 ]
             )
         for record in records[: len(good)]:
-            if origin in _CONFIRMING and record.kind == "fact" and record.until is None:
+            if origin in _CONFIRMING_ORIGINS and record.kind == "fact" and record.until is None:
                 edit.change(confirmed(record, now))
 
 
@@ -88,19 +88,19 @@ def logged_users(store: Store, user: str | None = None) -> list[User]:
             pairs = tables.pairs()
         labelled = {pair.id for pair in pairs if pair.relevant}
         memories = {record.id: record for record in records if record.until is None or record.id in labelled}
-        queries = _labelled([pair for pair in pairs if pair.id in memories], memories) + _linked(memories)
+        queries = _labelled([pair for pair in pairs if pair.id in memories], memories) + _link_queries(memories)
         if queries:
             users.append(User(name=name, source="logs", memories=tuple(memories.values()), queries=tuple(queries)))
     return users
 
 
 def verdicts(pairs: Iterable[Pair]) -> dict[str, Pair]:
-    """Of one query's pairs, that of the most trusted origin for each record."""
+    """Of one query's pairs, return the one with the most trusted origin for each record."""
     return {pair.id: pair for pair in sorted(pairs, key=lambda pair: pair.weight)}
 
 
 def _labelled(pairs: Sequence[Pair], memories: dict[str, Record]) -> list[Query]:
-    """One query for each text, so that no split can part two labels of it."""
+    """Group pairs into one query for each text, so that no split can part two labels of it."""
     links = [(fact.id, source) for fact in memories.values() for source in _sources(fact, memories)]
     echoes = _echoes(memories)
     groups: dict[str, list[Pair]] = {}
@@ -109,7 +109,7 @@ def _labelled(pairs: Sequence[Pair], memories: dict[str, Record]) -> list[Query]
     queries = []
     for digest, group in groups.items():
         decided = verdicts(group)
-        # With only refusals, nothing is known to be needed, but that is not to say that nothing is.
+        # A query with only negative labels is skipped: it may still need a record that nobody marked.
         if good := [pair for pair in decided.values() if pair.relevant]:
             best = max(reversed(good), key=lambda pair: pair.weight)
             stand_ins = _stand_ins({id: pair.relevant for id, pair in decided.items()}, links)
@@ -131,7 +131,7 @@ def _labelled(pairs: Sequence[Pair], memories: dict[str, Record]) -> list[Query]
 
 
 def _echoes(memories: dict[str, Record]) -> dict[str, list[str]]:
-    """By the digest of a user's message: its copies, their replies, and what was drawn from those."""
+    """Map the digest of each user's message to the ids of its copies, their replies, and what was drawn from those."""
     turn_of: dict[str, str] = {}  # by message
     open_turns: dict[str | None, str] = {}  # by session
     for message in (record for record in memories.values() if record.kind == "message"):
@@ -141,8 +141,9 @@ def _echoes(memories: dict[str, Record]) -> dict[str, list[str]]:
     echoes: dict[str, list[str]] = {}
     for record in memories.values():
         turns = {turn_of.get(id, "") for id in record.sources or (record.id,)}
-        for turn in turns if record.kind == "summary" or len(turns) == 1 else ():
-            echoes.setdefault(turn, []).append(record.id)
+        if record.kind == "summary" or len(turns) == 1:
+            for turn in turns:
+                echoes.setdefault(turn, []).append(record.id)
     return echoes
 
 
@@ -160,8 +161,8 @@ def _sources(fact: Record, memories: dict[str, Record]) -> tuple[str, ...]:
     return tuple(id for id in fact.sources if id in memories and memories[id].kind == "message")
 
 
-def _linked(memories: dict[str, Record]) -> list[Query]:
-    """A fact asks for the messages that stated it. The links are the store's own, so they are not logged twice."""
+def _link_queries(memories: dict[str, Record]) -> list[Query]:
+    """Make each fact a query for the messages that stated it. The store has these links, so they are not logged."""
     return [
         Query(text=fact.text, relevant=sources, at=fact.at, weight=WEIGHTS["source"], origin="source")
         for fact in memories.values()

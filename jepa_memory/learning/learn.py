@@ -51,9 +51,10 @@ def _label(users: Users, llm: LLM | None, names: Sequence[str]) -> None:
 
 
 def _cases(users: Users, user: User) -> tuple[str, list[Case]]:
-    """The user's labelled queries over their stored vectors, and the epoch that these were read in."""
+    """Return the user's epoch, and their labelled queries over the vectors that were stored in it."""
     with users.store.reading(user.name) as tables:
         version = tables.version()
         chunks = tables.records(after=0)
         stored = {row.record.id: own for rows, embeddings in chunks for row, own in zip(rows, embeddings, strict=True)}
-    return version.epoch if version else "", prepare([user], users.encoder, stored=stored)
+    epoch = version.epoch if version else ""
+    return epoch, prepare([user], users.encoder, stored=stored)

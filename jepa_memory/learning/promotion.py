@@ -11,8 +11,8 @@ DEPTH = 10
 
 _METRIC = f"ndcg@{DEPTH}"
 _LEVEL = 0.95  # only the interval's lower end decides, so luck passes one time in forty
-_STRICT = 0.99  # for the check against popularity, which alone stands between random labels and a promotion
-_GENERAL_SLACK = 0.01
+_STRICT_LEVEL = 0.99  # for the check against popularity, which alone stands between random labels and a promotion
+_GENERAL_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,9 +44,9 @@ def judge(pairs: int, before: Sequence[Outcome], after: Sequence[Outcome], gener
     low, high = interval(gains, groups, _LEVEL)
     if low <= 0:
         refusal = "The held-out pairs do not show a gain beyond noise."
-    elif interval(_beyond_popularity(after), groups, _STRICT)[0] <= 0:
+    elif interval(_beyond_popularity(after), groups, _STRICT_LEVEL)[0] <= 0:
         refusal = "The labels fit other queries as well as their own, so the gain is not about what is asked."
-    elif not holds_up(general):
+    elif not within_tolerance(general):
         refusal = "The candidate gains on these pairs, but loses on queries in general."
     else:
         refusal = None
@@ -62,8 +62,8 @@ def judge(pairs: int, before: Sequence[Outcome], after: Sequence[Outcome], gener
     )
 
 
-def holds_up(general: float) -> bool:
-    return general >= -_GENERAL_SLACK
+def within_tolerance(general: float) -> bool:
+    return general >= -_GENERAL_TOLERANCE
 
 
 def mean_score(outcomes: Sequence[Outcome]) -> float:

@@ -17,14 +17,14 @@ _MOST_TERMS = 32  # with more, it is quicker to list each block's terms than to 
 
 @dataclass(frozen=True)
 class Abridger:
-    """For one query and one budget."""
+    """Abridges and masks long messages, for one query and one budget."""
 
     query: str
     max_tokens: int
 
     @property
     def _size(self) -> int:
-        """More characters than the budget holds."""
+        """The number of characters to keep, which is more than the budget can hold."""
         return max(LONGEST_TOKEN * self.max_tokens, _SHORTEST)
 
     def applies(self, record: Record) -> bool:
@@ -55,7 +55,7 @@ class Abridger:
 
 
 def _blocks(text: str) -> Iterator[Span]:
-    """Each ends with a line if it can, or else with a word."""
+    """Split a text into blocks, each ending at a line break if it can, or else at a space."""
     start = 0
     while start + _BLOCK < len(text):
         within = start + _BLOCK // 2, start + _BLOCK
@@ -66,22 +66,22 @@ def _blocks(text: str) -> Iterator[Span]:
 
 
 def _best(blocks: list[str], wanted: set[str]) -> list[int]:
-    """Each block is chosen for the terms that those before it lack."""
+    """Choose the positions of blocks greedily, each for the wanted terms that those before it lack."""
     if len(wanted) > _MOST_TERMS:
-        held = [wanted.intersection(terms(block)) for block in blocks]
+        matched = [wanted.intersection(terms(block)) for block in blocks]
     else:
-        held = _likely_terms(blocks, wanted)
+        matched = _likely_terms(blocks, wanted)
     best: list[int] = []
     checked: set[int] = set()
-    while any(held) and len(best) < _MOST_TERMS:
-        counts = list(map(len, held))
+    while any(matched) and len(best) < _MOST_TERMS:
+        counts = list(map(len, matched))
         place = counts.index(max(counts))
         if place not in checked:  # "log" may have been found in "login"
             checked.add(place)
-            held[place] &= set(terms(blocks[place]))
+            matched[place] &= set(terms(blocks[place]))
         else:
             best.append(place)
-            held = [each - held[place] for each in held]
+            matched = [each - matched[place] for each in matched]
     return best
 
 

@@ -15,7 +15,10 @@ _HELD = 40  # characters, at most, that wait to see whether a mark follows
 
 
 class Citations:
-    """Only the undecided end of the reply is kept, so a piece costs the same however much came before it."""
+    """Strips the marks from a streamed reply, and collects their numbers.
+
+    Only the undecided end of the reply is kept, so a piece costs the same however much came before it.
+    """
 
     def __init__(self) -> None:
         self._numbers: dict[int, None] = {}
@@ -27,13 +30,13 @@ class Citations:
         return list(self._numbers)
 
     def strip(self, pieces: Iterable[str]) -> Iterator[str]:
-        """The reply without its marks, each part as soon as it cannot be the start of one."""
+        """Yield the reply without its marks, each part as soon as it cannot be the start of one."""
         yield from filter(None, map(self.feed, pieces))
         if rest := self.finish():
             yield rest
 
     def feed(self, piece: str) -> str:
-        """What can be shown, now that this piece has come."""
+        """Take the next piece, and return the text that can now be shown."""
         visible, unfinished = self._unmarked(self._held + piece)
         text, start = self._last + visible, len(self._last)
         undecided = _UNDECIDED.search(text, max(start, len(text) - _HELD))
@@ -42,7 +45,7 @@ class Citations:
         return text[start:end]
 
     def finish(self) -> str:
-        """What was held back, and is no mark after all."""
+        """Return the text that was held back and turned out not to be a mark."""
         visible, _ = self._unmarked(self._held + "\n")  # which ends a mark that was cut short
         self._held = ""
         return _CUT.sub("", visible.removesuffix("\n")).rstrip()
@@ -59,4 +62,4 @@ class Citations:
             else:
                 self._numbers.update(dict.fromkeys(map(int, re.findall(r"\d+", mark["numbers"]))))
         visible = "".join(parts) + text[position:]
-        return visible if self._last else visible.lstrip(), unfinished
+        return (visible if self._last else visible.lstrip()), unfinished

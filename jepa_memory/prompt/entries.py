@@ -1,4 +1,4 @@
-"""The lines that compete for room in a prompt, and when one makes another needless."""
+"""The lines that compete for room in a prompt, and when one makes another redundant."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import TypeVar
 from jepa_memory.prompt.abridge import Abridger
 from jepa_memory.prompt.layers import CORRECTS, Layers
 from jepa_memory.prompt.profile import SPEAKERS
-from jepa_memory.records import Hit, Record, in_utc
+from jepa_memory.records import Hit, Record, in_utc, timestamp
 from jepa_memory.text.redaction import OUTDATED
 from jepa_memory.text.secrets import mask
 from jepa_memory.text.sentences import quote, sentences
@@ -28,13 +28,13 @@ class Entry:
     record: Record  # its text is masked, and may be clipped
     hits: list[Hit] = field(default_factory=list)  # the hits that this line shows
     number: int = 0  # by which an LLM can cite it
-    fields: Collection[tuple[str, str]] = ()  # of the profile, which this line tells
+    fields: Collection[tuple[str, str]] = ()  # of the profile, which this line states
     clipped: bool = False
     found: bool = False  # by the query, so its passages matter more than its opening
 
     @cached_property
     def group(self) -> str:
-        """The date that it stands under."""
+        """The date heading that the line stands under, or "" for none."""
         record = self.record
         if self.layer in ("buffer", *STANDING) or record.at is None:
             return "undated" if self.layer in ("recalled", "daily") else ""
@@ -56,7 +56,7 @@ class Entry:
         return " ".join(part for part in parts if part)
 
     @property
-    def _voice(self) -> str:
+    def _author(self) -> str:
         return self.record.speaker or self.record.role or "user"
 
     @cached_property
@@ -74,9 +74,10 @@ class Entry:
 
     @cached_property
     def keys(self) -> set[str]:
-        """Outside the profile, an entry that says anything can repeat only one with which it shares a key."""
+        """Keys for finding duplicates: outside the profile, an entry with text repeats only one that shares a key."""
         record = self.record
-        return self._sentences | {record.id, *(record.sources if record.kind == "fact" else ())} - {""}
+        sources = record.sources if record.kind == "fact" else ()
+        return self._sentences | ({record.id, *sources} - {""})
 
     @property
     def blank(self) -> bool:
@@ -101,13 +102,13 @@ class Entry:
             return whole or set(words(mine.text)) - _FILLER <= set(words(theirs.text))
         if mine.kind == theirs.kind == "message" and other.layer != "buffer" and self.group != other.group:
             return False  # the same words on another day are another event
-        return self._voice == other._voice and self._sentences <= other._sentences
+        return self._author == other._author and self._sentences <= other._sentences
 
 
 def entries(
-    layers: Layers, told: Mapping[str, Collection[tuple[str, str]]], abridge: Abridger
+    layers: Layers, profile_fields: Mapping[str, Collection[tuple[str, str]]], abridge: Abridger
 ) -> dict[str, list[Entry]]:
-    """Each layer's lines, the most wanted first. `told` has each record's profile fields.
+    """Return each layer's lines, the most wanted first. `profile_fields` is by record id.
 
     The hits come masked, but for those that `abridge` applies to.
     """
@@ -122,9 +123,9 @@ def entries(
             record = replace(record, text=chooser(record.text))
         elif layer not in ("recalled", "external"):
             record = masked(record)
-        return Entry(layer, record, hits, fields=told.get(record.id, ()), found=found)
+        return Entry(layer, record, hits, fields=profile_fields.get(record.id, ()), found=found)
 
-    daily = sorted(layers.daily, key=lambda record: record.at.timestamp() if record.at else 0, reverse=True)
+    daily = sorted(layers.daily, key=timestamp, reverse=True)
     return {
         "instructions": [entry("instructions", order) for order in layers.instructions],
         "buffer": [entry("buffer", message) for message in reversed(layers.buffer)],
@@ -138,7 +139,8 @@ def entries(
 
 
 def masked(record: Masked) -> Masked:
-    return record if (text := mask(record.text)) == record.text else replace(record, text=text)
+    text = mask(record.text)
+    return record if text == record.text else replace(record, text=text)
 
 
 def _lines(layer: str, summaries: Sequence[Record]) -> Iterator[Entry]:
@@ -148,14 +150,14 @@ def _lines(layer: str, summaries: Sequence[Record]) -> Iterator[Entry]:
 
 
 def _profile(layers: Layers) -> Iterator[Entry]:
-    """Every field's newest value before any field's second, and no allergy after a taste."""
+    """Return the profile's entries: names and allergies first, then every field's newest value before any second."""
     ranked = []
     own = {name: values for name, values in layers.profile.items() if name != SPEAKERS}
     for speaker, profile in {None: own, **layers.profile.get(SPEAKERS, {})}.items():
         for name, values in profile.items():
-            for place, value in enumerate(reversed(values) if isinstance(values, list | tuple) else [values]):
+            newest_first = reversed(values) if isinstance(values, list | tuple) else [values]
+            for place, value in enumerate(newest_first):
                 rank = -1 if name in ("name", "nickname", "allergies") else place
-                ranked.append(
-                    (rank, Entry("profile", Record(id="", text=mask(str(value)), category=name, speaker=speaker)))
-                )
+                record = Record(id="", text=mask(str(value)), category=name, speaker=speaker)
+                ranked.append((rank, Entry("profile", record)))
     return (entry for _, entry in sorted(ranked, key=lambda pair: pair[0]))

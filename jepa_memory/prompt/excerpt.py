@@ -31,14 +31,15 @@ def excerpt(text: str, query: str, width: int) -> str:
 
 
 def _starts(text: str, line: str, query: str, most: int) -> list[int]:
-    """Each is chosen for the words that those before it lack."""
+    """Choose up to `most` offsets in `line` at which passages start, each for query words that the others lack."""
     if not (wanted := set(terms(query))):
         return []
-    held = {start: wanted.intersection(terms(piece)) for start, piece in _pieces(text, line)}
+    matched = {start: wanted.intersection(terms(piece)) for start, piece in _pieces(text, line)}
     starts: list[int] = []
-    while len(starts) < most and any(held.values()):
-        starts.append(best := max(held, key=lambda start: len(held[start])))
-        held = {start: words - held[best] for start, words in held.items()}
+    while len(starts) < most and any(matched.values()):
+        best = max(matched, key=lambda start: len(matched[start]))
+        starts.append(best)
+        matched = {start: words - matched[best] for start, words in matched.items()}
     return sorted(starts)
 
 

@@ -20,7 +20,7 @@ WEIGHTS = {
     "daily": 0.5,
     "external": 1.0,
 }
-_MOST = 36_500  # messages in the buffer, or days: a century still lies on the calendar
+_MAX_COUNT = 36_500  # messages in the buffer, or days: a century still lies on the calendar
 CORRECTS = "corrects"  # the signal of a hit that replaced what a message in the buffer states
 
 
@@ -39,7 +39,7 @@ class Layers:
 
 
 def daily_from_second_turn(layers: Layers) -> Layers:
-    """A session's first reply should answer the message, not bring up last week."""
+    """Leave out the daily summaries on a session's first turn, whose reply should not bring up last week."""
     return layers if layers.buffer or layers.session_summary else replace(layers, daily=())
 
 
@@ -68,6 +68,6 @@ class ContextPolicy:
                 raise InputError(f"The weight of {layer} must be a number, 0 or more.")
         if not isinstance(self.buffer_expiry, timedelta):
             raise InputError("buffer_expiry must be a timedelta, such as timedelta(hours=6).")
-        if not all(isinstance(count, int) and 0 <= count <= _MOST for count in (self.buffer_size, self.days)):
-            raise InputError(f"buffer_size and days must be whole numbers from 0 to {_MOST}.")
+        if not all(isinstance(count, int) and 0 <= count <= _MAX_COUNT for count in (self.buffer_size, self.days)):
+            raise InputError(f"buffer_size and days must be whole numbers from 0 to {_MAX_COUNT}.")
         object.__setattr__(self, "weights", WEIGHTS | dict(self.weights))

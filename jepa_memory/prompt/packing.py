@@ -56,22 +56,27 @@ def pack(
     policy: ContextPolicy | None = None,
     query: str = "",
     order: Sequence[str] = (),
-    told: Mapping[str, Collection[tuple[str, str]]] | None = None,
+    profile_fields: Mapping[str, Collection[tuple[str, str]]] | None = None,
 ) -> Context:
-    """`order` has the ids of the recalled messages as they were stored, and `told` each record's profile fields."""
+    """Fit the layers into `max_tokens`, and render them.
+
+    `order` has the ids of the recalled messages as they were stored. `profile_fields` is by record id.
+    """
     policy = policy or ContextPolicy()
     for rule in policy.rules:
-        if not isinstance(layers := rule(layers), Layers):
+        layers = rule(layers)
+        if not isinstance(layers, Layers):
             raise InputError("A rule must return Layers, such as dataclasses.replace(layers, daily=()).")
     abridge = Abridger(query, max_tokens)
     recalled = [hit if abridge.applies(hit) else masked(hit) for hit in layers.recalled]
     layers = replace(layers, recalled=recalled, external=[*map(masked, layers.external)])
-    offered = {layer: lines for layer, lines in entries(layers, told or {}, abridge).items() if policy.weights[layer]}
+    by_layer = entries(layers, profile_fields or {}, abridge)
+    offered = {layer: lines for layer, lines in by_layer.items() if policy.weights[layer]}
     chosen = _Prompt(max_tokens, query)
     chosen.fill(offered, policy.weights)
     kept = {layer: [entry for entry in offered.get(layer, ()) if entry in chosen.costs] for layer in _HEADINGS}
     kept["buffer"].reverse()
-    kept["recalled"].sort(key=lambda entry: _as_said(entry, order))
+    kept["recalled"].sort(key=lambda entry: _chronological(entry, order))
     for number, entry in enumerate(kept["recalled"], 1):
         entry.number = number
     shown = {id(hit) for entry in chosen.costs for hit in entry.hits}
@@ -85,15 +90,16 @@ def pack(
         background=_render(sections | {"buffer": []}),
         numbered={entry.number: tuple(entry.hits) for entry in kept["recalled"]},
         query=query,
-        held=_held(kept["pinned"], kept["profile"], told or {}),
+        held=_held_ids(kept["pinned"], kept["profile"], profile_fields or {}),
     )
 
 
-def _held(
-    pinned: list[Entry], profile: list[Entry], told: Mapping[str, Collection[tuple[str, str]]]
+def _held_ids(
+    pinned: list[Entry], profile: list[Entry], profile_fields: Mapping[str, Collection[tuple[str, str]]]
 ) -> tuple[str, ...]:
+    """Return the ids of the pinned facts that are shown, and of the records behind the profile's values."""
     shown = {value for entry in profile for value in (entry.folded, *entry.folded.split(", "))}
-    sources = [id for id, fields in told.items() if any(value.casefold() in shown for _, value in fields)]
+    sources = [id for id, fields in profile_fields.items() if any(value.casefold() in shown for _, value in fields)]
     return tuple(dict.fromkeys([*(entry.record.id for entry in pinned), *sources]))
 
 
@@ -112,63 +118,69 @@ class _Prompt:
         self._offered: set[Entry] = set()
 
     def fill(self, offered: Mapping[str, list[Entry]], weights: Mapping[str, float]) -> None:
-        """The layer furthest below its share goes next, so room that one cannot use falls to the others."""
+        """Choose entries, each from the layer furthest below its share, so that unused room falls to the others."""
         waiting = {layer: deque(lines) for layer, lines in offered.items() if lines}
         hits = {entry.record.id: entry for entry in offered.get("recalled", ())}
         spent = dict.fromkeys(waiting, 0)
         longest = max(self.max_tokens // 4, 60)  # at first, so that one long text cannot crowd out the rest
-        whole: dict[Entry, Record] = {}
+        unclipped: dict[Entry, Record] = {}  # to lengthen these entries again, if room is left
         if "recalled" in waiting:
-            self._offer(waiting["recalled"].popleft(), longest, whole)  # under a tiny budget, the best hit is it
+            self._offer(waiting["recalled"].popleft(), longest, unclipped)  # first, in case the budget is tiny
             spent["recalled"] = sum(self.costs.values())
             waiting["recalled"] = deque(sorted(waiting["recalled"], key=_corrects, reverse=True))
         for layer in STANDING:
             while waiting.get(layer) and self._total < _STANDING_SHARE * self.max_tokens:
                 entry = waiting[layer].popleft()
-                self._offer(hits.get(entry.record.id, entry) if layer == "pinned" else entry, longest, whole)
+                if layer == "pinned":
+                    entry = hits.get(entry.record.id, entry)  # one that was also recalled is shown as a hit
+                self._offer(entry, longest, unclipped)
         while live := [layer for layer, lines in waiting.items() if lines]:
             layer = min(live, key=lambda layer: spent[layer] / weights[layer])
             entry = waiting[layer].popleft()
-            if self._offer(entry, longest, whole):
+            if self._offer(entry, longest, unclipped):
                 spent[layer] += self.costs[entry]
             elif layer == "buffer":
                 waiting[layer].clear()  # a dialogue with a hole in it misleads
-        for entry, record in whole.items():
+        for entry, record in unclipped.items():
             if entry in self.costs:
                 self._lengthen(entry, record)
 
-    def _offer(self, entry: Entry, longest: int, whole: dict[Entry, Record]) -> bool:
+    def _offer(self, entry: Entry, longest: int, unclipped: dict[Entry, Record]) -> bool:
+        """Add an entry, clipped to `longest` tokens, if it fits and repeats nothing. Returns whether it was added."""
         record = entry.record
         if entry in self._offered or (entry.layer == "pinned" and record.id in self._keyed):
             return False
         self._offered.add(entry)
         if not self._layers[entry.layer] and entry.layer != "profile":
             bare = replace(entry, record=replace(record, text=""))
-            self._count(bare, _price(bare), 1)
+            self._count(bare, _cost(bare), 1)
             longest = min(longest, max(self.max_tokens - self._total, _SHORTEST))
-            self._count(bare, _price(bare), -1)
-        if (text := self._shorten(entry, record.text, longest)) != record.text:
-            entry.record, entry.clipped, whole[entry] = replace(record, text=text), True, record
-        akin = self._akin(entry)
-        if twin := next((other for other in akin if entry.repeats(other)), None):
-            twin.hits += entry.hits
+            self._count(bare, _cost(bare), -1)
+        text = self._shorten(entry, record.text, longest)
+        if text != record.text:
+            entry.record, entry.clipped = replace(record, text=text), True
+            unclipped[entry] = record
+        candidates = self._possible_duplicates(entry)
+        if original := next((other for other in candidates if entry.repeats(other)), None):
+            original.hits += entry.hits
             return False
-        needless = [other for other in akin if other.repeats(entry)]
-        changes = [(entry, cost := _price(entry), 1), *((other, self.costs[other], -1) for other in needless)]
+        redundant = [other for other in candidates if other.repeats(entry)]
+        cost = _cost(entry)
+        changes = [(entry, cost, 1), *((other, self.costs[other], -1) for other in redundant)]
         for changed, price, sign in changes:
             self._count(changed, price, sign)
         if self._total > self.max_tokens:
             for changed, price, sign in changes:
                 self._count(changed, price, -sign)
             return False
-        for other in needless:
+        for other in redundant:
             entry.hits += other.hits
             del self.costs[other]
         self._admit(entry, cost)
         return True
 
     def _shorten(self, entry: Entry, text: str, max_tokens: int) -> str:
-        """A long memory keeps the passages that it was recalled for."""
+        """Clip a text. A recalled one keeps the passages that match the query, and any other its opening."""
         opening = clip(text, max_tokens)
         if opening == text or not entry.found or not self._query:
             return opening
@@ -182,8 +194,8 @@ class _Prompt:
             for key in entry.keys:
                 self._keyed.setdefault(key, []).append(entry)
 
-    def _akin(self, entry: Entry) -> list[Entry]:
-        """The chosen entries that it may repeat or make needless, in the order in which they were chosen."""
+    def _possible_duplicates(self, entry: Entry) -> list[Entry]:
+        """Return the chosen entries that this one may repeat or make redundant, in the order chosen."""
         if entry.layer == "profile":
             return [other for other in self.costs if other.layer != "profile" and entry.folded in other.folded]
         if entry.blank:
@@ -193,11 +205,12 @@ class _Prompt:
         return sorted((other for other in found if other in self.costs), key=self._places.__getitem__)
 
     def _lengthen(self, entry: Entry, record: Record) -> None:
+        """Give a clipped entry as much of its full record as the remaining budget holds."""
         clipped = entry.record
         room = count_tokens(clipped.text) + self.max_tokens - self._total
         while room > count_tokens(clipped.text):
             entry.record = replace(record, text=self._shorten(entry, record.text, room))
-            more = _price(entry) - self.costs[entry]
+            more = _cost(entry) - self.costs[entry]
             if (excess := self._total + more - self.max_tokens) <= 0:
                 self.costs[entry] += more
                 self._spent += more
@@ -207,7 +220,8 @@ class _Prompt:
 
     def _count(self, entry: Entry, cost: int, sign: int) -> None:
         """Add an entry to the total or take it out, with the headings that it alone needs."""
-        group, alone = (entry.layer, entry.group), int(sign < 0)
+        group = (entry.layer, entry.group)
+        alone = 1 if sign < 0 else 0  # the count under a heading at which no other entry needs it
         if self._layers[entry.layer] == alone:
             cost += count_tokens(_HEADINGS[entry.layer]) + 1 + 3 * (entry.layer == "profile")
         if entry.group and self._groups[group] == alone:
@@ -224,18 +238,18 @@ class _Prompt:
 
 
 def _corrects(entry: Entry) -> bool:
-    """Without such an entry the last messages would mislead, so it goes before better hits."""
+    """Whether an entry corrects the buffer, which would mislead without it. Such entries go before better hits."""
     return any(CORRECTS in hit.signals for hit in entry.hits)
 
 
-def _as_said(entry: Entry, order: Sequence[str]) -> tuple[str, float, int]:
-    """In order of time, so that a reply stands under its question. Those observed together share a time."""
+def _chronological(entry: Entry, order: Sequence[str]) -> tuple[str, float, int]:
+    """Return a sort key by time, then by order stored, so that a reply stands under its question."""
     record = entry.record
     place = order.index(record.id) if record.id in order else -1
     return entry.group, in_utc(record.at).timestamp() if record.at else 0, place
 
 
-def _price(entry: Entry) -> int:
+def _cost(entry: Entry) -> int:
     return count_tokens(entry.line + ("," if entry.layer == "profile" else "\n"))
 
 

@@ -4,37 +4,35 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from jepa_memory.records import Attributes, Record
+from jepa_memory.records import Attributes, Record, timestamp
 
-Told = tuple[Record, Attributes]
+DescribedFact = tuple[Record, Attributes]
 
 SPEAKERS = "speakers"  # the field that holds a profile for each named speaker, where there are several
 
 _SINGLE = ("name", "nickname", "home", "work")
-_DESCRIBED = re.compile(r"(?:an?|the|my|our) [a-z]")  # "a small flat" does not displace "Leeds"
+_VAGUE = re.compile(r"(?:an?|the|my|our) [a-z]")  # "a small flat" does not displace "Leeds"
 
 
-def build_profile(facts: Sequence[Told]) -> dict[str, Any]:
-    """The newest name, nickname, home and work; every other field is a list, oldest first."""
-    current = sorted((told for told in facts if told[0].until is None), key=_time)
+def build_profile(facts: Sequence[DescribedFact]) -> dict[str, Any]:
+    """Return the newest name, nickname, home and work, and every other field as a list, oldest first."""
+    current = [(fact, attributes) for fact, attributes in facts if fact.until is None]
+    current.sort(key=lambda pair: timestamp(pair[0]))
     speakers = sorted({fact.speaker for fact, _ in current if fact.speaker})
     if len(speakers) < 2:
         return _fields(current)
-    each = {name: _fields([told for told in current if told[0].speaker == name]) for name in speakers}
-    return _fields([told for told in current if not told[0].speaker]) | {SPEAKERS: each}
+    by_speaker = {name: _fields([pair for pair in current if pair[0].speaker == name]) for name in speakers}
+    unnamed = [(fact, attributes) for fact, attributes in current if not fact.speaker]
+    return _fields(unnamed) | {SPEAKERS: by_speaker}
 
 
-def _time(told: Told) -> float:
-    return told[0].at.timestamp() if told[0].at else 0
-
-
-def _fields(facts: Sequence[Told]) -> dict[str, Any]:
+def _fields(facts: Sequence[DescribedFact]) -> dict[str, Any]:
     single: dict[str, str] = {}
     listed: dict[str, dict[str, str]] = {}
     for _, attributes in facts:
         for name in _SINGLE:
             value = ", ".join(value for field, value in attributes.fields if field == name)
-            if value and (name not in single or not _DESCRIBED.match(value) or _DESCRIBED.match(single[name])):
+            if value and (name not in single or not _VAGUE.match(value) or _VAGUE.match(single[name])):
                 single[name] = value
         for name, value in attributes.fields:
             if name not in _SINGLE:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from jepa_memory import checks
 from jepa_memory.errors import InputError
 from jepa_memory.extraction import Extractor
-from jepa_memory.records import Kind, Record, Where
+from jepa_memory.records import Kind, Record, Where, timestamp
 from jepa_memory.retrieval import Index
 from jepa_memory.workspace.users import Users
 
@@ -43,7 +43,8 @@ class Filter:
         retired: bool,
         where: Where | None = None,
     ) -> "Filter":
-        if not (kinds := tuple(checks.choice(name, "kind", _KINDS) for name in checks.names(kind, "kind"))):
+        kinds = tuple(checks.choice(name, "kind", _KINDS) for name in checks.names(kind, "kind"))
+        if not kinds:
             raise InputError(f"kind must name at least one of {', '.join(_KINDS)}.")
         return cls(
             kinds=cast(tuple[Kind, ...], kinds),
@@ -57,7 +58,7 @@ class Filter:
         )
 
     def mask(self, index: Index, kind: Kind) -> NDArray[np.bool_]:
-        """[N] whether each record of a kind passes."""
+        """Return an [N] mask of the records of a kind that pass."""
         part = index.kinds[kind]
         passing = ~index.among(kind, self.without)
         if not part:
@@ -85,13 +86,13 @@ def get(users: Users, id: str, user: str) -> Record:
 
 
 def select(users: Users, user: str, wanted: Filter, limit: int | None, offset: int) -> list[Record]:
-    """Oldest first; records of one time stay in the order stored."""
+    """List the records that pass, oldest first. Records of one time stay in the order stored."""
     start = checks.count(offset, "offset")
     stop = None if limit is None else start + checks.count(limit, "limit")
     with users.read(user) as state:
         hidden = set() if wanted.retired else state.folded()
         records = [each for kind in wanted.kinds for each in wanted.records(state.index, kind)]
-    return _by_time(record for record in records if record.id not in hidden)[start:stop]
+    return sorted((record for record in records if record.id not in hidden), key=timestamp)[start:stop]
 
 
 def history(users: Users, id: str, user: str) -> list[Record]:
@@ -102,13 +103,9 @@ def history(users: Users, id: str, user: str) -> list[Record]:
             return [record]
         last = state.latest(id)
         related = {last, *state.versions(last)}
-        return _by_time(fact for fact in state.index.records("fact") if fact.id in related)
+        return sorted((fact for fact in state.index.records("fact") if fact.id in related), key=timestamp)
 
 
 def profile(users: Users, extractor: Extractor, user: str, where: Where | None) -> dict[str, Any]:
     with users.read(user) as state:
         return state.profile(extractor.attributes, checks.where(where))
-
-
-def _by_time(records: Iterable[Record]) -> list[Record]:
-    return sorted(records, key=lambda record: record.at.timestamp() if record.at else 0)

@@ -12,7 +12,7 @@ from jepa_memory.messages import Message, mask_query, read_history, spoken, user
 from jepa_memory.prompt import Context, ContextPolicy, Layers, pack
 from jepa_memory.prompt.profile import SPEAKERS
 from jepa_memory.recall import search
-from jepa_memory.recall.outdated import as_of_now, corrected
+from jepa_memory.recall.outdated import corrected, without_outdated_lines
 from jepa_memory.recall.selection import recall
 from jepa_memory.records import DAY, SESSION, Hit, Record, Where, matches
 from jepa_memory.retrieval import RETRIEVERS, Checkpoint, Query, is_impersonal, predicted
@@ -24,7 +24,7 @@ from jepa_memory.workspace.workspace import Workspace
 
 _EXTERNAL_HITS = 5
 _PROFILE_VALUES = 3  # of each list but the allergies
-_ALWAYS_TOLD = ("name", "nickname")
+_ALWAYS_SHOWN = ("name", "nickname")
 _MOST_STANDING = 500  # more than any budget holds
 
 
@@ -40,7 +40,7 @@ def context(
     *,
     log: bool = True,
 ) -> Context:
-    """The steps that a query goes through. `log=False` keeps this one out of the retrieval log."""
+    """Recall for a query, gather the other layers and pack them. `log=False` keeps it out of the retrieval log."""
     checks.optional_name(session, "session")
     max_tokens = checks.count(max_tokens, "max_tokens")
     retriever = checks.choice(retriever, "retriever", RETRIEVERS)
@@ -60,12 +60,12 @@ def context(
         profile = state.profile(workspace.extractor.attributes, where)
         profile = _for_prompt(profile, needed=bool(recalled) and not impersonal)
         layers = replace(_layers(state, session, where, buffer, policy, now), recalled=recalled, profile=profile)
-        told = {each.id: _fields(state, each) for each in (*buffer, *recalled, *layers.pinned)}
-        told |= {fact.id: _fields(state, fact) for fact in state.profile_facts(where)}
+        fields = {each.id: _profile_fields(state, each) for each in (*buffer, *recalled, *layers.pinned)}
+        fields |= {fact.id: _profile_fields(state, fact) for fact in state.profile_facts(where)}
         order = sorted((hit.id for hit in recalled if hit.kind == "message"), key=state.index.row)
     outside, notices = _external(workspace.users, user, query, where, reading.checkpoint, policy)
     layers = replace(layers, external=outside)
-    packed = pack(layers, max_tokens=max_tokens, policy=policy, query=query.text, order=order, told=told)
+    packed = pack(layers, max_tokens=max_tokens, policy=policy, query=query.text, order=order, profile_fields=fields)
     if log and workspace.log:
         own = {hit.id for hit in recalled}
         found = [hit.id for hit in packed.hits if hit.id in own]
@@ -83,15 +83,17 @@ def _layers(
         instructions=[fact for fact in standing if state.kind_of(fact.id) == INSTRUCTION],
         pinned=[fact for fact in standing if state.kind_of(fact.id) != INSTRUCTION],
         buffer=[corrected(state, message) for message in buffer],
-        session_summary="\n".join(as_of_now(state, summary).text for summary in summaries),
-        daily=[as_of_now(state, day) for day in _recent_days(state, where, policy, now)],
+        session_summary="\n".join(without_outdated_lines(state, summary).text for summary in summaries),
+        daily=[without_outdated_lines(state, day) for day in _recent_days(state, where, policy, now)],
     )
 
 
 def _buffer(state: UserState, session: str | None, where: Where, policy: ContextPolicy, now: datetime) -> list[Record]:
+    """Return the session's last messages that have not expired, oldest first."""
     ids = [] if session is None else state.sessions.get(session, [])
     messages = (state[id] for id in reversed(ids))
-    last = list(islice((each for each in messages if spoken(each) and matches(each, where)), policy.buffer_size))
+    eligible = (each for each in messages if spoken(each) and matches(each, where))
+    last = list(islice(eligible, policy.buffer_size))
     return [message for message in reversed(last) if message.at and now - message.at <= policy.buffer_expiry]
 
 
@@ -101,8 +103,8 @@ def _earlier_turns(buffer: list[Record], text: str) -> list[str]:
 
 
 def _for_prompt(profile: dict[str, Any], *, needed: bool) -> dict[str, Any]:
-    """The newest values of each field. A request that recalls nothing is told only what the user is called."""
-    shown = {name: values for name, values in profile.items() if needed or name in _ALWAYS_TOLD}
+    """Trim a profile to the newest values of each field. Unless it is `needed`, only the user's names are kept."""
+    shown = {name: values for name, values in profile.items() if needed or name in _ALWAYS_SHOWN}
     for name, values in shown.items():
         if name == SPEAKERS:
             shown[name] = {speaker: _for_prompt(own, needed=needed) for speaker, own in values.items()}
@@ -111,15 +113,17 @@ def _for_prompt(profile: dict[str, Any], *, needed: bool) -> dict[str, Any]:
     return shown
 
 
-def _fields(state: UserState, record: Record) -> list[tuple[str, str]]:
-    """What a fact or a message tells of the profile."""
+def _profile_fields(state: UserState, record: Record) -> list[tuple[str, str]]:
+    """Return the profile fields that a fact or a message states."""
     facts = state.stated.get(record.id, [record.id])
     return [field for id in facts if id in state.attributes for field in state.attributes[id].fields]
 
 
 def _recent_days(state: UserState, where: Where, policy: ContextPolicy, now: datetime) -> list[Record]:
-    """Today's, and those of the days before it."""
-    days = [(now - timedelta(days=ago)).date().isoformat() for ago in range(policy.days + bool(policy.days))]
+    """Return the daily summaries of today and the days before it, for at most `policy.days` days."""
+    if not policy.days:
+        return []
+    days = [(now - timedelta(days=ago)).date().isoformat() for ago in range(policy.days + 1)]
     by_day = filter(None, (state.summaries_of(DAY, day, where) for day in days))
     return [summary for summaries in islice(by_day, policy.days) for summary in summaries]
 
@@ -127,7 +131,10 @@ def _recent_days(state: UserState, where: Where, policy: ContextPolicy, now: dat
 def _external(
     users: Users, user: str, query: Query, where: Where, checkpoint: Checkpoint | None, policy: ContextPolicy
 ) -> tuple[list[Hit], list[str]]:
-    """Our own records are ranked here, where it is known which are current, so their mirror images are left out."""
+    """Search the external tier, and return its hits and any notices.
+
+    Copies of our own records are left out: those are ranked locally, where it is known which are current.
+    """
     if not users.external or not policy.weights["external"]:
         return [], []
     found: list[Hit] = []

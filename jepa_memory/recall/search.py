@@ -55,21 +55,22 @@ def search(
 
 
 def read_query(text: object, earlier: Sequence[Record] = ()) -> str:
+    """Validate a query, drop its attachments and mask its secrets."""
     return mask_query(mask(without_attachments(checks.text(text, "query"))), earlier)
 
 
-def on_the_record(texts: Iterable[str], reader: Extractor) -> tuple[str, ...]:
-    """The texts that may be logged or paired, in their logged form."""
+def loggable(texts: Iterable[str], reader: Extractor) -> tuple[str, ...]:
+    """Return the texts that are not private, in the form in which they are logged and paired."""
     return tuple(as_logged(text) for text in texts if not commands_privacy(text) and not reader.is_private(text))
 
 
 def with_history(query: Query, history: Sequence[str], state: UserState, encoder: Encoder) -> Query:
-    """Add the earlier turns. As a rule they were stored a moment ago, and their vectors with them."""
+    """Add the earlier turns to a query. Most were stored a moment ago, so their vectors are reused."""
     turns = tuple(map(without_attachments, history[-TURNS:]))
     if not turns:
         return query
-    alike = encoder.spec.query_prefix == encoder.spec.document_prefix
-    recent = state.index.records("message")[-_RECENT:] if alike else []
+    same_prefix = encoder.spec.query_prefix == encoder.spec.document_prefix
+    recent = state.index.records("message")[-_RECENT:] if same_prefix else []
     vectors = {message.document: state.index.vector(message.id) for message in recent if message.document in turns}
     missing = [turn for turn in dict.fromkeys(turns) if turn not in vectors]
     if missing:
@@ -78,7 +79,7 @@ def with_history(query: Query, history: Sequence[str], state: UserState, encoder
 
 
 def rank(reading: Reading, query: Query, wanted: Filter, k: int, retriever: str, floor: float | None) -> list[Hit]:
-    """What the user marked for this very query comes first or not at all. `raw` stays the untouched baseline."""
+    """Search, then put first or drop what the user marked for this exact query. `raw` stays the untouched baseline."""
     index, checkpoint = reading.state.index, reading.checkpoint
     corrections = {} if retriever == "raw" else reading.corrections
     find = partial(retrieval.search, index, query, checkpoint, retriever=retriever)
@@ -87,7 +88,8 @@ def rank(reading: Reading, query: Query, wanted: Filter, k: int, retriever: str,
     if not corrections:
         return hits
     relevant = [id for id in corrections if corrections[id]]
-    good = find(k=len(corrections), masks={kind: masks[kind] & index.among(kind, relevant) for kind in wanted.kinds})
+    only_relevant: Eligible = {kind: masks[kind] & index.among(kind, relevant) for kind in wanted.kinds}
+    good = find(k=len(corrections), masks=only_relevant)
     others = [hit for hit in hits if hit.id not in corrections]
     least = [hit.score for hit in others[:1]] + ([] if floor is None else [floor])
     lifted = [replace(hit, score=max([hit.score, *least]), signals={**hit.signals, "feedback": 1.0}) for hit in good]
@@ -104,8 +106,9 @@ def log(
     *,
     probe: bool = False,
 ) -> None:
-    """`found` has the ids of the hits, and `held` those of the facts that a prompt held without recalling them.
+    """Add a query to the retrieval log, unless it asks for privacy.
 
+    `found` has the ids of the hits, and `held` those of the facts that a prompt held without recalling them.
     With `probe`, the reader checks the query for a request for privacy only if the faster probe suspects one.
     """
     reader = workspace.extractor
@@ -118,10 +121,10 @@ def log(
         return
     entry = Retrieval(
         query=as_logged(query.text),
-        history=on_the_record(query.history, reader),
+        history=loggable(query.history, reader),
         candidates=tuple(found[:_LOGGED_HITS]),
         at=query.now,
     )
-    # Erasure reads every entry, and labelling a query's last, so that to it the held facts are still misses.
+    # Held facts get an entry of their own. Erasure reads both; labelling reads the last, so it counts them as misses.
     entries = [replace(entry, history=(), candidates=tuple(held)), entry] if held else [entry]
     workspace.store.log.add(user, entries, version.epoch)

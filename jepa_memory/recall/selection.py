@@ -16,17 +16,17 @@ from jepa_memory.text.redaction import ERASED
 from jepa_memory.workspace.state import UserState
 from jepa_memory.workspace.users import Reading
 
-_TOKENS_A_HIT = 16  # few enough that the hits can always fill the budget
+_TOKENS_PER_HIT = 16  # few enough that the hits can always fill the budget
 _FEWEST_HITS, _MOST_HITS = 20, 200
 _SHARE_OF_BEST = {"fact": 0.25, "message": 0.5}  # of the best calibrated score of its kind
-_DOUBTFUL = 0.45  # a best score under which the request hardly needs a memory
-_KEYWORDS, _ALIKE = 0.2, 0.3  # the signals from which a memory matches the query outright
-_SAME_SUBJECT = 0.4  # and from which it counts for a request that seems to need none
-_TOKENS_A_FACT = 30  # of the budget, for each fact that does not
-_UNMATCHED = 2  # and how many such messages are kept
-_LONG = 350  # characters
+_LOW_CONFIDENCE = 0.45  # a best score under which the request hardly needs a memory
+_KEYWORD_MATCH, _COSINE_MATCH = 0.2, 0.3  # the signals from which a memory matches the query directly
+_STRONG_MATCH = 0.4  # a stricter threshold on both, as for a request that seems to need no memory
+_TOKENS_PER_UNMATCHED_FACT = 30  # of the budget, for each fact that is kept without a direct match
+_UNMATCHED = 2  # messages that are kept without a direct match, and the least such allowance for facts
+_LONG_MESSAGE = 350  # characters
 _SHORT_ANSWER = 80  # characters
-_FORMULA = 120  # characters; no longer message is only a greeting
+_LONGEST_GREETING = 120  # characters
 _COURTESIES = frozenset(
     terms("""hi hiya hello hey yo good morning afternoon evening night bye goodbye see later thanks thank thx ty cheers
     lot ok okay cool great nice perfect awesome lol haha sure welcome problem worries anytime glad happy help assist
@@ -46,65 +46,68 @@ def recall(
     *,
     impersonal: bool,
 ) -> list[Hit]:
+    """Return the hits to offer a prompt: ranked, pruned, and without what is no longer true."""
     state = reading.state
     corrections = {} if retriever == "raw" else reading.corrections
     rejected = {id for id, relevant in corrections.items() if not relevant}
     # An earlier copy of the query and its answer tell nothing new, yet match so well that all would pass the floor.
     repeated = frozenset(id for id in state.exchanges(query.text) if not corrections.get(id))
-    k = min(max(max_tokens // _TOKENS_A_HIT, _FEWEST_HITS), _MOST_HITS)
-    lowest = floor(reading.checkpoint, retriever)
+    k = min(max(max_tokens // _TOKENS_PER_HIT, _FEWEST_HITS), _MOST_HITS)
+    threshold = floor(reading.checkpoint, retriever)
     # Twice as many, or a long history's messages would crowd out the facts.
     wanted = Filter(kinds=("fact", "message"), where=where, without=repeated)
-    hits = rank(reading, query, wanted, 2 * k, retriever, lowest)
-    if any(_only_of_today(hit, query) for hit in hits):  # there may be any number of them, so facts are ranked apart
-        facts = rank(reading, query, replace(wanted, kinds=("fact",)), k, retriever, lowest)
+    hits = rank(reading, query, wanted, 2 * k, retriever, threshold)
+    if any(_matches_only_today(hit, query) for hit in hits):  # there may be any number, so facts are ranked apart
+        facts = rank(reading, query, replace(wanted, kinds=("fact",)), k, retriever, threshold)
         hits = sorted({hit.id: hit for hit in (*facts, *hits)}.values(), key=lambda hit: -hit.score)
-    hits = [hit for hit in hits if state.kind_of(hit.id) != INSTRUCTION and _says_something(state, hit)]
-    if lowest is not None:
-        hits = _outright(state, hits) if impersonal else _worth_their_room(state, hits, max_tokens)
-    hits = sorted(hits, key=lambda hit: _only_of_today(hit, query))[:k]
-    hits = list(still_true(state, list(_with_questions(state, hits, repeated | rejected)), rejected))
+    hits = [hit for hit in hits if state.kind_of(hit.id) != INSTRUCTION and _has_content(state, hit)]
+    if threshold is not None:
+        hits = _strong_matches(state, hits) if impersonal else _prune_weak_hits(state, hits, max_tokens)
+    hits = sorted(hits, key=lambda hit: _matches_only_today(hit, query))[:k]
+    hits = list(_with_questions(state, hits, repeated | rejected))
+    hits = list(still_true(state, hits, rejected))
     hits = [replace(hit, text=hit.text.replace(ERASED, "…")) if ERASED in hit.text else hit for hit in hits]
     return with_corrections(state, buffer, hits, rejected)
 
 
-def _says_something(state: UserState, hit: Hit) -> bool:
-    """Whether it is more than a greeting, or than what erasure left."""
+def _has_content(state: UserState, hit: Hit) -> bool:
+    """Whether a hit is more than a greeting, or than what erasure left."""
     if hit.kind == "fact" or hit.id in state.stated:
         return hit.text != ERASED
     rest = hit.text.replace(ERASED, "")
-    return len(rest) > _FORMULA or not _COURTESIES.issuperset(terms(rest))
+    return len(rest) > _LONGEST_GREETING or not _COURTESIES.issuperset(terms(rest))
 
 
-def _outright(state: UserState, hits: list[Hit]) -> list[Hit]:
-    """A request that seems to need no memory gets only those on its very subject, and no hunches."""
-    matched = [hit for hit in hits if _matches(hit, _SAME_SUBJECT, _SAME_SUBJECT)]
-    kept = {hit.id for hit in matched} | set(state.with_replies([hit for hit in matched if hit.kind == "message"]))
+def _strong_matches(state: UserState, hits: list[Hit]) -> list[Hit]:
+    """Keep only the hits on the query's own subject, and their replies. It serves impersonal requests."""
+    matched = [hit for hit in hits if _matches(hit, _STRONG_MATCH, _STRONG_MATCH)]
+    kept = {hit.id for hit in matched}
+    kept.update(state.with_replies([hit for hit in matched if hit.kind == "message"]))
     return [hit for hit in hits if hit.id in kept]
 
 
-def _is_bulk(hit: Hit) -> bool:
-    """The ranker learned on short texts, and overrates a user's long one whatever the query is."""
-    long = hit.kind == "message" and hit.role == "user" and len(hit.text) > _LONG
+def _is_unrelated_paste(hit: Hit) -> bool:
+    """Whether a hit is a user's long text with no strong match. The ranker learned on short ones, and overrates it."""
+    long = hit.kind == "message" and hit.role == "user" and len(hit.text) > _LONG_MESSAGE
     undated = replace(hit, signals={**hit.signals, "date": 0.0})  # "tonight" matches all that was pasted today
-    return long and not _matches(undated, _SAME_SUBJECT, _SAME_SUBJECT)
+    return long and not _matches(undated, _STRONG_MATCH, _STRONG_MATCH)
 
 
-def _only_of_today(hit: Hit, query: Query) -> bool:
-    """A request for "tonight" matches all that was said today, which must not crowd the facts out."""
+def _matches_only_today(hit: Hit, query: Query) -> bool:
+    """Whether a message matches just by today's date, as all of today's do for "tonight", crowding facts out."""
     today = hit.kind == "message" and hit.at and query.now and hit.at.date() == query.now.date()
     date, keywords, raw = (hit.signals.get(name, 0) for name in ("date", "keywords", "raw"))
-    return bool(today) and date >= _KEYWORDS and max(keywords, raw) < _SAME_SUBJECT
+    return bool(today) and date >= _KEYWORD_MATCH and max(keywords, raw) < _STRONG_MATCH
 
 
-def _worth_their_room(state: UserState, hits: list[Hit], max_tokens: int) -> list[Hit]:
-    """Scores fall off slowly, so the floor alone would fill any budget."""
-    hits = [hit for hit in hits if hit.id in state.stated or not _is_bulk(hit)]
-    if max((hit.score for hit in hits), default=0.0) < _DOUBTFUL:
+def _prune_weak_hits(state: UserState, hits: list[Hit], max_tokens: int) -> list[Hit]:
+    """Keep the hits near the best that match directly, and a few more. The threshold alone would fill any budget."""
+    hits = [hit for hit in hits if hit.id in state.stated or not _is_unrelated_paste(hit)]
+    if max((hit.score for hit in hits), default=0.0) < _LOW_CONFIDENCE:
         return hits[:_UNMATCHED]
     facts = _near_the_best([hit for hit in hits if hit.kind == "fact"])
-    hunches = max(max_tokens // _TOKENS_A_FACT, _UNMATCHED)
-    kept = {hit.id for place, hit in enumerate(facts) if place < hunches or _matches(hit)}
+    allowance = max(max_tokens // _TOKENS_PER_UNMATCHED_FACT, _UNMATCHED)
+    kept = {hit.id for place, hit in enumerate(facts) if place < allowance or _matches(hit)}
     messages = _near_the_best([hit for hit in hits if hit.kind == "message"])
     unmatched = [hit for hit in messages if not _matches(hit) and kept.isdisjoint(state.stated.get(hit.id, ()))]
     near = [hit for hit in messages if _matches(hit)] + unmatched[:_UNMATCHED]
@@ -116,16 +119,20 @@ def _near_the_best(hits: list[Hit]) -> list[Hit]:
     return [hit for hit in hits if hit.score >= _SHARE_OF_BEST[hit.kind] * hits[0].score]
 
 
-def _matches(hit: Hit, keywords: float = _KEYWORDS, alike: float = _ALIKE) -> bool:
-    """Whether more speaks for it than the predictor's hunch: the query's words, its meaning, its date, or feedback."""
+def _matches(hit: Hit, keywords: float = _KEYWORD_MATCH, cosine: float = _COSINE_MATCH) -> bool:
+    """Whether a hit matches directly, by words, cosine, date or feedback, and not by the predictor alone."""
     signals = hit.signals
-    worded = max(signals.get("keywords", 0), signals.get("answers", 0)) >= keywords
-    return worded or signals.get("raw", 0) >= alike or signals.get("date", 0) >= _KEYWORDS or "feedback" in signals
+    by_words = max(signals.get("keywords", 0), signals.get("answers", 0)) >= keywords
+    by_date = signals.get("date", 0) >= _KEYWORD_MATCH
+    return by_words or signals.get("raw", 0) >= cosine or by_date or "feedback" in signals
 
 
-def _with_questions(state: UserState, hits: list[Hit], barred: frozenset[str]) -> Iterator[Hit]:
-    """An assistant's answer brings the message that it answers, and a user's short one quotes the question."""
-    found = {hit.id for hit in hits} | barred
+def _with_questions(state: UserState, hits: list[Hit], excluded: frozenset[str]) -> Iterator[Hit]:
+    """Yield the hits with the questions that they answer.
+
+    An assistant's answer is followed by the user's message. A user's short answer quotes the question in its text.
+    """
+    found = {hit.id for hit in hits} | excluded
     for hit in hits:
         before = state.message_before(hit) if hit.kind == "message" else None
         if before and (before.role, hit.role) == ("assistant", "user") and len(hit.text) <= _SHORT_ANSWER:
@@ -134,6 +141,6 @@ def _with_questions(state: UserState, hits: list[Hit], barred: frozenset[str]) -
         yield hit
         if before and (before.role, hit.role) == ("user", "assistant") and before.id not in found:
             asked = Hit(**asdict(before), score=hit.score)
-            if _says_something(state, asked):
+            if _has_content(state, asked):
                 found |= {before.id}
                 yield asked

@@ -75,9 +75,9 @@ def test_nothing_is_said_twice():
     facts = [hit(text, sources=(source.id,)) for text in ("I'm allergic to peanuts", "I love Thai food")]
     again = hit(source.text, id=source.id, kind="message", role="user")
     shared = {"profile": {"allergies": ["peanuts"]}, "recalled": [*facts, again], "session_summary": source.text}
-    told = {each.id: [("allergies", "peanuts")] for each in (facts[0], source)}
+    fields = {each.id: [("allergies", "peanuts")] for each in (facts[0], source)}
     for buffer in ([], [source]):
-        context = pack(Layers(buffer=buffer, **shared), max_tokens=800, told=told)
+        context = pack(Layers(buffer=buffer, **shared), max_tokens=800, profile_fields=fields)
         assert (context.text.count("peanuts"), context.text.count("Thai")) == (1, 1)
         assert context.hits == [*facts, again]
 
