@@ -21,7 +21,7 @@ class Background:
         self._guard = threading.Condition()
 
     def submit(self, user: str, name: Hashable, job: Callable[[], Iterable[str]]) -> None:
-        """A job returns notices. One that is already waiting under this name is not queued twice."""
+        """Queue a job, which returns notices. It replaces one that is already waiting under this name."""
         with self._guard:
             self._jobs[user, name] = job
             if not self._running:
@@ -29,7 +29,7 @@ class Background:
                 self._running = True
 
     def notices(self, user: str) -> list[str]:
-        """What has happened for this user since they were last told."""
+        """Return and clear the notices of this user's finished jobs."""
         with self._guard:
             mine = [entry for entry in self._notices if entry[0] == user]
             for entry in mine:
@@ -37,7 +37,7 @@ class Background:
         return [notice for _, notice in mine]
 
     def wait(self, user: str | None = None) -> None:
-        """Until this user's jobs are done, or everyone's."""
+        """Block until this user's jobs are done, or everyone's."""
 
         def done() -> bool:
             busy = {name for name, _ in self._jobs} | {self._working_for}
@@ -50,7 +50,8 @@ class Background:
         while True:
             with self._guard:
                 key = next(iter(self._jobs), None)
-                self._running, self._working_for = key is not None, key[0] if key else None
+                self._running = key is not None
+                self._working_for = key[0] if key else None
                 self._guard.notify_all()
                 if key is None:
                     return

@@ -29,13 +29,13 @@ class Cache:
         return other
 
     def lock(self, user: str) -> AbstractContextManager[object]:
-        """Hold it while using the user's state, and take it before any transaction."""
+        """Return the user's lock. Hold it while using their state, and take it before any transaction."""
         with self._guard:
             lock: AbstractContextManager[object] = self._locks.setdefault(user, threading.RLock())
             return lock
 
     def take(self, user: str) -> UserState | None:
-        """The state leaves the cache, so one that an error leaves half changed is never seen again."""
+        """Remove and return the user's state, so that one that an error leaves half changed is never seen again."""
         with self._guard:
             return self._states.pop(user, None)
 

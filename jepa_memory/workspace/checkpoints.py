@@ -18,34 +18,37 @@ from jepa_memory.store import EVERYONE, Store, Tables
 CheckpointChoice = str | os.PathLike[str] | Checkpoint | None
 EncoderChoice = str | EncoderSpec | Encoder | None
 
-_PARSED = 32  # promoted checkpoints kept ready
+_CACHE_SIZE = 32  # promoted checkpoints kept ready
 
 
 class Checkpoints:
-    """In `promote`, `rollback` and `active`, the user None means everyone."""
+    """Chooses the encoder, and the checkpoint for each user.
+
+    In `promote`, `rollback` and `active`, the user None means everyone.
+    """
 
     def __init__(self, store: Store, checkpoint: CheckpointChoice, encoder: EncoderChoice) -> None:
         self._store = store
         self.follows = isinstance(checkpoint, str) and checkpoint == "default"
-        self._parsed: LRUCache[str, Checkpoint] = LRUCache(_PARSED)
+        self._parsed: LRUCache[str, Checkpoint] = LRUCache(_CACHE_SIZE)
         self._guard = threading.Lock()
-        own = store.encoder()
+        stored_spec = store.encoder()
         self.base = None if self.follows else _named(checkpoint)
         self.notices: tuple[str, ...] = ()
-        spec = _spec(encoder) or own or (self.base.encoder if self.base else EncoderSpec())
+        spec = _spec(encoder) or stored_spec or (self.base.encoder if self.base else EncoderSpec())
         if self.follows:
             self.base = shipped(spec)
         if self.follows and not self.base:
             self.notices = (f"There is no default checkpoint for {spec}, so no predictor ranks until one is trained.",)
-        if own:
+        if stored_spec:
             with store.reading(EVERYONE) as tables:
                 store.require(tables, spec)
         if self.base:
             self.base.require(spec)
         self.encoder = encoder if isinstance(encoder, Encoder) else load_encoder(spec)
-        if own is None and spec != EncoderSpec():
+        if stored_spec is None and spec != EncoderSpec():
             self.encoder.encode(["test"])  # a misspelt name must not be tied to the store
-        if own is None or self.encoder.fingerprint not in ("", store.weights()):
+        if stored_spec is None or self.encoder.fingerprint not in ("", store.weights()):
             store.adopt(spec, self.encoder.fingerprint)
 
     def serving(self, tables: Tables) -> Checkpoint | None:
@@ -63,7 +66,7 @@ class Checkpoints:
             return self.serving(tables)
 
     def promote(self, checkpoint: Checkpoint, user: str | None, at: datetime, epoch: str | None = None) -> str:
-        """Every process that follows promotions uses it from its next search. Returns its id.
+        """Store a checkpoint, which every process that follows promotions uses from its next search. Returns its id.
 
         `epoch` is the user's when training began: what was erased since must not come back in the weights.
         """

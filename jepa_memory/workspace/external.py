@@ -25,8 +25,9 @@ class NotAttachedError(Exception):
 
 @runtime_checkable
 class External(Protocol):
-    """One with an `encoder` attribute gets vectors only when that is the store's own, and None otherwise.
+    """An external tier.
 
+    One with an `encoder` attribute gets vectors only when that is the store's own, and None otherwise.
     One whose `mirrors` attribute is False is only searched.
     """
 
@@ -43,12 +44,15 @@ class External(Protocol):
 
 
 def comparable(external: External, spec: EncoderSpec, vectors: Array) -> Array | None:
-    """The vectors, unless they would mean nothing to this tier."""
+    """Return the vectors, or None if the tier uses another encoder."""
     return vectors if getattr(external, "encoder", spec) == spec else None
 
 
 def attempt(external: External | None, consequence: str, call: Callable[[External], object]) -> list[str]:
-    """A notice if the call fails. Another library's message may hold a key, so only its kind is quoted."""
+    """Call the tier, and return a notice if it fails.
+
+    Another library's message may hold a key, so only the type of its error is quoted.
+    """
     if external is None:
         return []
     try:
@@ -73,7 +77,8 @@ def mirror(
     """Repeat one transaction's changes to facts in the tier. Returns notices."""
     notices = []
     if removed:
-        consequence = f"it may still hold {', '.join(removed[:5])}{' and others' * (len(removed) > 5)}"
+        more = " and others" if len(removed) > 5 else ""
+        consequence = f"it may still hold {', '.join(removed[:5])}{more}"
         notices += attempt(external, consequence, lambda tier: tier.delete(removed, user=user))
     if added and external is not None:
         facts = [fact for fact, _ in added]

@@ -9,11 +9,11 @@ from jepa_memory.store import Store, deletions
 from jepa_memory.store.digests import id_digest
 from jepa_memory.workspace.external import External, NotAttachedError, attempt
 
-_BEHIND = "it still holds erased or retired facts"
+_STALE_NOTICE = "it still holds erased or retired facts"
 
 
 class Mirror:
-    """Stands in front of the tier, or in its place. A deletion waits in the store until the tier has taken it."""
+    """Wraps the external tier, if one is attached. A deletion is queued in the store until the tier has taken it."""
 
     def __init__(self, store: Store, tier: External | None, spec: EncoderSpec) -> None:
         self.encoder = getattr(tier, "encoder", spec)
@@ -22,23 +22,23 @@ class Mirror:
         self._written = tier if getattr(tier, "mirrors", True) else None
         if self._written is not None:
             deletions.mark_mirrored(store)
-        attempt(self._written, _BEHIND, self._catch_up)
+        attempt(self._written, _STALE_NOTICE, self._catch_up)
 
     def __bool__(self) -> bool:
         """Whether there is a tier to search."""
         return self._searched is not None
 
     def search(self, query: str, vector: Array | None, *, user: str, k: int) -> list[Hit]:
-        attempt(self._written, _BEHIND, lambda tier: self._catch_up(tier, user))
+        attempt(self._written, _STALE_NOTICE, lambda tier: self._catch_up(tier, user))
         hits = [] if self._searched is None else self._searched.search(query, vector, user=user, k=k)
-        attempt(self._written, _BEHIND, self._catch_up)
+        attempt(self._written, _STALE_NOTICE, self._catch_up)
         return hits
 
     def add(self, records: Sequence[Record], vectors: Array | None, *, user: str) -> None:
         if self._written is not None:
             self._catch_up(self._written, user)  # first, or an earlier erasure of this user would take these too
             self._written.add(records, vectors, user=user)
-            attempt(self._written, _BEHIND, self._catch_up)
+            attempt(self._written, _STALE_NOTICE, self._catch_up)
 
     def delete(self, ids: Sequence[str], *, user: str) -> None:
         if self._written is not None:

@@ -10,7 +10,7 @@ from jepa_memory.encoders import Embedding, Encoder
 from jepa_memory.errors import NotFoundError
 from jepa_memory.extraction.kinds import INSTRUCTION
 from jepa_memory.prompt import build_profile
-from jepa_memory.records import CONDENSED, DAY, FORGOTTEN, SESSION, Attributes, Record, Span, Where, matches
+from jepa_memory.records import CONDENSED, DAY, FORGOTTEN, SESSION, Attributes, Record, Span, Where, matches, timestamp
 from jepa_memory.retrieval import Index
 from jepa_memory.store import Stored, Tables, Version
 from jepa_memory.store.digests import query_digest
@@ -52,16 +52,17 @@ class UserState:
         self.attributes: dict[str, Attributes] = {}  # of facts
         self.forgotten: set[str] = set()  # the facts that the user asked to forget
         self.speakers: set[str | None] = set()  # the names that facts stand under
-        self._unread: dict[str, None] = {}  # current facts of format 1, which were stored without attributes
+        self._without_attributes: dict[str, None] = {}  # current facts that were stored in format 1
         self._standing: dict[str, None] = {}  # current facts that are pinned, or are instructions
-        self._telling: dict[str, None] = {}  # current facts that give the profile something
+        self._with_fields: dict[str, None] = {}  # current facts that give the profile something
 
     def catch_up(self, tables: Tables, version: Version) -> None:
+        """Read the records that were written since this state's revision."""
         if version.revision - self.version.revision > _LARGE_LOAD and not self._facts_only:
             for kind, count in tables.vector_counts().items():
                 self.index.kinds[kind].expect(count)
         changed = []
-        for rows, embeddings in self._written(tables):
+        for rows, embeddings in self._new_writes(tables):
             known = [self.index.get(row.record.id) is not None for row in rows]
             changed += [row.record for row, old in zip(rows, known, strict=True) if old]
             new = [position for position, old in enumerate(known) if not old]
@@ -75,17 +76,12 @@ class UserState:
                     self._note_new(row.record)
         for record in changed:  # last, since a repeated fact has sources that were stored after it
             self.index.replace(record)
-        links = (
-            len(self.spans)
-            + len(self.attributes)
-            + len(self.stated)
-            + len(self.successors)
-            + len(self.sessions)
-            + len(self._summaries)
-        )
-        self.version, self.nbytes = version, self.index.nbytes + _LINK_BYTES * links
+        links = len(self.spans) + len(self.attributes) + len(self.stated) + len(self.successors)
+        links += len(self.sessions) + len(self._summaries)
+        self.nbytes = self.index.nbytes + _LINK_BYTES * links
+        self.version = version
 
-    def _written(self, tables: Tables) -> Iterator[tuple[list[Stored], list[Embedding]]]:
+    def _new_writes(self, tables: Tables) -> Iterator[tuple[list[Stored], list[Embedding]]]:
         for rows, embeddings in tables.records(after=self.version.revision):
             kept = [place for place, row in enumerate(rows) if row.record.kind == "fact" or not self._facts_only]
             yield [rows[place] for place in kept], [embeddings[place] for place in kept]
@@ -130,26 +126,26 @@ class UserState:
             self._versions.clear()
         elif successor in self._versions:  # a history that is imported newest first is not walked for each fact
             self._versions[id] = self._versions[successor]
-            insort(self._versions[id], id, key=self._when)
+            insort(self._versions[id], id, key=self._version_order)
 
-    def _when(self, id: str) -> tuple[float, int]:
-        at = self[id].at
-        return at.timestamp() if at else 0, self.index.row(id)
+    def _version_order(self, id: str) -> tuple[float, int]:
+        return timestamp(self[id]), self.index.row(id)
 
     def _note_attributes(self, fact: Record, attributes: Attributes | None) -> None:
         current = fact.until is None and fact.role != CONDENSED
         if attributes:
             self.attributes[fact.id] = attributes
         standing = fact.pinned or self.kind_of(fact.id) == INSTRUCTION
-        telling = bool(attributes and attributes.fields)
-        for group, belongs in ((self._unread, not attributes), (self._standing, standing), (self._telling, telling)):
+        has_fields = bool(attributes and attributes.fields)
+        groups = (self._without_attributes, not attributes), (self._standing, standing), (self._with_fields, has_fields)
+        for group, belongs in groups:
             if current and belongs:
                 group[fact.id] = None
             else:
                 group.pop(fact.id, None)
 
     def spans_in(self, message: str, facts: Iterable[str]) -> list[Span]:
-        """Where a message states these facts of its own."""
+        """Return the spans in which a message states these facts. Each must have it as a source."""
         return [span for id in facts for span in to_spans(self.spans[id][message])]
 
     def by_hand(self, id: str) -> bool:
@@ -164,7 +160,7 @@ class UserState:
         return record
 
     def stored(self, record: Record) -> Stored:
-        """The record, or a changed copy of it, with the links that it has now."""
+        """Return the record, or a changed copy of it, with the links that it has now."""
         if record.id in self.expired and record.until == self.plans[record.id]:
             record = replace(record, until=None)  # expiry follows the clock, and is never stored
         return Stored(record, self.spans.get(record.id), self.successors.get(record.id), self.attributes.get(record.id))
@@ -174,24 +170,25 @@ class UserState:
         return (fact for fact in self.index.records("fact") if fact.until is None and fact.role != CONDENSED)
 
     def folded(self) -> set[str]:
-        """Facts that a condensed one stands for. They stay current and searchable, but are not listed."""
+        """Return the ids of facts that a condensed one stands for. They are current and searchable, but not listed."""
         return {source for fact in self.condensed.values() for source in fact.sources}
 
     def exchanges(self, text: str) -> Iterator[str]:
-        """The user's messages that say this, but for case and the closing mark, and the replies that followed them."""
-        wanted, lengths = query_digest(text), range(len(text) - _LEEWAY, len(text) + _LEEWAY + 1)
+        """Yield the ids of the user's messages with this text, ignoring case and closing mark, and of the replies."""
+        wanted = query_digest(text)
+        lengths = range(len(text) - _LEEWAY, len(text) + _LEEWAY + 1)
         near = (message for message in self.index.records("message") if len(message.text) in lengths)
         return self.with_replies([each for each in near if each.role == "user" and query_digest(each.text) == wanted])
 
     def message_before(self, message: Record) -> Record | None:
-        """In its session and its scope."""
+        """Return the previous message in the same session and scope."""
         ids = self.sessions[message.session]
         place = bisect_left(ids, self.index.row(message.id), key=self.index.row)
         earlier = (self[ids[before]] for before in reversed(range(place)))
         return next((each for each in earlier if each.scope == message.scope), None)
 
     def with_replies(self, messages: Sequence[Record]) -> Iterator[str]:
-        """Each message, and what followed it until the user spoke again: in its scope, or directly after it."""
+        """Yield the id of each message and what followed until the user spoke again: in its scope, or right after."""
         ids = {message.id for message in messages}
         for session in {message.session for message in messages}:
             directly, scopes = False, set()
@@ -207,7 +204,7 @@ class UserState:
                     yield id
 
     def summary(self, scope: Scope) -> Record | None:
-        """The latest one."""
+        """Return the latest summary of a scope."""
         return self._summaries.get(scope[:2], {}).get(scope[2])
 
     def summaries_of(self, role: str, name: str | None, where: Where) -> list[Record]:
@@ -219,13 +216,13 @@ class UserState:
         return [self[id] for id in self._standing if matches(self[id], where)]
 
     def profile(self, describe: Callable[[Record], Attributes], where: Where) -> dict[str, Any]:
-        """`describe` reads the facts that have no attributes, once in each process."""
-        for fact in [self[id] for id in self._unread]:
+        """Build the profile. `describe` reads the facts that have no attributes, once in each process."""
+        for fact in [self[id] for id in self._without_attributes]:
             self._note_attributes(fact, describe(fact))
         return build_profile([(fact, self.attributes[fact.id]) for fact in self.profile_facts(where)])
 
     def profile_facts(self, where: Where) -> list[Record]:
-        facts = (self[id] for id in sorted(self._telling, key=self.index.row))
+        facts = (self[id] for id in sorted(self._with_fields, key=self.index.row))
         return [fact for fact in facts if matches(fact, where)]
 
     def expire(self, now: datetime) -> None:
@@ -236,17 +233,17 @@ class UserState:
         self.expired = passed
 
     def versions(self, last: str) -> Sequence[str]:
-        """The facts that led to one that has no successor, oldest first."""
+        """Return the ids of the facts that led to `last`, which has no successor, oldest first."""
         if last not in self._versions:
             found = list(self._predecessors.get(last, ()))
             for id in found:
                 found += self._predecessors.get(id, ())
-            found.sort(key=self._when)
+            found.sort(key=self._version_order)
             self._versions.update(dict.fromkeys([last, *found], found))
         return self._versions[last]
 
     def latest(self, id: str) -> str:
-        """The last of the facts that followed from this one."""
+        """Return the id at the end of a fact's chain of successors."""
         while id in self.successors:
             id = self.successors[id]
         return id

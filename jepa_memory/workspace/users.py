@@ -19,7 +19,7 @@ from jepa_memory.workspace.state import UserState
 
 @dataclass(frozen=True)
 class Reading:
-    """What ranking for one query takes."""
+    """What is needed to rank for one query."""
 
     state: UserState
     checkpoint: Checkpoint | None
@@ -39,7 +39,7 @@ class Edit:
 
     @property
     def state(self) -> UserState:
-        """Up to date with this transaction's writes so far."""
+        """The user's state, with this transaction's writes so far."""
         self.cached = self.refresh(self.cached)
         return self.cached
 
@@ -53,7 +53,7 @@ class Edit:
         return record
 
     def retire(self, fact: Record, until: datetime, successor: str | None = None) -> Record:
-        """Retire a fact, and any condensed fact that speaks for it, which lists its other sources again."""
+        """Retire a fact, and any condensed fact that covers it, whose other sources are then listed again."""
         state = self.state
         retired = replace(fact, until=until)
         self.tables.update(state.stored(retired)._replace(successor=successor))
@@ -65,7 +65,7 @@ class Edit:
         return retired
 
     def expire(self, now: datetime) -> None:
-        """Leave the plans that have passed out of what follows, and take them out of the external tier."""
+        """Treat the plans that have passed as retired, and queue their removal from the external tier."""
         state = self.state
         state.expire(now)
         self.removed += sorted(state.expired - state.withdrawn)
@@ -88,12 +88,12 @@ class Users:
         return self.checkpoints.encoder
 
     def for_import(self) -> "Users":
-        """The same users with only their facts in memory, since a whole state would hold every imported message."""
+        """Return a copy that caches only facts, since a whole state would hold every imported message."""
         return replace(self, cache=self.cache.sibling(), facts_only=True)
 
     @contextmanager
     def read(self, user: str) -> Iterator[UserState]:
-        """The user's records as of now, for this thread alone."""
+        """Yield the user's current state, holding their lock."""
         with self.cache.lock(checks.name(user, "user")):
             with self.store.reading(user) as tables:
                 state = self._load(tables)
@@ -109,6 +109,7 @@ class Users:
 
     @contextmanager
     def edit(self, user: str) -> Iterator[Edit]:
+        """Yield a write transaction, and mirror its changes to the external tier once it has committed."""
         with self.cache.lock(checks.name(user, "user")):
             with self.store.writing(user) as tables:
                 self.store.require(tables, self.encoder.spec)
