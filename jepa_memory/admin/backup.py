@@ -26,7 +26,7 @@ def copy_store(store: Store, location: str) -> Copied:
 
 
 def backup_store(source: Database, file: str) -> Copied:
-    """The file is a SQLite store, whatever the source is, in the source's format."""
+    """Write a store of either kind to a new SQLite file, in the format that the source has."""
     if is_address(file) or not file.strip():
         raise InputError("A backup is a file. Give its path, or use `jepa-memory copy` to fill a database.")
     path = Path(os.path.expanduser(file))  # noqa: PTH111 (pathlib's raises for an unknown ~name)
@@ -47,7 +47,10 @@ def backup_store(source: Database, file: str) -> Copied:
 
 @contextmanager
 def _new_file(path: Path) -> Iterator[int]:
-    """A file to write, which gets its name afterwards where the system allows that. It never replaces one."""
+    """Yield the descriptor of a new file, which is named only afterwards where the system allows that.
+
+    It never replaces a file.
+    """
     descriptor = _nameless(path.parent)
     named = descriptor is None
     if descriptor is None:

@@ -33,7 +33,7 @@ from jepa_memory.workspace.checkpoints import shipped
 Verdict = Literal["ok", "note", "failed"]
 Findings = Iterator[tuple[Verdict, str]]
 
-_SAME = 0.95  # cosine of two embeddings of one text, with room for another precision
+_SAME_TEXT_COSINE = 0.95  # cosine of two embeddings of one text, with room for another precision
 _RESTORE = "Restore it from a backup."
 
 
@@ -45,7 +45,7 @@ class Finding:
 
 
 def examine(location: str, checkpoint: str | None) -> Iterator[Finding]:
-    """It never changes the store."""
+    """Run every check and yield its findings, without changing the store."""
     with ExitStack() as stack:
         try:
             database = stack.enter_context(closing(existing_database(location)))
@@ -107,6 +107,7 @@ def _verify_user(tables: Tables, widths: set[int]) -> int:
 
 
 def _part(name: str, check: Callable[[], Findings]) -> Iterator[Finding]:
+    """Run one check, and turn its error into a failed finding."""
     try:
         yield from (Finding(name, *finding) for finding in check())
     except JepaMemoryError as error:
@@ -138,11 +139,12 @@ def _spec(store: Store | None) -> EncoderSpec:
 
 
 def _encoder(store: Store | None) -> Findings:
-    encoder, sample = load_encoder(_spec(store)), store and _sample(store)
+    encoder = load_encoder(_spec(store))
+    sample = store and _sample(store)
     vector = encoder.documents([sample[0].document if sample else "test"])[0]
     if store and store.weights() not in ("", encoder.fingerprint):
         yield "failed", f"The weights of {encoder.spec} have changed. Restore them, or run `jepa-memory reindex`."
-    elif sample and (vector.shape != sample[1].shape or not vector @ sample[1] > _SAME):
+    elif sample and (vector.shape != sample[1].shape or not vector @ sample[1] > _SAME_TEXT_COSINE):
         yield "failed", f"{encoder.spec} no longer gives the vectors that are stored. Restore the model's files."
     else:
         yield "ok", f"{encoder.spec} gives vectors of {len(vector)} dimensions."

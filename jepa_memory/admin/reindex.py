@@ -9,7 +9,7 @@ from jepa_memory.encoders import Encoder
 from jepa_memory.retrieval import embed
 from jepa_memory.store import Store
 from jepa_memory.store.backfill import backfill, records_without_codes
-from jepa_memory.store.reindex import Reindex, call_off
+from jepa_memory.store.reindex import Reindex, cancel_reindex
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,9 @@ class Reindexed:
 
 
 def reindex_store(store: Store, encoder: Encoder, progress: Callable[[int, int], None]) -> Reindexed | None:
-    """None if the store has this encoder already. `progress` hears how many records are done, and of how many."""
+    """Re-embed the store, calling `progress(done, total)`. Returns None if it has this encoder already."""
     if store.encoder() == encoder.spec and store.weights() in ("", encoder.fingerprint):
-        call_off(store.database)
+        cancel_reindex(store.database)
         _backfill(store, encoder, progress)
         return None
     encoder.encode(["test"])  # a misspelt name must fail before it replaces an unfinished move

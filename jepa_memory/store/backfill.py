@@ -20,7 +20,7 @@ def records_without_codes(store: Store) -> int:
 
 
 def backfill(store: Store, spec: EncoderSpec, embed: Embed) -> Iterator[int]:
-    """Yields the size of each batch once it is stored. No revision is counted: search makes the same codes itself."""
+    """Add the missing codes, yielding each batch's size. No revision is counted: search makes the same codes."""
     while True:
         with store.database.reading() as connection:
             require_known(store.database, connection)

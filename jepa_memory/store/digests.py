@@ -15,12 +15,12 @@ def digest(*parts: object) -> str:
 
 
 def as_logged(text: str) -> str:
-    """A long text keeps its start and its end, where the question about a paste stands."""
+    """Shorten a long text to its start and its end, where the question about a paste stands."""
     return text if len(text) <= _LOGGED_TEXT else text[: _LOGGED_TEXT // 2] + text[-_LOGGED_TEXT // 2 :]
 
 
 def query_digest(query: str) -> str:
-    """Equal for queries that differ only in case, spacing and the closing mark."""
+    """Hash a query, ignoring case, spacing and the closing mark."""
     return digest(" ".join(query.casefold().split()).rstrip("?!.？！。 "))
 
 
@@ -29,7 +29,7 @@ def id_digest(id: str) -> str:
 
 
 def mark_digest(mark: str, id: str) -> str:
-    """For what is noted of a record, and outlasts it."""
+    """Hash a mark on a record, which outlasts the record."""
     return digest("mark", mark, id)
 
 
@@ -39,7 +39,7 @@ def withheld_setting(user: str) -> str:
 
 
 def said(record: Record) -> tuple[object, ...]:
-    """Who said what, and in which scope if any."""
+    """Return the parts that identify a record: who said what, and in which scope if any."""
     parts = (record.kind, record.role, record.speaker, record.text)
     return (*parts, record.scope) if record.metadata else parts
 
@@ -49,27 +49,30 @@ def timed_digest(user: str, record: Record) -> str:
 
 
 def session_digest(user: str, record: Record) -> str:
-    """For a message that came without a time."""
+    """Hash a message by its session, for one that came without a time."""
     return digest(user, *said(record), "in", record.session)
 
 
 def answer_digest(user: str, record: Record, before: Record | None) -> str:
-    """For a message that says little without the one before it."""
+    """Hash a short message with the one before it, without which it says little."""
     return digest(session_digest(user, record), "after", before.text if before else "")
 
 
 def text_digest(user: str, record: Record) -> str:
-    """For an erased fact, which no file may bring back, whatever time it gives."""
+    """Hash the text alone, so that no file can bring back an erased fact under another time."""
     return digest(user, record.kind, " ".join(record.text.casefold().split()).rstrip(".!。"))
 
 
 def stored_digest(user: str, record: Record) -> str:
-    """A system prompt comes again with every request, so it is kept once in each session."""
+    """Return the digest to store with a record.
+
+    A system prompt comes again with every request, so it is kept once in each session.
+    """
     return session_digest(user, record) if record.role == "system" else timed_digest(user, record)
 
 
 def erased_digests(user: str, record: Record) -> list[str]:
-    """All by which an erased record is known. Its text alone keeps it out of files and resent histories."""
+    """Return every digest of an erased record. That of its text alone keeps it out of files and resent histories."""
     digests = [] if record.kind == "summary" else [timed_digest(user, record), text_digest(user, record)]
     if record.kind == "message":
         digests += [session_digest(user, record), text_digest(user, replace(record, text=as_logged(record.text)))]

@@ -17,7 +17,7 @@ _WAL_MODE = 18, b"\2\2"  # where SQLite's header says so, and how
 
 
 class Draft(SQLite):
-    """`name` is for messages. Without a folder, the file is in the system's temporary one."""
+    """A SQLite store in an unlinked file, in `folder` or the system's temporary one. `name` is for messages."""
 
     def __init__(self, name: str, folder: Path | None = None) -> None:
         self._file, path = mkstemp(dir=folder)
@@ -54,12 +54,13 @@ class Draft(SQLite):
             raise
 
     def move_into(self, descriptor: int) -> None:
-        """From the end, so that the disk needs room for one copy, and the file is no store until it is whole."""
+        """Move the bytes into a file, last first: the disk needs room for one copy, and a part is no valid store."""
         super().close()
         with os.fdopen(self._file, "r+b", closefd=False) as draft, os.fdopen(descriptor, "wb", closefd=False) as file:
             draft.seek(_WAL_MODE[0])
             draft.write(_WAL_MODE[1])
-            for start in reversed([0, *range(_HEADER, draft.seek(0, os.SEEK_END), _CHUNK)]):
+            size = draft.seek(0, os.SEEK_END)
+            for start in reversed([0, *range(_HEADER, size, _CHUNK)]):
                 draft.seek(start)
                 chunk = draft.read()
                 draft.truncate(start)
@@ -86,7 +87,7 @@ def is_older(database: Database) -> bool:
 
 
 def upgraded_copy(source: Database) -> Draft:
-    """An older store as it would be in the latest format, under its own name."""
+    """Return a temporary copy of an older store, migrated to the latest format, under the source's name."""
     try:
         draft = Draft(f"The temporary copy of {source.name}")
     except OSError as error:

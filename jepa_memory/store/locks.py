@@ -19,7 +19,7 @@ class Locks:
 
     @contextmanager
     def holding(self, user: str) -> Iterator[None]:
-        """Keeps out only those who ask for it too. A thread may take it again, for the same user."""
+        """Hold the user's advisory lock, which blocks only others who ask for it. A thread may take it again."""
         with self._threads:
             if user in self._held:
                 yield

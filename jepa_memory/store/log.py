@@ -32,7 +32,7 @@ class Log:
             self.flush()
 
     def flush(self) -> None:
-        """Call it before reading the log. It never fails: a search is worth more than its entry."""
+        """Write the waiting entries; call it before reading the log. It never fails, so that no search does."""
         self._due = time.monotonic() + _INTERVAL
         with self._writer:
             if not self._waiting:

@@ -56,7 +56,7 @@ def _second(database: Database, connection: Connection) -> None:
 
 
 def _third(database: Database, connection: Connection) -> None:
-    """`store/backfill.py` fills in the codes afterwards, so that the store opens at once."""
+    """Add metadata and token codes. `store/backfill.py` fills in the codes later, so that the store opens at once."""
     for column in ("codes", "next_codes"):
         connection.execute(f"ALTER TABLE records ADD COLUMN {column} {database.types['blob']}")
     connection.execute("ALTER TABLE records ADD COLUMN metadata TEXT")
@@ -82,7 +82,7 @@ def migrate(database: Database) -> None:
 
 
 def require_known(database: Database, connection: Connection) -> int:
-    """The store's format. Ask in each transaction: a newer release may migrate a store that this one has open."""
+    """Return the store's format, or refuse it. Call it in each transaction: a newer release may have migrated it."""
     found = [value for (value,) in connection.execute("SELECT value FROM jepa_memory WHERE name = 'format'")]
     if not found or not found[0].isdecimal():
         raise _foreign(database)

@@ -68,7 +68,7 @@ class Postgres(Database):
         self._process = os.getpid()
         self._vector_schema = "public"
         # Threads queue here, so a wait in the pool can only mean that the server is away.
-        self._places = threading.Semaphore(_CONNECTIONS)
+        self._slots = threading.Semaphore(_CONNECTIONS)
         self._pool = ConnectionPool(
             kwargs=options,
             min_size=1,
@@ -123,7 +123,7 @@ class Postgres(Database):
         self._close()
 
     def _require_server(self, options: dict[str, Any]) -> None:
-        """The pool would hide the cause, and keep trying."""
+        """Connect once directly, to report a failure's cause. The pool would hide it, and keep trying."""
         try:
             with psycopg.connect(**options) as raw:
                 encoding = raw.info.parameter_status("server_encoding")
@@ -141,7 +141,7 @@ class Postgres(Database):
             raise StoreError(f"{self.name} was opened before this process forked. Open a Memory in each process.")
         if self._pool.closed:
             raise StoreError(f"{self.name} has been closed. Open a new Memory.")
-        if not self._places.acquire(timeout=wait):
+        if not self._slots.acquire(timeout=wait):
             raise StoreError(f"{self.name} has all its connections in use. Try again with fewer threads.")
         outcome = "Nothing was changed"
         try:
@@ -156,10 +156,10 @@ class Postgres(Database):
             # Without its cause, whose details can quote a row.
             raise StoreError(f"{self.name} {_explain(error, outcome)}") from None
         finally:
-            self._places.release()
+            self._slots.release()
 
     def _begin(self, isolation: str, wait: float, first: str) -> psycopg.Connection[Any]:
-        """Idle connections die when the server restarts. Nothing has been done on them, so the next is tried."""
+        """Begin a transaction on a pooled connection, skipping idle ones that died in a restart of the server."""
         dead = 0
         while True:
             raw = self._pool.getconn()
@@ -195,7 +195,7 @@ def _close(pool: ConnectionPool[Any], process: int) -> None:
 
 
 def _parse(url: str) -> dict[str, Any]:
-    """A password that spills into another part would be shown, and sent, as a host or database name."""
+    """Parse the URL, refusing one whose password would spill into the host or database name, and so be shown."""
     with suppress(psycopg.Error, ValueError):
         options = conninfo_to_dict(url)
         if re.fullmatch(r"\w+://([^@/]*@)?[^@\0]*", url) and re.fullmatch(r"[\d,]*", str(options.get("port", ""))):

@@ -27,20 +27,20 @@ class Reindex:
         self._embed = embed
 
     def start(self) -> int:
-        """Keeps what an earlier move to the same encoder has done. Returns how many records are left."""
+        """Begin the move, or resume an earlier one to the same encoder. Returns how many records are left."""
         with self._database.migrating() as connection:
             if not self._is_current(connection):
-                _drop(connection)
+                _drop_staged(connection)
                 connection.execute("INSERT INTO jepa_memory VALUES (?, ?)", (NEXT_ENCODER, self._target))
             ((left,),) = connection.execute("SELECT COUNT(*) FROM records WHERE next_passages IS NULL")
             return int(left)
 
     def prepare(self, user: str) -> Iterator[int]:
-        """Yields the size of each batch once it is stored. Nobody waits while it is embedded."""
+        """Stage a user's new vectors, yielding the size of each batch. No lock is held while embedding."""
         after = 0
         while True:
             with self._database.reading() as connection:
-                records, after = _waiting(connection, user, after)
+                records, after = _next_batch(connection, user, after)
             if not records:
                 return
             vectors = self._embed(records)
@@ -56,10 +56,10 @@ class Reindex:
         with self._database.migrating() as connection:
             self._require_current(connection)
             for user in Tables(self._database, connection, EVERYONE).users():
-                records, after = _waiting(connection, user, 0)
+                records, after = _next_batch(connection, user, 0)
                 while records:
                     self._stage(connection, user, records, self._embed(records))
-                    records, after = _waiting(connection, user, after)
+                    records, after = _next_batch(connection, user, after)
                 Tables(self._database, connection, user).renew()
             connection.execute(
                 "UPDATE records SET passages = next_passages, vectors = next_vectors, codes = next_codes, "
@@ -70,7 +70,7 @@ class Reindex:
             return int(connection.execute("DELETE FROM checkpoints").rowcount)
 
     def _stage(self, connection: Connection, user: str, records: list[Record], vectors: list[Embedding]) -> None:
-        """A record whose text has been redacted since it was read stays waiting."""
+        """Store new vectors beside the old. A record that has been redacted since it was read is skipped."""
         connection.executemany(
             "UPDATE records SET next_passages = ?, next_vectors = ?, next_codes = ? "
             "WHERE owner = ? AND id = ? AND text = ?",
@@ -89,12 +89,12 @@ class Reindex:
             raise StoreError(f"Another reindex of {self._database.name} has taken over. Run one at a time.")
 
 
-def call_off(database: Database) -> None:
+def cancel_reindex(database: Database) -> None:
     with database.migrating() as connection:
-        _drop(connection)
+        _drop_staged(connection)
 
 
-def _drop(connection: Connection) -> None:
+def _drop_staged(connection: Connection) -> None:
     connection.execute(
         "UPDATE records SET next_passages = NULL, next_vectors = NULL, next_codes = NULL "
         "WHERE next_passages IS NOT NULL"
@@ -102,7 +102,7 @@ def _drop(connection: Connection) -> None:
     connection.execute("DELETE FROM jepa_memory WHERE name = ?", (NEXT_ENCODER,))
 
 
-def _waiting(connection: Connection, user: str, after: int) -> tuple[list[Record], int]:
+def _next_batch(connection: Connection, user: str, after: int) -> tuple[list[Record], int]:
     """The next batch without new vectors, and the place to go on from."""
     sql = f"SELECT {RECORD_COLUMNS}, created FROM records WHERE owner = ? AND created > ? AND next_passages IS NULL"
     rows = list(connection.execute(f"{sql} ORDER BY created LIMIT {_BATCH}", (user, after)))

@@ -70,12 +70,12 @@ def json_column(items: Collection[Any] | None) -> str | None:
 
 
 def embedding_columns(database: Database, embedding: Embedding) -> tuple[int, Any, bytes | None]:
-    """`passages`, `vectors` and `codes`."""
+    """Return the values of the columns `passages`, `vectors` and `codes`."""
     return len(embedding.vectors), database.pack(embedding.vectors), codes_column(embedding.codes)
 
 
 def codes_column(codes: Sequence[bytes]) -> bytes | None:
-    """Each passage's codes, after their length in four bytes."""
+    """Join the passages' codes, each after its length in four bytes."""
     return b"".join(len(each).to_bytes(4) + each for each in codes) or None
 
 

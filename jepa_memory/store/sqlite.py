@@ -37,12 +37,12 @@ class _Connection(sqlite3.Connection):
     _wait = PATIENCE
     _durable = True
 
-    def be_patient(self, seconds: float) -> None:
+    def set_busy_timeout(self, seconds: float) -> None:
         if seconds != self._wait:
             self.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
             self._wait = seconds
 
-    def be_durable(self, durable: bool) -> None:
+    def set_durable(self, durable: bool) -> None:
         if durable != self._durable:
             self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._durable = durable
@@ -94,18 +94,18 @@ class SQLite(Database):
 
     def scrub(self) -> None:
         with self.reading() as reader:
-            erasure = _erasure(reader)
+            erasure = _pending_erasure(reader)
         if not erasure:
             return
         with self._queued(PATIENCE), self._connection() as connection:
-            connection.be_patient(PATIENCE)
-            connection.be_durable(True)
+            connection.set_busy_timeout(PATIENCE)
+            connection.set_durable(True)
             # secure_delete misses the copies that a row leaves behind when it moves between pages.
             connection.execute("VACUUM")
         self._empty_wal()
         # A note that stays costs only a needless rewrite.
         with suppress(StoreError), self.writing(1.0, durable=False) as writer:
-            if _erasure(writer) == erasure:
+            if _pending_erasure(writer) == erasure:
                 writer.execute("PRAGMA user_version = 0")
 
     def damage(self) -> list[str]:
@@ -119,12 +119,12 @@ class SQLite(Database):
                 self._idle.pop().close()
 
     def _empty_wal(self) -> None:
-        """Wait for readers without a lock. A passive checkpoint takes none, and shows whether they have moved on."""
+        """Truncate the WAL once readers have moved on. A passive checkpoint shows that without taking a lock."""
         deadline, before = time.monotonic() + PATIENCE, None
         while True:
             with self._connection() as connection:
-                connection.be_patient(_GRACE)
-                connection.be_durable(True)
+                connection.set_busy_timeout(_GRACE)
+                connection.set_durable(True)
                 [(_, frames, copied)] = connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
                 if copied == frames or before not in (None, copied):
                     [(busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -147,8 +147,8 @@ class SQLite(Database):
     @contextmanager
     def _transaction(self, begin: str, wait: float, durable: bool = True) -> Iterator[Connection]:
         with self._connection() as connection:
-            connection.be_patient(wait)
-            connection.be_durable(durable)
+            connection.set_busy_timeout(wait)
+            connection.set_durable(durable)
             try:
                 connection.execute(begin)
                 yield connection
@@ -208,7 +208,7 @@ def _create(name: str) -> Path:
     return path
 
 
-def _erasure(connection: Connection) -> int:
+def _pending_erasure(connection: Connection) -> int:
     """The number of the last erasure, or 0 once the files have been scrubbed of it."""
     return int(connection.execute("PRAGMA user_version").fetchall()[0][0])
 

@@ -43,7 +43,7 @@ class Store:
 
     @contextmanager
     def writing(self, user: str) -> Iterator[Tables]:
-        """All of it is stored or none, and the user's writers take turns."""
+        """Yield the user's tables in a write transaction. The user's writers take turns."""
         with self.database.writing(PATIENCE) as connection:
             require_known(self.database, connection)
             tables = Tables(self.database, connection, user)
@@ -57,7 +57,7 @@ class Store:
             return tables.users()
 
     def withhold(self, user: str, digests: Iterable[str]) -> None:
-        """It does not claim the user, which would put their name in the file."""
+        """Note turns not to store, without claiming the user, which would put their name in the file."""
         with self.database.writing(PATIENCE) as connection:
             require_known(self.database, connection)
             Tables(self.database, connection, user).withhold(digests)
@@ -106,17 +106,17 @@ def open_store(location: str | os.PathLike[str]) -> Store:
 
 
 def existing_store(location: str | os.PathLike[str]) -> Store:
-    """For commands that must not answer a misspelt path with a new, empty store."""
+    """Open a store that must exist, so that a misspelt path does not create an empty one."""
     return Store(existing_database(location))
 
 
 def unchanged_store(database: Database) -> Store:
-    """For reading only. An older store is not migrated: a temporary copy of it is."""
+    """Open a store for reading only. An older store is not migrated: a temporary copy of it is."""
     return Store(upgraded_copy(database) if is_older(database) else database)
 
 
 def existing_database(location: str | os.PathLike[str]) -> Database:
-    """A store's database, in the format that it has."""
+    """Open the database of a store that must exist, without migrating it."""
     name = _checked(location)
     if is_address(name) or os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113 (these never raise)
         with ExitStack() as stack:
@@ -132,7 +132,7 @@ def existing_database(location: str | os.PathLike[str]) -> Database:
 
 
 def is_address(name: str) -> bool:
-    """Whether it is meant for a server, and so may hold a password."""
+    """Whether a location is meant for a server, and so may hold a password."""
     return _ADDRESS.search(name) is not None
 
 

@@ -37,7 +37,7 @@ _PAIRS_KEPT = 50_000  # per user
 _CHECKPOINTS_KEPT = 10  # per owner
 _CHUNK = 2048  # records read at a time, which bounds the memory of a cold load
 TABLES = ("records", "tombstones", "key_values", "retrievals", "pairs", "checkpoints", "users")
-_PLACES = ", ".join("?" for _ in RECORD_COLUMNS.split(","))
+_PLACEHOLDERS = ", ".join("?" for _ in RECORD_COLUMNS.split(","))
 
 
 class Tables:
@@ -47,7 +47,7 @@ class Tables:
         self._connection = connection
 
     def _run(self, sql: str, *parameters: Any) -> Any:
-        """The owner is always the first parameter."""
+        """Execute a statement with the owner as its first parameter."""
         return self._connection.execute(sql, (self.owner, *parameters))
 
     def _one(self, sql: str, *parameters: Any) -> Any:
@@ -57,7 +57,7 @@ class Tables:
     def _each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self._connection.executemany(sql, ((self.owner, *row) for row in rows))
 
-    def _last(self, table: str) -> int:
+    def _last_number(self, table: str) -> int:
         return int(self._one(f"SELECT MAX(number) FROM {table} WHERE owner = ?")[0] or 0)
 
     # The user
@@ -67,7 +67,7 @@ class Tables:
         return None if row is None else Version(*row)
 
     def epoch(self) -> str | None:
-        """It changes with every erasure. None for a user of whom nothing is stored."""
+        """Return the user's epoch, which changes with every erasure, or None if nothing of theirs is stored."""
         version = self.version()
         return version.epoch if version and version.revision else None
 
@@ -81,9 +81,10 @@ class Tables:
 
     def touch(self) -> None:
         """Count a write that changes no record, so that a user who has only tombstones is kept."""
-        self._revisions(1)
+        self._next_revisions(1)
 
     def renew(self) -> None:
+        """Start a new epoch, so that every cached copy of the user's records is read again."""
         self._connection.execute("UPDATE users SET epoch = ? WHERE owner = ?", (secrets.token_hex(8), self.owner))
 
     def delete_user(self) -> None:
@@ -91,11 +92,11 @@ class Tables:
             self._run(f"DELETE FROM {table} WHERE owner = ?")
 
     def note_erasure(self) -> None:
-        """The note commits with the erasure, so a retry knows whether the files still need scrubbing."""
+        """Note that the files need scrubbing. The note commits with the erasure, so a retry finds it."""
         self._database.note_erasure(self._connection)
 
     def withhold_history(self) -> None:
-        """Mark the user for good, in place of their single turns: no history that a client resends is stored."""
+        """Mark the user for good, so that no history that a client resends is stored. It replaces per-turn marks."""
         self._connection.execute("DELETE FROM jepa_memory WHERE name LIKE ?", (f"{withheld_setting(self.owner)} %",))
         sql = "INSERT INTO jepa_memory VALUES (?, 'yes') ON CONFLICT DO NOTHING"
         self._connection.execute(sql, (withheld_setting(self.owner),))
@@ -115,7 +116,7 @@ class Tables:
         sql = "SELECT 1 FROM jepa_memory WHERE name LIKE ? LIMIT 1"
         return bool(list(self._connection.execute(sql, (f"{withheld_setting(self.owner)} %",))))
 
-    def _revisions(self, count: int) -> range:
+    def _next_revisions(self, count: int) -> range:
         self._connection.execute("UPDATE users SET revision = revision + ? WHERE owner = ?", (count, self.owner))
         (last,) = self._one("SELECT revision FROM users WHERE owner = ?")
         return range(last - count + 1, last + 1)
@@ -136,7 +137,7 @@ class Tables:
             yield [from_columns(row) for row in chunk], embeddings
 
     def vector_counts(self) -> dict[str, int]:
-        """By kind."""
+        """Return the number of stored vectors of each kind of record."""
         rows = self._run("SELECT kind, SUM(passages) FROM records WHERE owner = ? GROUP BY kind")
         return {kind: int(count) for kind, count in rows}
 
@@ -145,7 +146,7 @@ class Tables:
         return datetime.fromisoformat(at) if at else None
 
     def of_kind(self, kind: str) -> Iterator[Stored]:
-        """In the order first stored, without their vectors."""
+        """Return the records of a kind in the order first stored, without their vectors."""
         sql = f"SELECT {RECORD_COLUMNS} FROM records WHERE owner = ? AND kind = ? ORDER BY created"
         return map(from_columns, self._run(sql, kind))
 
@@ -154,15 +155,16 @@ class Tables:
         return None if row is None else from_columns(row)
 
     def message_before(self, message: Record, *, any_scope: bool = False) -> Record | None:
-        """The last thing said in its session and scope: before it if it is stored, or else so far."""
+        """Return the previous message in a message's session and scope. If it is not stored, that is the latest."""
         place = self._one("SELECT created FROM records WHERE owner = ? AND id = ?", message.id)
-        session, names = ("session IS NULL", ()) if message.session is None else ("session = ?", (message.session,))
-        scope, scopes = ("", ()) if any_scope else ("AND COALESCE(metadata, '') = ?", (message.scope,))
+        session = "session IS NULL" if message.session is None else "session = ?"
+        session_args = () if message.session is None else (message.session,)
+        scope, scope_args = ("", ()) if any_scope else ("AND COALESCE(metadata, '') = ?", (message.scope,))
         row = self._one(
             f"SELECT {RECORD_COLUMNS} FROM records WHERE owner = ? AND {session} {scope} AND created < ? "
             "AND kind = 'message' AND role IN ('user', 'assistant') ORDER BY created DESC LIMIT 1",
-            *names,
-            *scopes,
+            *session_args,
+            *scope_args,
             place[0] if place else 2**62,
         )
         return None if row is None else from_columns(row).record
@@ -172,20 +174,20 @@ class Tables:
         return [id for _, id in sorted(rows)]
 
     def insert(self, items: Sequence[tuple[Stored, Embedding, str | None]]) -> None:
-        """Each item is a record, its embedding, and the digest by which it is known if it is sent again."""
+        """Insert records, each with its embedding and the digest by which it is known if it is sent again."""
         self._each(
             f"INSERT INTO records (owner, created, revision, digest, passages, vectors, codes, {RECORD_COLUMNS}) "
-            f"VALUES (?, ?, ?, ?, ?, ?, ?, {_PLACES})",
+            f"VALUES (?, ?, ?, ?, ?, ?, ?, {_PLACEHOLDERS})",
             (
                 (revision, revision, digest, *embedding_columns(self._database, embedding), *to_columns(stored))
-                for revision, (stored, embedding, digest) in zip(self._revisions(len(items)), items, strict=True)
+                for revision, (stored, embedding, digest) in zip(self._next_revisions(len(items)), items, strict=True)
             ),
         )
 
     def update(self, stored: Stored) -> None:
         self._connection.execute(
-            f"UPDATE records SET (revision, {RECORD_COLUMNS}) = (?, {_PLACES}) WHERE owner = ? AND id = ?",
-            (self._revisions(1)[0], *to_columns(stored), self.owner, stored.record.id),
+            f"UPDATE records SET (revision, {RECORD_COLUMNS}) = (?, {_PLACEHOLDERS}) WHERE owner = ? AND id = ?",
+            (self._next_revisions(1)[0], *to_columns(stored), self.owner, stored.record.id),
         )
 
     def reword(self, stored: Stored, embedding: Embedding, digest: str | None) -> None:
@@ -202,7 +204,7 @@ class Tables:
         self.renew()
 
     def add_tombstones(self, tombstones: Iterable[tuple[str, str]]) -> None:
-        """Each tombstone is a digest and the id of the record that had it."""
+        """Store pairs of a digest and the id of the record that had it."""
         self._each(
             "INSERT INTO tombstones (owner, digest, id) VALUES (?, ?, ?) "
             "ON CONFLICT (owner, digest) DO UPDATE SET id = excluded.id",
@@ -233,18 +235,18 @@ class Tables:
         return sorted((key, value, expires and datetime.fromisoformat(expires)) for key, value, expires in rows)
 
     def set_value(self, key: str, value: str, expires: datetime | None) -> None:
-        self._revisions(1)
+        self._next_revisions(1)
         sql = "INSERT INTO key_values (owner, name, expires, value) VALUES (?, ?, ?, ?)"
         self._run(sql, key, time_column(expires), value)
 
     def delete_value(self, key: str, now: datetime) -> None:
-        """Expired values go with it."""
+        """Delete a value, and all of the user's expired ones."""
         self._run("DELETE FROM key_values WHERE owner = ? AND (name = ? OR expires <= ?)", key, time_column(now))
 
     # The retrieval log, and pairs
 
     def log(self, retrieval: Retrieval, epoch: str) -> None:
-        """Into a ring, and only if nothing was erased since the retrieval. It claims the user itself."""
+        """Add to the log's ring buffer, unless something was erased since the retrieval. It locks the user itself."""
         if self.was_erased(retrieval.query):
             return
         if self._run("UPDATE users SET logged = logged + 1 WHERE owner = ? AND epoch = ?", epoch).rowcount:
@@ -284,8 +286,8 @@ class Tables:
         self._run("UPDATE retrievals SET history = NULL WHERE owner = ?")
 
     def add_pairs(self, pairs: Sequence[Pair]) -> None:
-        """A later verdict on the same query and record replaces the earlier one of its origin."""
-        last = self._last("pairs")
+        """Store pairs. One replaces an earlier pair with the same query, record and origin."""
+        last = self._last_number("pairs")
         self._each(
             "INSERT INTO pairs (owner, digest, id, origin, number, at, query, history, weight, relevant) "
             "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (owner, digest, origin, id) DO UPDATE "
@@ -314,12 +316,12 @@ class Tables:
         ]
 
     def corrections(self, query: str) -> dict[str, bool]:
-        """What the user said of each record for this very query."""
+        """Return the user's feedback on this exact query: whether each record was relevant."""
         sql = "SELECT id, relevant FROM pairs WHERE owner = ? AND digest = ? AND origin = 'feedback'"
         return {id: bool(relevant) for id, relevant in self._run(sql, query_digest(query))}
 
     def move_pairs(self, old: str, new: str) -> None:
-        """Where both records have a verdict on one query, that of `new` stays."""
+        """Point the pairs of record `old` at `new`. Where both have a verdict on one query, that of `new` stays."""
         self._run(
             "DELETE FROM pairs WHERE owner = ? AND id = ? "
             "AND (digest, origin) IN (SELECT digest, origin FROM pairs WHERE owner = ? AND id = ?)",
@@ -335,8 +337,8 @@ class Tables:
     # Promoted checkpoints: a stack for each owner
 
     def promote(self, data: bytes, at: datetime) -> str:
-        """It is dated no earlier than any record of its owner, so that erasing one of them withdraws it."""
-        id, number = secrets.token_hex(8), self._last("checkpoints") + 1
+        """Push a checkpoint. It is dated no earlier than any record of its owner, so that erasing one withdraws it."""
+        id, number = secrets.token_hex(8), self._last_number("checkpoints") + 1
         (latest,) = self._one("SELECT MAX(at) FROM records WHERE owner = ?")
         dated = max(filter(None, (time_column(at), latest)))
         sql = "INSERT INTO checkpoints (owner, number, id, at, data) VALUES (?, ?, ?, ?, ?)"
@@ -345,12 +347,12 @@ class Tables:
         return id
 
     def roll_back(self) -> bool:
-        number = self._last("checkpoints")
+        number = self._last_number("checkpoints")
         self._run("DELETE FROM checkpoints WHERE owner = ? AND number = ?", number)
         return number > 0
 
     def withdraw_checkpoints(self, since: datetime) -> bool:
-        """Delete the user's own that were promoted from this time on. Whether there were any."""
+        """Delete the user's own checkpoints that were promoted from this time on. Returns whether there were any."""
         return bool(self._run("DELETE FROM checkpoints WHERE owner = ? AND at >= ?", time_column(since)).rowcount)
 
     def promoted_for_everyone(self, since: datetime) -> bool:
@@ -372,7 +374,7 @@ class Tables:
         return str(rows[0][0]) if rows else None
 
     def set_encoder(self, spec: EncoderSpec, weights: str) -> None:
-        """Record each, unless the store has it already. `weights` is the hash of a model in a local folder."""
+        """Record the encoder and `weights`, the hash of a local model, each unless the store has it already."""
         for name, value in {"encoder": json.dumps(asdict(spec)), "weights": weights}.items():
             if value:
                 self._connection.execute("INSERT INTO jepa_memory VALUES (?, ?) ON CONFLICT DO NOTHING", (name, value))
