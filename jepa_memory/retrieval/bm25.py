@@ -17,11 +17,12 @@ from jepa_memory.text.words import word_pattern
 
 _SATURATION = 1.2  # BM25's k1
 _LENGTH_PENALTY = 0.5  # BM25's b
-_MOST_TERMS = 32  # of a long query, the rarest
+_MAX_TERMS = 32  # of a long query, the rarest
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = regex.compile(word_pattern(_UNSPACED), regex.V1)
-_SPACED = bytes(code if chr(code).isalnum() else 32 for code in range(256)).lower()  # for ASCII, and far quicker
+# A translation table that lower-cases ASCII and turns its punctuation into spaces: far quicker than `_WORD`.
+_ASCII_WORDS = bytes(code if chr(code).isalnum() else 32 for code in range(256)).lower()
 _RUN = regex.compile(rf"[{_UNSPACED}]+")
 _STOP_WORDS = """a about after again all also am an and any are as at be because been before being both but by can could
 d did didn do does doesn doing don for from had has have having he her here hers him his how i if im in into is isn it
@@ -33,10 +34,11 @@ _local = threading.local()  # a stemmer is not safe across threads
 
 
 def terms(text: str) -> list[str]:
+    """Split a text into index terms: stems without stop words, and character bigrams for scripts without spaces."""
     if not hasattr(_local, "stemmer"):
         _local.stemmer = Stemmer.Stemmer("english", 0)  # no cache, which would keep erased words
     if text.isascii():
-        words, runs = text.encode().translate(_SPACED).decode().split(), []
+        words, runs = text.encode().translate(_ASCII_WORDS).decode().split(), []
     else:
         text = unicodedata.normalize("NFKC", text).casefold()
         words, runs = _WORD.findall(text), _RUN.findall(text)
@@ -56,6 +58,8 @@ class Matches:
 
 
 class Keywords:
+    """An inverted index that texts can be appended to."""
+
     def __init__(self) -> None:
         self._postings: dict[str, array[int]] = {}  # row, count, row, count...
         self._lengths = array("f")
@@ -70,7 +74,8 @@ class Keywords:
             self._lengths.append(len(found))
             self._total += len(found)
             for term in found:
-                if (posting := self._postings.get(term)) is None:
+                posting = self._postings.get(term)
+                if posting is None:
                     self._postings[term] = array("i", (row, 1))
                 elif posting[-2] == row:
                     posting[-1] += 1
@@ -85,12 +90,13 @@ class Keywords:
         size = len(self)
         postings = sorted((self._postings[term] for term in query if term in self._postings), key=len)
         unseen = len(query) - len(postings)
-        postings = postings[:_MOST_TERMS]
+        postings = postings[:_MAX_TERMS]
         frequency = np.array([len(posting) // 2 for posting in postings], np.intp)
         rarity = np.log1p((size - frequency + 0.5) / (frequency + 0.5))
-        weights = rarity / max(rarity.sum() + min(unseen, _MOST_TERMS) * np.log1p(size), 1e-9)
-        found = np.frombuffer(b"".join(postings), np.int32)
-        rows, counts = found[::2].astype(np.intp), found[1::2]  # or each lookup by row would convert them again
+        weights = rarity / max(rarity.sum() + min(unseen, _MAX_TERMS) * np.log1p(size), 1e-9)
+        entries = np.frombuffer(b"".join(postings), np.int32)
+        rows = entries[::2].astype(np.intp)  # converted once, not at each lookup by row
+        counts = entries[1::2]
         term = np.repeat(np.arange(len(postings)), frequency)
         length = np.frombuffer(self._lengths, np.float32)[rows] * size / max(self._total, 1)
         saturated = counts * (_SATURATION + 1) / (counts + _SATURATION * (1 + _LENGTH_PENALTY * (length - 1)))

@@ -26,7 +26,7 @@ from jepa_memory.retrieval.whitening import Whitening
 FORMAT = 2
 DESCRIPTION = "checkpoint.json"
 SHIPPED = {EncoderSpec(): "default", EncoderSpec("paraphrase-multilingual-MiniLM-L12-v2"): "multilingual"}
-_MODELS = {"predictor": format1.PARTS, "hybrid": RANKER_PARTS, "full": RANKER_PARTS}
+_WEIGHT_NAMES = {"predictor": format1.PARTS, "hybrid": RANKER_PARTS, "full": RANKER_PARTS}
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -40,7 +40,7 @@ class Checkpoint:
     config: Mapping[str, Any] = field(default_factory=dict)
     data: Mapping[str, Any] = field(default_factory=dict)  # fingerprints of what it was trained on
     metrics: Mapping[str, Any] = field(default_factory=dict)
-    carries_encoder: bool = False  # it was trained too, so its folder is saved with the rest
+    carries_encoder: bool = False  # the encoder was fine-tuned too, so its folder is saved with the checkpoint
 
     def require(self, encoder: EncoderSpec) -> None:
         if encoder != self.encoder:
@@ -51,11 +51,11 @@ class Checkpoint:
             )
 
     def save(self, path: str | Path) -> None:
-        """Write to a folder, which is always whole: the description names its weights by hash, and is written last."""
+        """Write to a folder, safely against a crash: the description names its weights by hash, and is written last."""
         folder = Path(path).expanduser()
         description, weights = self._parts()
         if self.carries_encoder:
-            description["encoder"]["name"] = _carry(Path(self.encoder.name), folder)
+            description["encoder"]["name"] = _copy_encoder(Path(self.encoder.name), folder)
         name = _weights_name(description)
         write_atomically(folder / name, weights)
         write_atomically(folder / DESCRIPTION, json.dumps(description, indent=1).encode() + b"\n")
@@ -76,7 +76,7 @@ class Checkpoint:
                 return checkpoint
             carried = (folder / Path(checkpoint.encoder.name).name).resolve(strict=True)
             return replace(checkpoint, encoder=replace(checkpoint.encoder, name=str(carried)))
-        except _DAMAGE as error:
+        except _LOAD_ERRORS as error:
             raise _damaged(f"The checkpoint {folder}", error) from error
 
     def to_bytes(self) -> bytes:
@@ -88,7 +88,7 @@ class Checkpoint:
         description, _, weights = data.partition(b"\n")
         try:
             return cls._from_parts(_supported(json.loads(description)), weights)
-        except _DAMAGE as error:
+        except _LOAD_ERRORS as error:
             raise _damaged("A checkpoint in the store", error) from error
 
     def _parts(self) -> tuple[dict[str, Any], bytes]:
@@ -121,8 +121,9 @@ class Checkpoint:
             parts.setdefault(part, {})[name] = values
         graphs = {name: values.tobytes() for name, values in parts.pop("graph", {}).items()}
         for part in sorted(parts.keys() - ({"predictor"} if graphs else set())):
-            _require_whole(part, parts[part])
-        predictor = (Exported if graphs else format1.Format1)(parts.pop("predictor", {}), graphs)
+            _require_complete(part, parts[part])
+        predictor_class = Exported if graphs else format1.Format1
+        predictor = predictor_class(parts.pop("predictor", {}), graphs)
         signals = description["signals"] if parts else []
         for name in signals:
             if name not in NAMES:
@@ -142,17 +143,17 @@ class Checkpoint:
             metrics=dict(description["metrics"]),
             carries_encoder=bool(description.get("carries_encoder")),
         )
-        checkpoint._try_out()
+        checkpoint._check_models_run()
         return checkpoint
 
-    def _try_out(self) -> None:
+    def _check_models_run(self) -> None:
         """Run each model once, so that bad weights fail at loading and not in somebody's search."""
-        vector, signals = np.full(self.width, 1 / self.width, np.float32), np.zeros((2, len(NAMES)), np.float32)
+        vector = np.full(self.width, 1 / self.width, np.float32)
+        signals = np.zeros((2, len(NAMES)), np.float32)
         tokens = np.tile(vector, (TURNS, 1))
+        query = Inputs(vector, earlier=tokens, tokens=tokens, rarity=tokens[:, 0].copy(), store=np.zeros(2, np.float32))
         try:
-            outputs: list[Any] = [
-                *self.predictor(Inputs(vector, tokens, tokens, tokens[:, 0].copy(), np.zeros(2, np.float32)))
-            ]
+            outputs: list[Any] = list(self.predictor(query))
             outputs += self.predictor.project(tokens, tokens) if self.predictor.projects else ()
             outputs += [ranker.scores(vector, [signals])[0] for ranker in self.rankers.values()]
         except KeyError:
@@ -163,7 +164,7 @@ class Checkpoint:
             raise ValueError("its weights are not finite")
 
 
-_DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, SafetensorError)
+_LOAD_ERRORS = (OSError, ValueError, KeyError, TypeError, IndexError, SafetensorError)
 
 
 def _folder(path: str | Path) -> Path:
@@ -183,8 +184,8 @@ def _folder(path: str | Path) -> Path:
         ) from error
 
 
-def _carry(encoder: Path, folder: Path) -> str:
-    """Copy a trained encoder in, under its own name, which is a hash. An earlier one stays, as a store may use it."""
+def _copy_encoder(encoder: Path, folder: Path) -> str:
+    """Copy a fine-tuned encoder into `folder`, and return its relative path. Earlier ones stay: stores may use them."""
     target = folder / encoder.name
     if not target.exists():
         try:
@@ -194,8 +195,8 @@ def _carry(encoder: Path, folder: Path) -> str:
     return f"./{encoder.name}"
 
 
-def _require_whole(part: str, weights: Mapping[str, Array]) -> None:
-    groups = _MODELS.get(part, ())
+def _require_complete(part: str, weights: Mapping[str, Array]) -> None:
+    groups = _WEIGHT_NAMES.get(part, ())
     unknown = weights.keys() - set().union(*groups)
     if unknown:
         raise _unknown(f"weights {f'{part}.{min(unknown)}'!r}")

@@ -45,8 +45,9 @@ class Index:
             self._links.extend(np.array(sorted(links), np.intp))
 
     def _sources(self, record: Record) -> set[tuple[int, int]]:
+        """The (fact row, message row) links of a fact."""
         places = [self._places[source] for source in record.sources if source in self._places]
-        return {(self._places[record.id][1], row) for part, row in places if part is self.kinds["message"]}
+        return {(self.row(record.id), row) for part, row in places if part is self.kinds["message"]}
 
     @property
     def links(self) -> NDArray[np.intp]:
@@ -54,11 +55,13 @@ class Index:
         return self._links.values
 
     def get(self, id: str) -> Record | None:
-        place = self._places.get(id)
-        return place[0].records[place[1]] if place else None
+        if id not in self._places:
+            return None
+        part, row = self._places[id]
+        return part.records[row]
 
     def row(self, id: str) -> int:
-        """Its place among the records of its kind, which are in the order that they were stored."""
+        """A record's position among those of its kind, in the order that they were stored."""
         return self._places[id][1]
 
     def among(self, kind: str, ids: Iterable[str]) -> NDArray[np.bool_]:
@@ -94,6 +97,7 @@ def best(scores: Array, eligible: NDArray[np.bool_], k: int) -> NDArray[np.intp]
     """The rows of the k highest eligible scores, best first. Of equals, the earlier row wins."""
     rows = np.flatnonzero(eligible)
     if len(rows) > k > 0:
-        own = scores if len(rows) == len(scores) else scores[rows]
-        rows = rows[own >= np.partition(own, -k)[-k]]
+        eligible_scores = scores if len(rows) == len(scores) else scores[rows]
+        kth_best = np.partition(eligible_scores, -k)[-k]
+        rows = rows[eligible_scores >= kth_best]
     return rows[np.argsort(-scores[rows], kind="stable")[:k]]

@@ -33,7 +33,7 @@ _COLUMNS = {
     "labels": np.intp,  # the code of the category, the session and the tags together
     "scope": np.intp,
 }
-_SPACED = bytes(code if bytes([code]).islower() else 32 for code in range(256))  # all but a to z parts words
+_LETTERS_ONLY = bytes(code if bytes([code]).islower() else 32 for code in range(256))  # all but a to z become spaces
 _SELF = frozenset(b"i my me we our im ive".split())
 _OTHER = frozenset(b"you your u ur".split())
 _TIME_WORDS = b"""yesterday today tonight tomorrow ago last next recently since week weeks weekend month months year
@@ -45,7 +45,7 @@ STYLE = ("length", "asks", "about_self", "about_other", "tells_time", "names")
 
 def style(text: str) -> tuple[float, ...]:
     """Measure the `STYLE` features: what sort of sentence this is, whatever its subject."""
-    words = text.lower().encode().translate(_SPACED).split()
+    words = text.lower().encode().translate(_LETTERS_ONLY).split()
     return (
         math.log1p(len(text.encode()) / 40),
         float("?" in text or "？" in text),
@@ -62,7 +62,7 @@ class GrowableArray:
     def __init__(self) -> None:
         self._buffer: NDArray[Any] = np.empty(0, np.float32)
         self.values = self._buffer
-        self.expected = 0  # rows in all, where that is known: growing to it step by step would hold them twice
+        self.expected = 0  # the final row count, if known: it saves reallocations, which hold the rows twice
 
     def extend(self, rows: NDArray[Any]) -> None:
         """Append rows. The first ones are kept, not copied."""
@@ -132,9 +132,8 @@ class KindIndex:
             previous, turn = self._last_turn.get(session, (-1, -1))
             if session:
                 self._last_turn[session] = (row, turn + 1)
-            rows.append(
-                (start, *self._labels(record), session, previous, -1, turn + 1, _day(record), *self._keys(record))
-            )
+            ranking, filters = self._ranking_fields(record), self._filter_fields(record)
+            rows.append((start, *ranking, session, previous, -1, turn + 1, _day(record), *filters))  # as in _COLUMNS
             start += len(embedding.vectors)
             self._code_bytes += sum(map(len, embedding.codes))
             self._text_bytes += len(record.text) + len(record.scope)
@@ -149,16 +148,17 @@ class KindIndex:
 
     def replace(self, row: int, record: Record) -> None:
         self.records[row] = record
-        self["current"][row], self["assistant"][row], self["category"][row], self["speaker"][row] = self._labels(record)
+        ranking = self._ranking_fields(record)
+        self["current"][row], self["assistant"][row], self["category"][row], self["speaker"][row] = ranking
         self["day"][row] = _day(record)
-        self["at"][row], self["labels"][row], self["scope"][row] = self._keys(record)
+        self["at"][row], self["labels"][row], self["scope"][row] = self._filter_fields(record)
         vars(self).pop("totals", None)
 
-    def _labels(self, record: Record) -> tuple[bool, bool, int, int]:
+    def _ranking_fields(self, record: Record) -> tuple[bool, bool, int, int]:
         category, speaker = _code(self._categories, record.category), _code(self.speakers, record.speaker)
         return record.until is None, record.role == "assistant", category, speaker
 
-    def _keys(self, record: Record) -> tuple[float, int, int]:
+    def _filter_fields(self, record: Record) -> tuple[float, int, int]:
         labels = self._label_sets.code((record.category, record.session, record.tags), _filter_labels(record))
         scope = self._scopes.code(record.scope, _metadata_labels(record))
         return record.at.timestamp() if record.at else math.nan, labels, scope
@@ -172,7 +172,7 @@ class KindIndex:
         return np.equal(self["scope"], self._scopes.find(scope))
 
     def matching(self, where: Where) -> NDArray[np.bool_]:
-        """[N] `records.matches` for each record. `where` is not empty."""
+        """[N] whether each record's metadata passes `where`, as in `records.matches`. `where` is not empty."""
         scopes = self._scopes
         each = [~scopes.has(key) if value is None else scopes.has((key, typed(value))) for key, value in where.items()]
         passing: NDArray[np.bool_] = np.logical_and.reduce(each)
@@ -184,7 +184,7 @@ class KindIndex:
         return self._vectors.values
 
     def by_record(self, scores: Array) -> Array:
-        """[..., V] to [..., N]: a record scores as its best passage."""
+        """Reduce scores [..., V] to [..., N], taking each record's best passage."""
         return scores if scores.shape[-1] == len(self) else np.maximum.reduceat(scores, self["start"], axis=-1)
 
     def best_passages(self, scores: Array, rows: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -197,6 +197,7 @@ class KindIndex:
         return passages
 
     def _extents(self, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The start and the end of each record's rows among the vectors."""
         following = self["start"].take(rows + 1, mode="clip")
         return self["start"][rows], np.where(rows + 1 < len(self), following, len(self.vectors))
 
@@ -207,10 +208,11 @@ class KindIndex:
             for row, embedding in zip(missing, self._embed([self.records[row] for row in missing]), strict=True):
                 self._codes[row] = embedding.codes
         chosen = zip((self._codes[row] for row in rows.tolist()), passages.tolist(), strict=True)
-        return [own[passage] if passage < len(own) else own[0] for own, passage in chosen]  # it may be split anew
+        # A record that was embedded again just now may have fewer passages than its stored vectors.
+        return [codes[passage] if passage < len(codes) else codes[0] for codes, passage in chosen]
 
     def by_category(self, scores: Array) -> NDArray[np.floating]:
-        """[N] to each category's mean score, which is the score of its centroid."""
+        """Average scores [N] by category, which gives the score of each category's centroid."""
         means = np.bincount(self["category"], scores) / self.totals.category_sizes
         means[0] = 0
         return means

@@ -10,7 +10,7 @@ from jepa_memory.encoders import Embedding, Encoder
 from jepa_memory.records import Record
 from jepa_memory.text.sentences import sentences
 
-_PASSAGE = 0.625  # of the encoder's window
+_PASSAGE = 0.625  # a passage's greatest length, as a share of the encoder's window
 _PIECE = 160  # characters of a long sentence
 _END_LINE = 300  # characters; a first or last line up to this long is read whole
 _END_SENTENCES = 3  # how far from each end a question is looked for
@@ -18,10 +18,15 @@ _END_WORDS = 12  # of an end that has no punctuation to set it apart
 
 
 def embed(encoder: Encoder, records: Sequence[Record]) -> list[Embedding]:
+    """Embed each record's text and passages. A text that occurs twice is encoded once."""
     groups = [texts_of(encoder, record) for record in records]
     texts = list(dict.fromkeys(text for group in groups for text in group))
-    found = dict(zip(texts, encoder.document_codes(texts), strict=True))
-    return [Embedding(np.stack([found[t][0] for t in group]), tuple(found[t][1] for t in group)) for group in groups]
+    encoded = dict(zip(texts, encoder.document_codes(texts), strict=True))
+    embeddings = []
+    for group in groups:
+        vectors, codes = zip(*(encoded[text] for text in group), strict=True)
+        embeddings.append(Embedding(np.stack(vectors), codes))
+    return embeddings
 
 
 def texts_of(encoder: Encoder, record: Record) -> list[str]:
@@ -51,10 +56,11 @@ def _passages(encoder: Encoder, text: str) -> list[str]:
     passages: list[str] = []
     for paragraph in re.split(r"\n\s*\n", text):
         passages.append("")
-        for piece in (piece for sentence in sentences(paragraph) for piece in _pieces(encoder, sentence)):
-            if encoder.fill(passages[-1] + piece) >= _PASSAGE:
-                passages.append("")
-            passages[-1] += piece + " "
+        for sentence in sentences(paragraph):
+            for piece in _pieces(encoder, sentence):
+                if encoder.fill(passages[-1] + piece) >= _PASSAGE:
+                    passages.append("")
+                passages[-1] += piece + " "
     return list(dict.fromkeys(passage.strip() for passage in passages if passage.strip()))
 
 

@@ -39,13 +39,13 @@ class Prediction(NamedTuple, Generic[T]):
 
 
 def decayed_mean(earlier: Array) -> Array:
-    """[H, D], oldest first, to one unit vector, or to zeros when there are no earlier turns."""
+    """Average earlier turns [H, D], oldest first, into a unit vector that favours the latest. Zeros if H is 0."""
     return unit(DECAY ** np.arange(len(earlier), dtype=np.float32)[::-1] @ earlier)
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """The identity, and the base of the others."""
+    """The identity predictor, and the base class of the others."""
 
     weights: Weights = field(default_factory=dict)
     graphs: Mapping[str, bytes] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Predictor:
 
     @property
     def projects(self) -> bool:
-        """Whether it changes the memory's side too."""
+        """Whether the model transforms the memories' embeddings too."""
         return "project" in self.graphs
 
     def project(self, vectors: Array, tokens: Array) -> tuple[Array, Array]:
@@ -64,7 +64,7 @@ class Predictor:
 
 @dataclass(frozen=True, eq=False)
 class Untrained(Predictor):
-    """The query plus a decayed mean of the earlier turns, and its own tokens: what a trained one has to beat."""
+    """The baseline: the query plus a decayed mean of the earlier turns, and the query's own tokens."""
 
     trust: tuple[float, float] = TRUST
 

@@ -18,11 +18,11 @@ class Query:
     text: str
     vector: Array  # [D]
     tokens: NDArray[np.floating]  # [T, D]
-    words: tuple[str, ...]  # that each token is a part of
+    words: tuple[str, ...]  # [T] the word that each token is a part of
     history: tuple[str, ...]  # the user's earlier turns, oldest first
     earlier: Array  # [H, D] their vectors
     now: datetime | None
-    encodable: bool = True  # to the encoder
+    encodable: bool = True  # whether the encoder can read the text's script
     ends: tuple["Query", ...] = ()  # the opening and the close of a text that overflows the encoder's window
 
     @staticmethod

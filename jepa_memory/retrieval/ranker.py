@@ -26,10 +26,10 @@ _CUES = ["raw", "refined", "predictor", "history", "keywords", "speaker", "date"
 _CUES += ["has_history", "asks_when", "query_length", "query_self", "query_other"]
 _CUE_COLUMNS = np.array([COLUMN[name] for name in _CUES])
 
-_BEYOND_MEANING = [COLUMN[name] for name in ("is_message", "date", "date_after", "date_before", "speaker")]
+_NON_SEMANTIC_COLUMNS = [COLUMN[name] for name in ("is_message", "date", "date_after", "date_before", "speaker")]
 _SMALL_STORE = math.log(128)
 
-# The floor should turn on whether a memory is needed far more than on which, or it would cut the second-best.
+# Keeps the score, and so the threshold, mostly a matter of `need`. Otherwise it would cut the second-best memory.
 _RELEVANCE_POWER = 0.2
 
 # For a store without a checkpoint, and where training starts. They are round numbers, not fitted ones.
@@ -63,7 +63,7 @@ def closest(signals: Array) -> float:
 
 
 def cues(signals: Array, logits: Array) -> Array:
-    """How well the best candidates match, which tells whether the query is about the user at all."""
+    """The need classifier's features: the maximum of each of `_CUES` over the candidates, and the best logit."""
     return np.append(signals[:, _CUE_COLUMNS].max(axis=0), logits.max())
 
 
@@ -79,7 +79,7 @@ class Ranker:
     @classmethod
     def aligned(cls, weights: Weights, signals: Sequence[str], width: int) -> "Ranker":
         """Match weights that were trained on `signals` to this version's columns. A missing signal weighs zero."""
-        stored, current = _inputs(signals, width), _inputs(NAMES, width)
+        stored, current = _input_names(signals, width), _input_names(NAMES, width)
         aligned = dict(weights)
         for layer in weights.keys() & stored.keys():
             columns = dict(zip(stored[layer], weights[layer].T, strict=True))
@@ -101,7 +101,7 @@ class Ranker:
         return logits[:, 0]
 
     def need(self, query: Array, signals: Array, logits: Array) -> float:
-        """The probability that the query needs any memory. However general it sounds, a close match says it does."""
+        """The probability that the query needs any memory. It is 1 if a candidate matches very closely."""
         if "need.weight" not in self.weights or closest(signals) > self.weights["need.close"][0]:
             return 1.0
         return float(sigmoid(dense(self.weights, "need", np.append(query, cues(signals, logits))))[0])
@@ -112,23 +112,26 @@ class Ranker:
 
     def scores(self, query: Array, shortlists: Sequence[Array]) -> list[NDArray[np.float64]]:
         """A score between 0 and 1 for each candidate of each shortlist, comparable across them."""
-        logits = [self._leaning(signals, self.logits(signals)) for signals in shortlists]
+        logits = [self._lean_to_predictor(signals, self.logits(signals)) for signals in shortlists]
         need = max(self.need(query, *each) for each in zip(shortlists, logits, strict=True))
         return [need * sigmoid(each) ** _RELEVANCE_POWER for each in logits]
 
-    def _leaning(self, signals: Array, logits: Array) -> Array:
-        """Hand the same logits out in nearly the predictor's order, where the other signals only add noise to it.
+    def _lean_to_predictor(self, signals: Array, logits: Array) -> Array:
+        """Reassign the same logits to the candidates, in an order closer to the predictor's.
 
-        That is among a few facts, unless the query names a date or a speaker.
+        This applies only to a small store of facts, and a query that names no date or speaker. There the other
+        signals only add noise.
         """
-        few = signals[0, COLUMN["store_size"]] < _SMALL_STORE
-        if "lean" not in self.weights or not few or signals[:, _BEYOND_MEANING].any():
+        is_small = signals[0, COLUMN["store_size"]] < _SMALL_STORE
+        if "lean" not in self.weights or not is_small or signals[:, _NON_SEMANTIC_COLUMNS].any():
             return logits
         order = np.argsort(-logits - self.weights["lean"] * signals[:, COLUMN["score_gap"]], kind="stable")
-        return -np.sort(-logits)[np.argsort(order)]
+        ranks = np.argsort(order)
+        descending = -np.sort(-logits)
+        return descending[ranks]
 
 
-def _inputs(signals: Sequence[str], width: int) -> dict[str, Sequence[str | int]]:
+def _input_names(signals: Sequence[str], width: int) -> dict[str, Sequence[str | int]]:
     """Name the input columns of each layer of a ranker that has these signals."""
     return {
         "linear.weight": signals,

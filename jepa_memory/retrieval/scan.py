@@ -17,7 +17,7 @@ from jepa_memory.retrieval.whitening import Whitening
 
 Rows = NDArray[np.intp]
 
-_MOST_TOKENS = 24  # of a long query, the rarest
+_MAX_TOKENS = 24  # of a long query, the rarest
 _COMMON, _RAREST = 1.0, 4.0  # the rarity of a stop word or a speaker's name, and the most that a word's can be
 _ONE_THREAD = 500_000  # multiplications in a product, up to which OpenBLAS runs it on one thread
 
@@ -28,7 +28,7 @@ class Match(NamedTuple):
     pooled: Array  # [C] the cosine with the predicted vector
     by_token: Array  # [C, T] each predicted token's best cosine among a record's tokens
     tokens: Array  # [C] their weighted mean
-    score: Array  # [C] `pooled` and `tokens`, as far as the predictor trusts each
+    score: Array  # [C] `pooled` and `tokens`, interpolated by the predictor's trust
 
 
 class Scan:
@@ -61,7 +61,7 @@ class Scan:
 
     @cached_property
     def matches(self) -> Matches:
-        """A name says whose turn is wanted. As a keyword it would find the other side's "Hi, Ana"."""
+        """BM25 matches, without speakers' names: as a keyword, "Ana" would find the other speaker's "Hi, Ana"."""
         return self.part.keywords.match([term for term in self.terms if term not in self._names])
 
     @cached_property
@@ -73,17 +73,19 @@ class Scan:
     @cached_property
     def read_tokens(self) -> tuple[Rows, Array]:
         """The places of the query's tokens that the predictor reads, and the rarity of each."""
-        keywords, by_word = self.part.keywords, {}
+        keywords = self.part.keywords
+        by_word = {}
         for word in set(self.query.words):
             rarities = [keywords.rarity(term) for term in terms(word) if term not in self._names]
             by_word[word] = min(max(rarities, default=_COMMON), _RAREST)
         rarity = np.array([by_word[word] for word in self.query.words], np.float32)
-        places = np.sort(np.argsort(-rarity, kind="stable")[:_MOST_TOKENS])
+        places = np.sort(np.argsort(-rarity, kind="stable")[:_MAX_TOKENS])
         return places, rarity[places]
 
     @cached_property
     def inputs(self) -> Inputs[Array]:
-        query, (places, rarity) = self.query, self.read_tokens
+        query = self.query
+        places, rarity = self.read_tokens
         whitened = self.whitener.whiten(np.concatenate([query.vector[None], query.earlier, query.tokens[places]]))
         first_token = 1 + len(query.earlier)
         earlier = np.zeros((TURNS, len(query.vector)), np.float32)
@@ -122,13 +124,16 @@ class Scan:
 
     def match(self, rows: Rows) -> Match:
         """Compare these records' tokens with the predicted ones. A long record counts as its nearest passage."""
-        prediction, pooled, passages = self.prediction, self.dense[rows], self.passages(rows)
+        prediction = self.prediction
+        pooled = self.dense[rows]
+        passages = self.passages(rows)
         width = len(prediction.vector)
         packed, counts = stacked(self.part.codes(rows, passages), width)
         if self.predictor.projects:
             vectors = self.whitener.whiten(self.part.vectors[self.part["start"][rows] + passages])
             vectors, tokens = self.predictor.project(vectors, unpacked(packed, width))
-            pooled, cosines = vectors @ prediction.vector, tokens @ prediction.tokens.T
+            pooled = vectors @ prediction.vector
+            cosines = tokens @ prediction.tokens.T
         else:
             cosines = _cosines(packed, prediction.tokens)
         by_token = np.maximum.reduceat(cosines, np.cumsum(counts) - counts)
@@ -137,16 +142,17 @@ class Scan:
 
     @property
     def reranks(self) -> bool:
-        """Whether `match` can score otherwise than `dense` does."""
+        """Whether `match` can give other scores than `dense`."""
         return bool(self.prediction.trust) or self.predictor.projects
 
 
 def _cosines(packed: NDArray[np.uint8], predicted: Array) -> Array:
-    """[M, T], a block at a time, so that its unpacked tokens stay in the CPU's cache.
+    """[M, T] cosines of packed and predicted tokens, in blocks that stay in the CPU's cache when unpacked.
 
     A larger block would also wake a second BLAS thread, which spins on and slows the next query's encoding.
     """
-    cosines, columns = np.empty((len(packed), len(predicted)), np.float32), np.ascontiguousarray(predicted.T)
+    cosines = np.empty((len(packed), len(predicted)), np.float32)
+    columns = np.ascontiguousarray(predicted.T)
     block = max(_ONE_THREAD // predicted.size, 1)
     for start in range(0, len(packed), block):
         tokens = unpacked(packed[start : start + block], len(columns))

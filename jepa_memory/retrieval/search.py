@@ -39,6 +39,8 @@ Eligible = dict[str, NDArray[np.bool_]]  # by kind
 
 @dataclass(frozen=True)
 class _Ranked:
+    """The scored candidates of one kind, for one part of a query."""
+
     part: KindIndex
     rows: NDArray[np.intp]
     scores: NDArray[Any]
@@ -69,8 +71,15 @@ def search(
     eligible = {kind: mask for kind, mask in masks.items() if mask.any()}
     if not eligible:
         return []
-    rank = {"raw": _by_cosine, "predictor": _by_prediction}.get(retriever, _by_ranker)
-    ranked = [each for part in query.parts for each in rank(index, part, checkpoint, retriever, eligible, k)]
+    ranked = []
+    for part in query.parts:
+        if retriever == "raw":
+            ranked += _by_cosine(index, part, eligible, k)
+        elif retriever == "predictor":
+            assert checkpoint
+            ranked += _by_prediction(index, part, checkpoint, eligible, k)
+        else:
+            ranked += _by_ranker(index, part, checkpoint, retriever, eligible, k)
     return _merge(ranked, k, min_score)
 
 
@@ -97,9 +106,7 @@ def _unwhitened(query: Query) -> Inputs[Array]:
     return Inputs(query.vector, earlier, tokens, np.ones(len(tokens), np.float32), np.zeros(2, np.float32))
 
 
-def _by_cosine(
-    index: Index, query: Query, checkpoint: Checkpoint | None, retriever: str, eligible: Eligible, k: int
-) -> list[_Ranked]:
+def _by_cosine(index: Index, query: Query, eligible: Eligible, k: int) -> list[_Ranked]:
     ranked = []
     for kind, allowed in eligible.items():
         part = index.kinds[kind]
@@ -109,10 +116,7 @@ def _by_cosine(
     return ranked
 
 
-def _by_prediction(
-    index: Index, query: Query, checkpoint: Checkpoint | None, retriever: str, eligible: Eligible, k: int
-) -> list[_Ranked]:
-    assert checkpoint
+def _by_prediction(index: Index, query: Query, checkpoint: Checkpoint, eligible: Eligible, k: int) -> list[_Ranked]:
     ranked = []
     for kind, allowed in eligible.items():
         scan = Scan(index, kind, query, checkpoint.predictor, checkpoint.whitening)
@@ -136,7 +140,8 @@ def _by_ranker(
     predictor = trained or Untrained()
     ranker = (checkpoint and checkpoint.rankers.get(retriever)) or Ranker.built_in()
     whitening = checkpoint.whitening if checkpoint else Whitening()
-    scan = Scan(index, "message" if "message" in eligible else min(eligible), query, predictor, whitening)
+    first_kind = "message" if "message" in eligible else min(eligible)
+    scan = Scan(index, first_kind, query, predictor, whitening)
     lists = [shortlist(scan.of(kind), allowed, max(k, SHORTLIST)) for kind, allowed in eligible.items()]
     scores = ranker.scores(query.vector, [each.signals for each in lists])
     if not query.encodable:
@@ -150,12 +155,14 @@ def _matches_first(lists: list[Shortlist], scores: list[NDArray[np.float64]]) ->
     top = max(each.max() for each in scores)
     lifted = []
     for each, own in zip(lists, scores, strict=True):
-        match, relative = (each.signals[:, COLUMN[name]] for name in ("keywords", "keywords_relative"))
+        match = each.signals[:, COLUMN["keywords"]]
+        relative = each.signals[:, COLUMN["keywords_relative"]]
         lifted.append(np.where(relative >= _GOOD_MATCH, top + (1 - top) * match / (1 + match), own))
     return lifted
 
 
 def _merge(ranked: list[_Ranked], k: int, min_score: float | None) -> list[Hit]:
+    """Take the best k of all the lists. A record that is in several keeps its highest score."""
     tops = [(each, place) for each in ranked for place in np.argsort(-each.scores, kind="stable")[:k].tolist()]
     tops.sort(key=lambda top: -top[0].scores[top[1]])
     by_record: dict[tuple[KindIndex, int], tuple[_Ranked, int]] = {}
@@ -166,7 +173,8 @@ def _merge(ranked: list[_Ranked], k: int, min_score: float | None) -> list[Hit]:
 
 
 def _hit(ranked: _Ranked, place: int) -> Hit:
-    record, signals = ranked.part.records[ranked.rows[place]], ranked.signals[place].tolist()
+    record = ranked.part.records[ranked.rows[place]]
+    signals = ranked.signals[place].tolist()
     return Hit(
         **dict(zip(_FIELDS, _values(record), strict=True)),
         score=ranked.scores.item(place),

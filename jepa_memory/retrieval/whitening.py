@@ -10,8 +10,8 @@ from jepa_memory.encoders import Array, unit
 
 _ALL = slice(None)
 _RANK = 64  # directions past these are too weak for the shrinkage to change them
-_SAMPLE = 8192
-_CHUNK = 1024  # vectors moved at a time, which bounds the memory that it takes
+_SAMPLE = 8192  # vectors fitted on, at most
+_CHUNK = 1024  # vectors centred at a time, which bounds memory use
 _REFIT = 1.1  # statistics are refitted each time the store grows by this factor
 
 
@@ -37,7 +37,7 @@ class Whitening:
 
 
 class Whitener:
-    """A fitted whitening, x -> (x - centre)(I - V diag(damping) V'). Queries are moved; stored vectors are not."""
+    """A fitted whitening, x -> (x - centre)(I - V diag(damping) V'). Stored vectors are never rewritten."""
 
     def __init__(self, vectors: Array, whitening: Whitening) -> None:
         count, width = whitening.basis(len(vectors)), vectors.shape[1]
@@ -54,14 +54,17 @@ class Whitener:
         mean = sample.mean(axis=0)
         centred = sample - mean
         count, width = centred.shape
-        values, directions = np.linalg.eigh(centred @ centred.T if count < width else centred.T @ centred)
+        use_gram = count < width  # decompose the smaller of the two matrices
+        values, directions = np.linalg.eigh(centred @ centred.T if use_gram else centred.T @ centred)
         if values.sum() < 1e-6 * count:  # copies of one text: centring would leave nothing to compare
             return
-        cushion = shrinkage * values.sum() / width
+        ridge = shrinkage * values.sum() / width
         values, directions = np.maximum(values[-_RANK:], 0), directions[:, -_RANK:]
+        if use_gram:
+            directions = unit(directions.T @ centred).T
         self.centre = self.strength * mean
-        self.directions = np.ascontiguousarray(unit(directions.T @ centred).T if count < width else directions)
-        self.damping = 1 - (cushion / (values + cushion)) ** (self.strength / 2)
+        self.directions = np.ascontiguousarray(directions)
+        self.damping = 1 - (ridge / (values + ridge)) ** (self.strength / 2)
 
     def _damp(self, vectors: Array) -> Array:
         removed: Array = ((vectors @ self.directions) * self.damping) @ self.directions.T

@@ -51,12 +51,13 @@ def _neighbours(scan: Scan, rows: Rows) -> Signals:
     part, z, keywords, matches = scan.part, scan.z, scan.keywords, scan.matches
     before, after = part["previous"][rows], part["next"][rows]
     before2 = np.where(before < 0, -1, part["previous"][before])
-    around = np.array([before2, before, after, np.where(after < 0, -1, part["next"][after])])  # as _PLACES
-    there = around >= 0
-    signals = dict(zip(_AROUND, [*(z[around] * there), *(keywords[around] * there)], strict=True))
-    holds = np.zeros((len(matches.weights), len(part) + 1), np.bool_)  # the last column stands for "no neighbour"
-    holds[matches.terms, matches.rows] = True
-    window = holds.take(np.array([rows, before, before2, after]), axis=1).any(axis=1)
+    after2 = np.where(after < 0, -1, part["next"][after])
+    around = np.array([before2, before, after, after2])  # [4, C], as in _PLACES
+    exists = around >= 0
+    signals = dict(zip(_AROUND, [*(z[around] * exists), *(keywords[around] * exists)], strict=True))
+    has_term = np.zeros((len(matches.weights), len(part) + 1), np.bool_)  # the last column stands for "no neighbour"
+    has_term[matches.terms, matches.rows] = True
+    window = has_term.take(np.array([rows, before, before2, after]), axis=1).any(axis=1)  # [T, C]
     signals["window_coverage"] = matches.weights @ window
     signals["answers"] = part.styles[before, STYLE.index("asks")] * (before >= 0)
     signals["answers_match"] = signals["answers"] * np.maximum(z[before] + keywords[before], 0)
@@ -65,16 +66,18 @@ def _neighbours(scan: Scan, rows: Rows) -> Signals:
 
 
 def _sessions(scan: Scan, rows: Rows) -> Signals:
+    """Score each candidate's session as a whole."""
     session, sizes, matches = scan.part["session"], scan.part.totals.session_sizes, scan.matches
-    matched, own = session[matches.rows], session[rows]
+    of_match, of_candidate = session[matches.rows], session[rows]
     top, top_keywords = np.zeros((2, len(sizes)), np.float32)
     np.maximum.at(top, session, scan.z)
-    np.maximum.at(top_keywords, matched, scan.keywords[matches.rows])
-    holds = np.zeros((len(sizes), len(matches.weights)), np.bool_)
-    holds[matched, matches.terms] = True
-    mean = np.bincount(session, scan.z)[own] / sizes[own]
-    values = np.array([top[own], mean, top_keywords[own], holds[own] @ matches.weights])
-    return dict(zip(_SESSION, values * (own > 0), strict=True))
+    np.maximum.at(top_keywords, of_match, scan.keywords[matches.rows])
+    has_term = np.zeros((len(sizes), len(matches.weights)), np.bool_)
+    has_term[of_match, matches.terms] = True
+    mean = np.bincount(session, scan.z)[of_candidate] / sizes[of_candidate]
+    coverage = has_term[of_candidate] @ matches.weights
+    values = np.array([top[of_candidate], mean, top_keywords[of_candidate], coverage])
+    return dict(zip(_SESSION, values * (of_candidate > 0), strict=True))
 
 
 @group("speaker", "speaker", "other_speaker", "assistant")
@@ -111,7 +114,7 @@ def _dates(scan: Scan, rows: Rows | slice) -> Signals:
 
 @group("style", *STYLE, "when_told")
 def _style(scan: Scan, rows: Rows) -> Signals:
-    """Tell news from small talk. Every fact is news, and there these would only learn a writer's habits."""
+    """Style features of messages, which tell news from small talk. On facts they would only learn a writer's habits."""
     if scan.kind != "message":
         return {}
     signals = dict(zip(STYLE, scan.part.styles[rows].T, strict=True))
@@ -130,10 +133,10 @@ def _facts(scan: Scan, rows: Rows | slice) -> Signals:
         return {}
     scores = scan.of("fact").dense
     fact_rows, message_rows = scan.index.links.T
-    keyed, stated = np.zeros((2, len(scan.part)), np.float32)
-    np.maximum.at(keyed, message_rows, scores[fact_rows])
-    stated[message_rows] = 1
-    return {"fact": keyed[rows], "states_fact": stated[rows], "shelf_has_facts": 1.0}
+    best_fact, states_fact = np.zeros((2, len(scan.part)), np.float32)
+    np.maximum.at(best_fact, message_rows, scores[fact_rows])
+    states_fact[message_rows] = 1
+    return {"fact": best_fact[rows], "states_fact": states_fact[rows], "shelf_has_facts": 1.0}
 
 
 @group("situation", "store_size", "is_message", "has_history", "asks_when", *_QUERY_STYLE)

@@ -6,7 +6,7 @@ from jepa_memory.encoders import Array
 from jepa_memory.retrieval.scan import Rows, Scan
 from jepa_memory.retrieval.signals import Signals, group
 
-_MATCHED = 64  # candidates. The others count as the worst of these
+_MATCHED = 64  # candidates whose tokens are compared. The others get the lowest value among these
 _SHARPNESS = 10  # a token's credit falls by e for each tenth of a cosine under its best match
 
 
