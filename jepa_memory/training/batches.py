@@ -16,9 +16,9 @@ from jepa_memory.retrieval.scan import Rows, Scan
 from jepa_memory.retrieval.whitening import Whitening
 from jepa_memory.training.corpus import Case
 
-_CHUNK = 16  # queries of one user that travel together and share one copy of the memories
-_MOST_NEGATIVES = 1024  # a larger store is sampled, so that cost grows with the pairs and not with their square
-_HARD, _RANDOM = 16, 16  # the negatives whose tokens are compared: so many for each query, and for the chunk
+_CHUNK = 16  # queries of one user that go into a batch together and share one copy of the memories
+_MAX_NEGATIVES = 1024  # a larger store is sampled, so that cost grows with the pairs and not with their square
+_HARD, _RANDOM = 16, 16  # negatives whose tokens are compared: hard ones for each query, random ones for each chunk
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Store:
     rows: slice  # their queries
     columns: slice  # their memories
     near: list[int]  # the columns whose tokens are compared
-    codes: list[bytes]  # of those
+    codes: list[bytes]  # their token codes
     width: int
 
     def tokens(self, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -44,7 +44,7 @@ class Batch:
     stores: list[Store]
     memories: Tensor  # [N, D]
     own: Tensor  # [B, N] whether the memory is this query's user's
-    near: Tensor  # [B, N] whether it is, and its tokens are compared too
+    near: Tensor  # [B, N] whether it is the user's and its tokens are compared too
     positive: Tensor  # [B, N]
     refused: Tensor  # [B, N] whether it is labelled as no answer
     weights: Tensor  # [B]
@@ -67,12 +67,15 @@ class _Memories:
 
 
 class Pairs:
+    """The (query, relevant memories) pairs of some cases, whitened once and batched anew for each epoch."""
+
     def __init__(self, cases: Sequence[Case], whitening: Whitening, device: torch.device) -> None:
         self._device = device
         by_part: dict[KindIndex, list[_Pair]] = {}
         for case in cases:
             for kind in case.kinds:
-                if positives := _rows(case, kind, sorted(case.label.accepted)):
+                positives = _rows(case, kind, sorted(case.label.accepted))
+                if positives:
                     by_part.setdefault(case.index.kinds[kind], []).append(_pair(case, kind, positives, whitening))
         self._parts = {
             _Memories(part, part.whitener(whitening).whiten(part.vectors[part["start"]])): pairs
@@ -100,10 +103,13 @@ class Pairs:
 
     def _batch(self, chunks: list[tuple[_Memories, list[_Pair]]], random: np.random.Generator) -> Batch:
         pairs = [pair for _, chunk in chunks for pair in chunk]
-        drawn = [_draw(len(memories.part), chunk, random) for memories, chunk in chunks]
-        vectors = np.concatenate([chunk[0].vectors[rows] for chunk, (rows, _) in zip(chunks, drawn, strict=True)])
+        drawn = [_sample_memories(len(memories.part), chunk, random) for memories, chunk in chunks]
+        vectors = np.concatenate(
+            [memories.vectors[rows] for (memories, _), (rows, _) in zip(chunks, drawn, strict=True)]
+        )
         own, near, positive, refused = np.zeros((4, len(pairs), len(vectors)), np.bool_)
-        stores, row, start = [], 0, 0
+        stores = []
+        row = start = 0  # of the next query, and of the next chunk's memories
         for (memories, chunk), (rows, compared) in zip(chunks, drawn, strict=True):
             store = Store(
                 rows=slice(row, row + len(chunk)),
@@ -122,8 +128,9 @@ class Pairs:
                     own[row, ignored] = near[row, ignored] = False
                 row += 1
             start += len(rows)
-        columns = zip(*(pair.query for pair in pairs), strict=True)
-        queries = Inputs(*(pad_sequence(list(each), batch_first=True).float().to(self._device) for each in columns))
+        fields = zip(*(pair.query for pair in pairs), strict=True)
+        padded = (pad_sequence(list(field), batch_first=True) for field in fields)
+        queries = Inputs(*(field.float().to(self._device) for field in padded))
         weights = np.array([pair.weight for pair in pairs], np.float32)
         arrays = (vectors, own, near, positive, refused, weights)
         return Batch(queries, stores, *(torch.from_numpy(array).to(self._device) for array in arrays))
@@ -142,10 +149,10 @@ def _pair(case: Case, kind: str, positives: list[int], whitening: Whitening) -> 
     return _Pair(query, positives, negatives, echoes, hard, case.weight)
 
 
-def _draw(count: int, pairs: list[_Pair], random: np.random.Generator) -> tuple[Rows, Rows]:
-    """The rows whose vectors are compared, and those of them whose tokens are too."""
+def _sample_memories(count: int, pairs: list[_Pair], random: np.random.Generator) -> tuple[Rows, Rows]:
+    """Choose a chunk's memories: the rows whose vectors are compared, and the subset whose tokens are too."""
     wanted = [row for pair in pairs for row in (*pair.positives, *pair.negatives, *pair.hard)]
     compared = np.union1d(wanted, random.integers(count, size=_RANDOM))
-    if count <= _MOST_NEGATIVES:
+    if count <= _MAX_NEGATIVES:
         return np.arange(count), compared
-    return np.union1d(compared, random.integers(count, size=_MOST_NEGATIVES)), compared
+    return np.union1d(compared, random.integers(count, size=_MAX_NEGATIVES)), compared

@@ -49,25 +49,27 @@ def prepare(
     """
     extractor = Extractor(encoder, ExtractionSettings())
     searched = [*users, *(user for user in among if user.pool)]
-    described = _described(searched, extractor, encoder)
+    described = _describe_facts(searched, extractor, encoder)
     indexes: dict[str | int, retrieval.Index] = {}
     cases: list[Case] = []
     for position, user in enumerate(users):
         key = user.pool or position
         if key not in indexes:
-            owners = {each.name: each for each in (*among, *users) if each.pool == key}.values() or [user]
+            pool = {each.name: each for each in (*among, *users) if each.pool == key}
+            owners = pool.values() or [user]
             records = [record for owner in owners for record in (*owner.memories, *owner.distractors)]
             indexes[key] = retrieval.Index(encoder)
             embeddings = _embeddings(records, encoder, stored or {})
             indexes[key].add(_as_stored(records, embeddings, extractor, described), embeddings)
-        if kinds := tuple(dict.fromkeys(memory.kind for memory in (*user.memories, *user.distractors))):
-            queries = _encoded(user.queries, encoder)
-            cases += [Case(user, *each, indexes[key], kinds) for each in zip(user.queries, queries, strict=True)]
+        kinds = tuple(dict.fromkeys(memory.kind for memory in (*user.memories, *user.distractors)))
+        if kinds:
+            for label, query in zip(user.queries, _encoded(user.queries, encoder), strict=True):
+                cases.append(Case(user, label, query, indexes[key], kinds))
     return cases
 
 
 def with_fact_keys(cases: Sequence[Case], encoder: Encoder) -> list[Case]:
-    """The cases that search messages alone, with the facts that the reader finds in those messages indexed too."""
+    """Copy the cases that search only messages, with the facts that the reader finds in them added to the index."""
     extractor = Extractor(encoder, ExtractionSettings())
 
     def extract(messages: list[str]) -> list[bytes]:
@@ -79,7 +81,7 @@ def with_fact_keys(cases: Sequence[Case], encoder: Encoder) -> list[Case]:
     for index in dict.fromkeys(case.index for case in chosen):
         messages = index.records("message")
         own = [message for message in messages if message.role in (None, "user")]
-        stated = _read("facts", list({message.text for message in own}), extract, extractor, encoder)
+        stated = _read_cached("facts", list({message.text for message in own}), extract, extractor, encoder)
         facts = [
             Record(id=f"{message.id}/fact-{n}", text=text, speaker=message.speaker, sources=(message.id,))
             for message in own
@@ -90,7 +92,7 @@ def with_fact_keys(cases: Sequence[Case], encoder: Encoder) -> list[Case]:
     return [replace(case, index=keyed[case.index]) for case in chosen]
 
 
-def _described(users: Sequence[User], extractor: Extractor, encoder: Encoder) -> dict[str, bytes]:
+def _describe_facts(users: Sequence[User], extractor: Extractor, encoder: Encoder) -> dict[str, bytes]:
     """Each fact's category, importance and pin as JSON, by text."""
 
     def describe(texts: list[str]) -> list[bytes]:
@@ -98,13 +100,13 @@ def _described(users: Sequence[User], extractor: Extractor, encoder: Encoder) ->
 
     records = (record for user in users for record in (*user.memories, *user.distractors))
     facts = list({record.text for record in records if record.kind == "fact"})
-    return _read("reader", facts, describe, extractor, encoder)
+    return _read_cached("reader", facts, describe, extractor, encoder)
 
 
-def _read(
+def _read_cached(
     name: str, texts: list[str], compute: Callable[[list[str]], list[bytes]], extractor: Extractor, encoder: Encoder
 ) -> dict[str, bytes]:
-    """What the reader makes of each text. It goes to disk only where the text's vector does."""
+    """Run `compute` on the texts. Its results are cached on disk only if the encoder's vectors are."""
     if isinstance(encoder, CachedEncoder):
         return encoder.lookup(f"{name} {folder_version(extractor.network.folder)}", texts, compute)
     return dict(zip(texts, compute(texts), strict=True))
@@ -118,7 +120,7 @@ def _embeddings(records: list[Record], encoder: Encoder, stored: Mapping[str, Em
 def _as_stored(
     records: list[Record], embeddings: list[Embedding], extractor: Extractor, described: dict[str, bytes]
 ) -> list[Record]:
-    """With predicted categories and importance: a data set's are labels, and a store's follow feedback."""
+    """Give records the categories and importance that a new store would predict, so that no label leaks in."""
     records = [replace(record, category=None, confirmed=None, until=None) for record in records]
     for row, record in enumerate(records):
         if record.kind == "fact":

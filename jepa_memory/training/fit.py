@@ -40,7 +40,7 @@ def fit_with_target(
     watcher: Watcher,
     start: Checkpoint | None = None,
 ) -> Checkpoint:
-    """`fit`, after the target encoder has learned, if the recipe lets it. That one is saved under `folder`."""
+    """Fine-tune the target encoder if the recipe says so, saving it under `folder`, and then run `fit`."""
     _require_pairs(split)
     if not recipe.target.lr:
         checkpoint = fit(split, load(spec), recipe, watcher, start)
@@ -63,8 +63,10 @@ def fit(
 ) -> Checkpoint:
     """Train the predictor and then the rankers, from `start` if there is one. The test part is never read."""
     _require_pairs(split)
-    device, watcher = choose_device(recipe.device), watcher or Watcher()
-    report, first = watcher.report, start.predictor if start else None
+    device = choose_device(recipe.device)
+    watcher = watcher or Watcher()
+    report = watcher.report
+    initial = start.predictor if start else None
     report("encoding", 0)
     train = prepare(crowded(split.train, recipe.trainer.crowd), encoder)
     validation = prepare(crowded(split.validation, recipe.trainer.crowd), encoder, among=split.train)
@@ -77,8 +79,9 @@ def fit(
         done = 0.2 + 0.5 * epoch.epoch / recipe.trainer.epochs
         report(f"epoch {epoch.epoch}, validation nDCG {epoch.validation_ndcg:.3f}", done)
 
-    pairs = [Pairs(cases, recipe.whitening, device) for cases in (train, validation)]
-    predictor, best = fit_predictor(pairs[0], pairs[1], width, recipe, on_epoch, first)
+    train_pairs = Pairs(train, recipe.whitening, device)
+    validation_pairs = Pairs(validation, recipe.whitening, device)
+    predictor, best = fit_predictor(train_pairs, validation_pairs, width, recipe, on_epoch, initial)
     rankers = dict(start.rankers) if start else {}
     if recipe.ranker.enabled:
         report("ranker", 0.7)
@@ -86,17 +89,21 @@ def fit(
             train = train + with_fact_keys(train, encoder)
         shortlists = {
             "hybrid": (Untrained(), examples(train, Untrained(), recipe.whitening)),
-            "full": (predictor, out_of_fold(train, best.epoch, recipe, first)),
+            "full": (predictor, out_of_fold(train, best.epoch, recipe, initial)),
         }
-        for name, (own, found) in shortlists.items():
-            ranker = fit_ranker(found, recipe, rankers[name]) if name in rankers else fit_committee(found, recipe)
-            if name == "full" and recipe.ranker.hedge and name not in rankers:
-                ranker = averaged([ranker, rankers["hybrid"]])
+        for name, (its_predictor, train_examples) in shortlists.items():
+            if name in rankers:
+                ranker = fit_ranker(train_examples, recipe, rankers[name])
+            else:
+                ranker = fit_committee(train_examples, recipe)
+                if name == "full" and recipe.ranker.hedge:
+                    ranker = averaged([ranker, rankers["hybrid"]])
             if name == "full" and recipe.ranker.lean and "tokens" not in recipe.ranker.without:
                 ranker = Ranker({**ranker.weights, "lean": np.array([recipe.ranker.lean], np.float32)})
-            held = examples(validation, own, recipe.whitening)
-            rankers[name] = with_floor(ranker, found, held, recipe.ranker.floor_cost)
-    seen, earlier = [*split.train, *split.validation], start.data.get("seen", "").split() if start else []
+            validation_examples = examples(validation, its_predictor, recipe.whitening)
+            rankers[name] = with_floor(ranker, train_examples, validation_examples, recipe.ranker.floor_cost)
+    seen = [*split.train, *split.validation]
+    earlier = start.data.get("seen", "").split() if start else []
     return Checkpoint(
         encoder=encoder.spec,
         width=width,
@@ -106,7 +113,7 @@ def fit(
         config=recipe.model_dump(mode="json"),
         data={
             "fingerprint": data_fingerprint(seen),
-            "pairs": len(pairs[0]),
+            "pairs": len(train_pairs),
             "seen": " ".join(dict.fromkeys([*earlier, *seen_in(seen)])),
             "seen_by_name": not start or bool(start.data.get("seen_by_name")),
         },
@@ -115,8 +122,10 @@ def fit(
 
 
 def out_of_fold(cases: Sequence[Case], epochs: int, recipe: Recipe, start: Predictor | None = None) -> list[Example]:
-    """Shortlists scored by predictors that never saw their user. On its own training pairs a predictor
-    looks far better than it is, and a ranker would learn to trust it blindly."""
+    """Build shortlists by cross-fitting: each is scored by a predictor that was not trained on its fold.
+
+    On its own training pairs a predictor looks far better than it is, and a ranker would learn to trust it blindly.
+    """
     folds, width = recipe.ranker.folds, len(cases[0].query.vector)
     by_user = len({id(case.user) for case in cases}) >= folds
     keys = [id(case.user) if by_user else case.label.text for case in cases]
@@ -127,6 +136,6 @@ def out_of_fold(cases: Sequence[Case], epochs: int, recipe: Recipe, start: Predi
         # A query that is there twice, with fact keys and without, is one pair.
         rest = {id(case.label): case for case, key in zip(cases, keys, strict=True) if fold_of[key] != fold}
         pairs = Pairs(list(rest.values()), recipe.whitening, choose_device(recipe.device))
-        predictor = fit_for(epochs, pairs, width, recipe, start) if pairs else start or Predictor()
+        predictor = fit_for(epochs, pairs, width, recipe, start) if pairs else (start or Predictor())
         found += examples(held, predictor, recipe.whitening)
     return found

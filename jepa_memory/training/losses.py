@@ -12,8 +12,8 @@ from jepa_memory.training.batches import Batch
 from jepa_memory.training.models import Model
 from jepa_memory.training.recipe import LossSettings
 
-_NEVER = -1e4
-_IN_DEVIATIONS = 0.6  # the temperature for standardised scores
+_MASKED = -1e4
+_TRUST_TEMPERATURE = 0.6  # the temperature for standardised scores
 
 
 @dataclass(frozen=True)
@@ -31,67 +31,77 @@ class Output:
         reads_tokens = bool(prediction.trust.any())
         pooled, matched = (batch.memories.new_zeros(batch.own.shape) for _ in range(2))
         for store in batch.stores:
-            tokens, owners = store.tokens(batch.own.device) if reads_tokens else (batch.memories[:1], None)
+            if reads_tokens:
+                tokens, owners = store.tokens(batch.own.device)
+            else:
+                tokens, owners = batch.memories[:1], None  # a stand-in, since `project` takes tokens
             vectors, tokens = model.project(batch.memories[store.columns], tokens)
             pooled[store.rows, store.columns] = prediction.vector[store.rows] @ vectors.T
             if owners is not None:
                 weights = prediction.weights[store.rows]  # [b, T]
-                real = weights > 0
-                best = _best(tokens @ prediction.tokens[store.rows][real].T, owners, len(store.near))  # [n, R]
-                by_query = torch.zeros(len(weights), len(best), device=best.device)
-                matched[store.rows, store.near] = by_query.index_add(0, real.nonzero()[:, 0], (best * weights[real]).T)
+                real = weights > 0  # the R tokens that are not padding
+                cosines = tokens @ prediction.tokens[store.rows][real].T  # [M, R]
+                best = _max_by_memory(cosines, owners, len(store.near))  # [n, R]
+                query_of_token = real.nonzero()[:, 0]  # [R]
+                by_query = torch.zeros(len(weights), len(best), device=best.device)  # [b, n]
+                matched[store.rows, store.near] = by_query.index_add(0, query_of_token, (best * weights[real]).T)
         return cls(prediction, model.start(batch.queries), pooled, matched if reads_tokens else None)
 
     def scores(self, *, parts_learn: bool = True) -> Tensor:
-        """[B, N] both, as far as the model trusts each."""
+        """[B, N] `pooled` and `tokens`, interpolated by the trust. Without `parts_learn`, only it gets a gradient."""
         if self.tokens is None:
             return self.pooled
         pooled, tokens = (part if parts_learn else part.detach() for part in (self.pooled, self.tokens))
         return torch.lerp(pooled, tokens, self.prediction.trust[:, None])
 
 
-def _best(cosines: Tensor, owners: Tensor, count: int) -> Tensor:
-    """[M, R] for memories' tokens to [count, R]: the best among each memory's."""
+def _max_by_memory(cosines: Tensor, owners: Tensor, count: int) -> Tensor:
+    """Reduce token cosines [M, R] to [count, R], taking the maximum over each memory's tokens."""
     best = cosines.new_zeros(count, cosines.shape[1])
     return best.scatter_reduce(0, owners[:, None].expand_as(cosines), cosines, "amax", include_self=False)
 
 
 def listwise(logits: Tensor, positive: Tensor) -> Tensor:
-    """[B, N] logits to [B] losses. Each positive competes with the negatives, never with another positive."""
-    negatives = logits.masked_fill(positive, _NEVER).logsumexp(dim=-1, keepdim=True)
+    """Softmax cross-entropy, [B, N] logits to [B]. Each positive competes with the negatives, not other positives."""
+    negatives = logits.masked_fill(positive, _MASKED).logsumexp(dim=-1, keepdim=True)
     return (functional.softplus(negatives - logits) * positive).sum(-1) / positive.sum(-1).clamp(min=1)
 
 
 def info_nce(output: Output, batch: Batch, settings: LossSettings) -> dict[str, Tensor]:
+    """Contrast the relevant memories with the user's others: by vector, by tokens, and by their mix."""
+
     def contrast(scores: Tensor, temperature: float, among: Tensor) -> Tensor:
         logits = scores / temperature + batch.refused * torch.tensor(settings.negative_weight).log()
-        return listwise(logits.masked_fill(~among, _NEVER), batch.positive)
+        return listwise(logits.masked_fill(~among, _MASKED), batch.positive)
 
     terms = {"pooled": contrast(output.pooled, settings.temperature, batch.own)}
     if output.tokens is not None:
         terms["tokens"] = contrast(output.tokens, settings.token_temperature, batch.near)
-        terms["trust"] = contrast(
-            _standardised(output.scores(parts_learn=False), batch.near), _IN_DEVIATIONS, batch.near
-        )
+        mixed = _standardised(output.scores(parts_learn=False), batch.near)
+        terms["trust"] = contrast(mixed, _TRUST_TEMPERATURE, batch.near)
     return terms | pull(output, batch, settings)
 
 
 def _standardised(scores: Tensor, among: Tensor) -> Tensor:
-    """So that neither part is trusted merely because its scores lie further apart."""
+    """Z-score each row over `among`, so that neither part is trusted merely because its scores lie further apart."""
     count = among.sum(-1, keepdim=True)
-    centred = (scores - (scores * among).sum(-1, keepdim=True) / count) * among
-    return centred / ((centred * centred).sum(-1, keepdim=True) / count + 1e-6).sqrt()
+    mean = (scores * among).sum(-1, keepdim=True) / count
+    centred = (scores - mean) * among
+    variance = (centred * centred).sum(-1, keepdim=True) / count
+    return centred / (variance + 1e-6).sqrt()
 
 
 def cosine(output: Output, batch: Batch, settings: LossSettings) -> dict[str, Tensor]:
     """Plain regression onto the target, as in JEPA."""
-    parts = {"pooled": output.pooled} | ({} if output.tokens is None else {"tokens": output.tokens})
+    parts = {"pooled": output.pooled}
+    if output.tokens is not None:
+        parts["tokens"] = output.tokens
     terms = {name: ((1 - each) * batch.positive).sum(-1) / batch.positive.sum(-1) for name, each in parts.items()}
     return terms | pull(output, batch, settings)
 
 
 def pull(output: Output, batch: Batch, settings: LossSettings) -> dict[str, Tensor]:
-    """Toward the identity, which keeps a predictor from harming the kinds of query that it was not trained on."""
+    """Regularise toward the identity, so that the predictor does not harm kinds of query that it never trained on."""
     prediction = output.prediction
     terms = {"pull": settings.identity_pull * (1 - (prediction.vector * output.start).sum(-1))}
     if output.tokens is not None:

@@ -32,10 +32,14 @@ def reciprocal_rank(ranking: Sequence[str], relevant: Collection[str]) -> float:
 
 
 def ndcg(ranking: Sequence[str], grades: Mapping[str, int], k: int) -> float:
-    """A memory's gain is its grade, as in trec_eval."""
-    found, ideal = [grades.get(each, 0) for each in ranking[:k]], sorted(grades.values(), reverse=True)[:k]
-    gain, most = (sum(each / math.log2(rank + 1) for rank, each in enumerate(gains, 1)) for gains in (found, ideal))
-    return gain / most
+    """nDCG at k. A memory's gain is its grade, as in trec_eval."""
+    found = [grades.get(each, 0) for each in ranking[:k]]
+    ideal = sorted(grades.values(), reverse=True)[:k]
+    return _dcg(found) / _dcg(ideal)
+
+
+def _dcg(gains: Sequence[int]) -> float:
+    return sum(gain / math.log2(rank + 1) for rank, gain in enumerate(gains, 1))
 
 
 def measure(ranking: Sequence[str], grades: Mapping[str, int]) -> dict[str, float]:

@@ -45,7 +45,7 @@ class Model(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
 
     def start(self, query: Inputs[Tensor]) -> Tensor:
-        """[B, D] the query in its conversation, toward which the pull to the identity draws."""
+        """[B, D] the query with its earlier turns mixed in. `step` is added to it, and `losses.pull` draws to it."""
         return self.context(query.vector, query.earlier) if self.context else query.vector
 
     def step(self, x: Tensor) -> Tensor:
@@ -86,11 +86,12 @@ class Mlp(Model):
         self.out = zeros(settings.hidden, width)
 
     def step(self, x: Tensor) -> Tensor:
-        return self.out(self.dropout(gelu(self.hidden(self.dropout(scaled(x))))))
+        hidden = gelu(self.hidden(self.dropout(scaled(x))))
+        return self.out(self.dropout(hidden))
 
 
 class TokenMlp(nn.Module):
-    """For each of the query's tokens, beside the query's vector: a step, and the log of its weight's factor."""
+    """Predicts, from each query token and the query's vector, a residual for the token and a log weight."""
 
     def __init__(self, width: int, settings: ModelSettings) -> None:
         super().__init__()
@@ -107,7 +108,7 @@ class TokenMlp(nn.Module):
 
 
 class Tokens(Mlp):
-    """Beside the memory's vector, it predicts a token of the memory from each of the query's, and which to trust."""
+    """Predicts the memory's vector, a memory token for each query token, and how far to trust the tokens."""
 
     def __init__(self, width: int, settings: ModelSettings) -> None:
         super().__init__(width, settings)
@@ -116,7 +117,8 @@ class Tokens(Mlp):
         self.skip = zeros(width, width)
         self.trust = zeros(2 + width, 1)
         of_facts, of_messages = torch.tensor(TRUST).logit()
-        self.trust.bias.data[0], self.trust.weight.data[0, 0] = of_facts, of_messages - of_facts
+        self.trust.bias.data[0] = of_facts
+        self.trust.weight.data[0, 0] = of_messages - of_facts  # its first input is whether the memories are messages
 
     def step(self, x: Tensor) -> Tensor:
         return super().step(x) + self.skip(self.dropout(_SKIP * x))
@@ -127,7 +129,8 @@ class Tokens(Mlp):
         facts, messages = (1 - is_message).nonzero()[:, 0], is_message.nonzero()[:, 0]
         for_facts = self.for_facts(tokens[facts], query.vector[facts])
         for_messages = self.for_messages(tokens[messages], query.vector[messages])
-        output = torch.cat([for_facts, for_messages])[torch.cat([facts, messages]).argsort()]  # [B, T, D + 1]
+        batch_order = torch.cat([facts, messages]).argsort()
+        output = torch.cat([for_facts, for_messages])[batch_order]  # [B, T, D + 1]
         return Prediction(
             vector=super().forward(query).vector,
             tokens=unit(query.tokens + output[..., :-1]),
@@ -150,7 +153,7 @@ def unit(x: Tensor) -> Tensor:
 
 
 def scaled(x: Tensor) -> Tensor:
-    """A unit vector's coordinates at unit variance."""
+    """Scale a unit vector so that its coordinates have unit variance."""
     return x * int(x.shape[-1]) ** 0.5
 
 
@@ -205,7 +208,7 @@ class _Project(_Predict):
 
 
 def _graph(module: _Predict, sample: Sequence[Tensor], names: Sequence[str], varying: dict[str, int]) -> bytes:
-    """The weights are left out. They become inputs, named `model.` and then as in the model."""
+    """Export a module to ONNX without its weights. They become inputs, named `model.<parameter>`."""
     file = io.BytesIO()
     try:
         with warnings.catch_warnings(action="ignore"):

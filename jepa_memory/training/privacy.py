@@ -13,7 +13,7 @@ _ORDINARY = 3000  # turns that ask for none
 
 
 def fit_probe(turns: Sequence[Turn], encoder: Encoder) -> bytes:
-    """The probe's file. It learns which tokens lie in a request for privacy, and with none it suspects them all."""
+    """Fit a classifier of the tokens that ask for privacy, as safetensors. With no examples, it suspects them all."""
     private = [turn for turn in turns if any(label.kind == "private" for label in turn.labels)]
     chosen = [*private, *turns[:: 1 + len(turns) // _ORDINARY]]
     encoded = encoder.query_tokens([turn.text for turn in chosen])

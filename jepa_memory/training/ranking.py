@@ -1,4 +1,4 @@
-"""Fits a ranker: how to weigh the signals, whether a query needs a memory, and the floor."""
+"""Fits a ranker: how to weigh the signals, whether a query needs a memory, and the relevance threshold (`floor`)."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,10 +25,10 @@ from jepa_memory.training.trainer import seeded
 
 _BATCH = 64
 _POINTWISE = 0.1  # this much of a per-memory loss makes the logits comparable across queries and kinds
-_FEWEST_WITHOUT_NEED = 20  # queries that need no memory, to learn a floor from
+_MIN_PER_CLASS = 20  # queries that need a memory, and queries that need none, to learn a threshold from
 _FLOOR_DEPTH = 10
-_STRETCH = 3**0.5  # a third of the usual penalty; scikit-learn's argument for that differs between its versions
-_MISTAKEN = 0.02  # the share of validation queries with a need that may be taken for impersonal
+_INPUT_SCALE = 3**0.5  # a third of the usual penalty; scikit-learn's argument for that differs between its versions
+_FALSE_IMPERSONAL = 0.02  # of the validation queries that need a memory, the share that may be classed as impersonal
 _CLOSE = 0.95  # a match is close when it beats the best one of this share of the queries that need no memory
 
 
@@ -53,7 +53,7 @@ def examples(cases: Sequence[Case], predictor: Predictor, whitening: Whitening) 
     return found
 
 
-class _Change(nn.Module):
+class _DeltaLinear(nn.Module):
     """A layer as its starting weights plus a change, which is learned on standardised inputs.
 
     Weight decay then pulls toward the start, and a signal that the data lacks keeps the weight it came with.
@@ -63,9 +63,11 @@ class _Change(nn.Module):
         super().__init__()
         self.weight, self.bias = torch.tensor(start[f"{name}.weight"]), torch.tensor(start[f"{name}.bias"])
         self.mean, self.scale = mean, scale
-        self.change, self.shift = nn.Parameter(torch.zeros_like(self.weight)), nn.Parameter(torch.zeros_like(self.bias))
+        self.change = nn.Parameter(torch.zeros_like(self.weight))
+        self.shift = nn.Parameter(torch.zeros_like(self.bias))
 
     def folded(self) -> tuple[Tensor, Tensor]:
+        """The weight and bias for raw inputs, with the standardisation folded in."""
         change = self.change * self.scale
         return self.weight + change, self.bias + self.shift - change @ self.mean
 
@@ -75,17 +77,18 @@ class _Change(nn.Module):
 
 class _Network(nn.ModuleDict):
     def __init__(self, start: Ranker, mean: Tensor, scale: Tensor) -> None:
-        self.layers = {"linear": _Change(start.weights, "linear", mean, scale)}
+        self.layers = {"linear": _DeltaLinear(start.weights, "linear", mean, scale)}
         if "hidden.weight" in start.weights:
             ones = torch.ones(len(start.weights["hidden.bias"]))
-            self.layers["hidden"] = _Change(start.weights, "hidden", mean[HIDDEN], scale[HIDDEN])
-            self.layers["out"] = _Change(start.weights, "out", 0 * ones, ones)
+            self.layers["hidden"] = _DeltaLinear(start.weights, "hidden", mean[HIDDEN], scale[HIDDEN])
+            self.layers["out"] = _DeltaLinear(start.weights, "out", 0 * ones, ones)
         super().__init__(self.layers)
 
     def forward(self, signals: Tensor) -> Tensor:
         logits = self["linear"](signals)
         if "hidden" in self:
-            logits = logits + self["out"](functional.gelu(self["hidden"](signals[..., HIDDEN]), approximate="tanh"))
+            hidden = functional.gelu(self["hidden"](signals[..., HIDDEN]), approximate="tanh")
+            logits = logits + self["out"](hidden)
         return logits[..., 0]
 
     @torch.no_grad()
@@ -107,8 +110,10 @@ def fit_ranker(train: Sequence[Example], recipe: Recipe, start: Ranker | None = 
     usable = [each for each in train if each.positive.any() and not each.positive.all()]
     if not usable:
         return start or Ranker.built_in()
-    sample = torch.from_numpy(np.concatenate([each.signals for each in usable[:: 1 + len(usable) // 2000]]))
-    mean, spread, used = sample.mean(0), sample.std(0), _used(settings)
+    stride = 1 + len(usable) // 2000
+    sample = torch.from_numpy(np.concatenate([each.signals for each in usable[::stride]]))
+    mean, spread = sample.mean(0), sample.std(0)
+    used = _signal_mask(settings)
     scale = torch.where(spread > 1e-6, 1 / spread.clamp(min=0.05), 0) * used
     with seeded(recipe.seed, recipe.trainer.threads) as random:
         start = start or _untrained(settings, mean, scale, used)
@@ -136,15 +141,18 @@ def fit_committee(train: Sequence[Example], recipe: Recipe) -> Ranker:
 
 
 def averaged(rankers: Sequence[Ranker]) -> Ranker:
-    """One wider network whose logits are the mean of theirs."""
+    """Merge rankers into one wider network whose logits are the mean of theirs."""
     parts = {name: [each.weights[name] for each in rankers] for name in rankers[0].weights}
-    weights = {name: np.concatenate(v) if name.startswith("hidden.") else np.mean(v, 0) for name, v in parts.items()}
+    weights = {
+        name: np.concatenate(arrays) if name.startswith("hidden.") else np.mean(arrays, 0)
+        for name, arrays in parts.items()
+    }
     if "out.weight" in parts:
         weights["out.weight"] = np.concatenate(parts["out.weight"], axis=1) / len(rankers)
     return Ranker(weights)
 
 
-def _used(settings: RankerSettings) -> Tensor:
+def _signal_mask(settings: RankerSettings) -> Tensor:
     if unknown := [group for group in settings.without if group not in GROUPS]:
         raise InputError(f"ranker.without: there is no group {unknown[0]!r}. Choose from {', '.join(GROUPS)}.")
     dropped = {name for group in settings.without for name in GROUPS[group]}
@@ -166,32 +174,38 @@ def _batches(train: list[Example], random: np.random.Generator) -> Iterator[tupl
     for first in range(0, len(train), _BATCH):
         batch = [train[position] for position in order[first : first + _BATCH]]
         shape = (len(batch), max(len(each.positive) for each in batch))
-        signals, (positive, real) = np.zeros((*shape, len(NAMES)), np.float32), np.zeros((2, *shape), np.bool_)
+        signals = np.zeros((*shape, len(NAMES)), np.float32)
+        positive, real = np.zeros((2, *shape), np.bool_)
         for row, each in enumerate(batch):
             size = len(each.positive)
-            signals[row, :size], positive[row, :size], real[row, :size] = each.signals, each.positive, True
+            signals[row, :size] = each.signals
+            positive[row, :size] = each.positive
+            real[row, :size] = True
         weights = np.array([each.case.weight for each in batch], np.float32)
         yield tuple(map(torch.from_numpy, (signals, positive, real, weights)))
 
 
 def with_floor(ranker: Ranker, train: Sequence[Example], validation: Sequence[Example], cost: float) -> Ranker:
-    """Learn whether a query needs a memory, then set the highest floor that costs validation `cost` of its recall."""
+    """Learn whether a query needs a memory, then set the highest threshold that loses `cost` of validation recall."""
     needs = np.array([bool(each.case.label.relevant) for each in train])
-    if min(needs.sum(), (~needs).sum()) < _FEWEST_WITHOUT_NEED:
+    if min(needs.sum(), (~needs).sum()) < _MIN_PER_CLASS:
         return ranker
-    inputs = np.stack([np.append(e.case.query.vector, cues(e.signals, ranker.logits(e.signals))) for e in train])
-    model = LogisticRegression(class_weight="balanced", max_iter=1000).fit(inputs * _STRETCH, needs)
+    inputs = np.stack(
+        [np.append(each.case.query.vector, cues(each.signals, ranker.logits(each.signals))) for each in train]
+    )
+    model = LogisticRegression(class_weight="balanced", max_iter=1000).fit(inputs * _INPUT_SCALE, needs)
     close = np.quantile([closest(each.signals) for each in train if not each.case.label.relevant], [_CLOSE])
-    need = {"need.weight": model.coef_ * _STRETCH, "need.bias": model.intercept_, "need.close": close}
+    need = {"need.weight": model.coef_ * _INPUT_SCALE, "need.bias": model.intercept_, "need.close": close}
     labelled = [each for each in validation if each.case.label.relevant]
-    need |= _impersonal(train, labelled)
+    need |= _fit_impersonal(train, labelled)
     ranker = Ranker({**ranker.weights, **{name: values.astype(np.float32) for name, values in need.items()}})
 
     found = []  # the score of each relevant memory that is recalled, and the recall that it brings
     for each in labelled:
         (scores,) = ranker.scores(each.case.query.vector, [each.signals])
         top = np.argsort(-scores)[:_FLOOR_DEPTH]
-        found += [(scores[row], 1 / len(each.case.label.accepted) / len(labelled)) for row in top if each.positive[row]]
+        share = 1 / len(each.case.label.accepted) / len(labelled)
+        found += [(scores[row], share) for row in top if each.positive[row]]
     if not found:
         return ranker
     scores, shares = np.array(sorted(found)).T
@@ -199,9 +213,11 @@ def with_floor(ranker: Ranker, train: Sequence[Example], validation: Sequence[Ex
     return Ranker({**ranker.weights, "floor": np.array([floor], np.float32)})
 
 
-def _impersonal(train: Sequence[Example], needy: Sequence[Example]) -> dict[str, Array]:
-    """A classifier that sees only the query, for what a close match would otherwise overrule."""
-    vectors, held = (np.stack([each.case.query.vector for each in part]) for part in (train, needy))
-    model = LogisticRegression(max_iter=1000).fit(vectors * _STRETCH, [not each.case.label.relevant for each in train])
-    weight = model.coef_ * _STRETCH
-    return {"impersonal.weight": weight, "impersonal.bias": -np.quantile(held @ weight[0], [1 - _MISTAKEN])}
+def _fit_impersonal(train: Sequence[Example], labelled: Sequence[Example]) -> dict[str, Array]:
+    """Fit a classifier of queries that need no memory. It sees only the query, so no close match can overrule it."""
+    vectors = np.stack([each.case.query.vector for each in train])
+    held_out = np.stack([each.case.query.vector for each in labelled])
+    needs_none = [not each.case.label.relevant for each in train]
+    model = LogisticRegression(max_iter=1000).fit(vectors * _INPUT_SCALE, needs_none)
+    weight = model.coef_ * _INPUT_SCALE
+    return {"impersonal.weight": weight, "impersonal.bias": -np.quantile(held_out @ weight[0], [1 - _FALSE_IMPERSONAL])}

@@ -21,8 +21,8 @@ from jepa_memory.training import reader_examples as columns
 from jepa_memory.training.reader_examples import IGNORED, Example
 
 _WARM_UP = 0.06  # of the steps
-_HEAD_SPEED = 10  # times the encoder's learning rate
-_SORTED_TOGETHER = 40  # batches; like lengths need little padding
+_HEAD_LR_FACTOR = 10  # times the encoder's learning rate
+_BUCKET = 40  # batches whose examples are sorted by length together, to need little padding
 
 
 class ReaderModel(nn.Module):
@@ -37,11 +37,11 @@ class ReaderModel(nn.Module):
         except OSError as error:
             raise DownloadError(f"Cannot load {name} ({first_line(error)}). Check the connection.") from error
         self.embeddings, self.layers = bert.embeddings, bert.encoder.layer
-        # Most words are not in the data, and must keep their place among those that are.
+        # Frozen: most words are not in the data, and must keep their place among those that are.
         self.embeddings.word_embeddings.requires_grad_(False)
         segments = self.embeddings.token_type_embeddings.weight.detach()  # [2, D]
         self.embeddings.token_type_embeddings = nn.Embedding.from_pretrained(
-            segments.repeat(network.TYPES // 2, 1), False
+            segments.repeat(network.TYPES // 2, 1), freeze=False
         )
         width = segments.shape[1]
         self.token_head = nn.Linear(width, network.KIND.stop)
@@ -54,7 +54,7 @@ class ReaderModel(nn.Module):
         for layer in self.layers:
             states = layer(states, attention_mask=(real[:, None, None] - 1) * 1e4)
         side = (types % 2).float()
-        first, second = (_mean(states, real * weights) for weights in (1 - side, side))  # [B, D]
+        first, second = (_masked_mean(states, real * weights) for weights in (1 - side, side))  # [B, D]
         both = torch.cat([states[:, 0], first, second, (first - second).abs(), first * second], dim=-1)
         return self.token_head(states), self.pair_head(both)
 
@@ -66,7 +66,7 @@ def load_tokenizer(name: str) -> Tokenizer:
     return tokenizer
 
 
-def _mean(states: Tensor, weights: Tensor) -> Tensor:
+def _masked_mean(states: Tensor, weights: Tensor) -> Tensor:
     return (states * weights[..., None]).sum(dim=1) / weights.sum(dim=1, keepdim=True)
 
 
@@ -84,7 +84,7 @@ def fit(
     heads = [model.token_head, model.pair_head, model.embeddings.token_type_embeddings]
     fast = {parameter: None for head in heads for parameter in head.parameters()}
     slow = [parameter for parameter in model.parameters() if parameter.requires_grad and parameter not in fast]
-    groups = [{"params": slow, "lr": lr}, {"params": list(fast), "lr": lr * _HEAD_SPEED}]
+    groups = [{"params": slow, "lr": lr}, {"params": list(fast), "lr": lr * _HEAD_LR_FACTOR}]
     optimizer = torch.optim.AdamW(groups, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / (_WARM_UP * len(batches)), 1 - step / len(batches))
@@ -101,13 +101,14 @@ def fit(
 
 
 def _batches(examples: Sequence[Example], size: int) -> list[list[Example]]:
-    """Each batch holds one task."""
-    rng, batches = random.Random(int(torch.randint(2**31, ()))), []
+    """Shuffle the examples into batches that each hold one task, and examples of like length."""
+    rng = random.Random(int(torch.randint(2**31, ())))
+    batches = []
     for _, group in groupby(sorted(examples, key=lambda example: example.task), lambda example: example.task):
         task = list(group)
         rng.shuffle(task)
-        for start in range(0, len(task), size * _SORTED_TOGETHER):
-            alike = sorted(task[start : start + size * _SORTED_TOGETHER], key=lambda example: len(example.input.ids))
+        for start in range(0, len(task), size * _BUCKET):
+            alike = sorted(task[start : start + size * _BUCKET], key=lambda example: len(example.input.ids))
             batches += [alike[first : first + size] for first in range(0, len(alike), size)]
     rng.shuffle(batches)
     return batches

@@ -23,15 +23,15 @@ TAG, LAST, VALUE, STEM, LEAD, KIND, FIRST_FLAG = range(7)
 
 _RELATIONS = {"=": (REPEAT,), ">": (CHANGE,), ".": (DISTINCT,)}
 _STILL_TRUE = (DISTINCT, REPEAT)
-_MANY = ("like", "habit", "skill")
+_MULTI_VALUED = ("like", "habit", "skill")
 _NEIGHBOURS = 2
-_DRAWN = 0.2  # the share of the rival and the kindred pairs that an epoch has
-PASTED = "traps"  # the turns of these files change the meaning of what stands beside them
+_SAMPLE_RATE = 0.2  # the share of the rival and the kindred pairs that an epoch has
+PASTED = "traps"  # files of turns that change the meaning of any text beside them, so are not joined to others
 _MASK = 103
 _BEFORE = ("ok so", "btw", "oh and", "also", "yeah", "fyi", "like I said", "honestly", "well", "just so you know")
 _AFTER = ("lol", "btw", "haha", ":)", "tbh", "by the way", "x", "you know", "!!", "as it happens")
 # Facts of kinds from different groups have no bearing on each other. The kinds that are left out bear on any.
-_TOPICS: tuple[str, ...] = (
+_TOPICS = (
     "name nickname",
     "age",
     "home origin",
@@ -40,8 +40,8 @@ _TOPICS: tuple[str, ...] = (
     "pet",
     "own",
     "instruction",
+    "allergy health diet like dislike habit",
 )
-_TOPICS += ("allergy health diet like dislike habit",)
 _TOPIC = {kind: topic for topic in _TOPICS for kind in topic.split()}
 
 
@@ -71,12 +71,14 @@ def epoch(
 
 
 def turn_examples(tokenizer: Tokenizer, turns: Sequence[Turn], rng: random.Random) -> Iterator[Example]:
-    """Some turns gain a question that they ignore, or another turn, and some tokens are masked."""
+    """One example a turn, augmented: some gain an irrelevant question or a preceding turn, and masked tokens."""
     plain = [turn for turn in turns if not turn.source.startswith(PASTED)]
     questions = [turn.question for turn in plain if turn.question]
-    openings = [turn for turn in plain if not turn.question and not {":", "\n"} & set(turn.text) and not _private(turn)]
+    openings = [
+        turn for turn in plain if not turn.question and not {":", "\n"} & set(turn.text) and not _is_private(turn)
+    ]
     for turn in turns:
-        if not turn.question and not _private(turn):
+        if not turn.question and not _is_private(turn):
             if openings and rng.random() < 0.12:
                 turn = _joined(rng.choice(openings), turn, rng.choice([" ", " ", "\n", "\n\n"]))
             if questions and len(turn.text.split()) > 4 and rng.random() < 0.2:
@@ -84,7 +86,7 @@ def turn_examples(tokenizer: Tokenizer, turns: Sequence[Turn], rng: random.Rando
         yield _turn_example(tokenizer, turn, rng)
 
 
-def _private(turn: Turn) -> bool:
+def _is_private(turn: Turn) -> bool:
     return any(label.kind == "private" for label in turn.labels)
 
 
@@ -112,8 +114,10 @@ def _turn_example(tokenizer: Tokenizer, turn: Turn, rng: random.Random) -> Examp
     target[:, TAG], target[:, STEM] = network.OUTSIDE, 0
     for label in turn.labels:
         rows = within(label.span)
-        target[rows, TAG], target[rows[:1], TAG] = network.INSIDE, network.BEGIN
-        target[rows, LAST], target[rows[-1:], LAST] = 0, 1
+        target[rows, TAG] = network.INSIDE
+        target[rows[:1], TAG] = network.BEGIN
+        target[rows, LAST] = 0
+        target[rows[-1:], LAST] = 1
         target[rows, VALUE] = 0
         for value in label.values:
             target[within(value), VALUE] = 1
@@ -146,38 +150,41 @@ def relation_examples(
                 if mark == "." and rng.random() < 0.06:
                     yield _pair(tokenizer, text, fact.text, _STILL_TRUE, rng)
                 if rng.random() < 0.03:  # a change that is told twice is a repeat
-                    yield _pair(tokenizer, text, _chatty(text, rng), (REPEAT,), rng)
+                    yield _pair(tokenizer, text, _with_filler(text, rng), (REPEAT,), rng)
 
 
 def rival_examples(tokenizer: Tokenizer, people: Sequence[Person], rng: random.Random) -> Iterator[Example]:
-    """Each change against another of the person's facts, so that to sound like a change is not enough."""
+    """Pair changes with unrelated facts of the same person, so that sounding like a change is not enough."""
     for person in people:
-        for fact in person if len(person) > 1 else ():
+        if len(person) <= 1:
+            continue
+        for fact in person:
             others = [other.text for other in person if other is not fact]
             for mark, text in fact.statements:
-                if mark == ">" and rng.random() < _DRAWN:
+                if mark == ">" and rng.random() < _SAMPLE_RATE:
                     yield _pair(tokenizer, rng.choice(others), text, (DISTINCT,), rng)
 
 
 def kindred_examples(
     tokenizer: Tokenizer, turns: Sequence[Turn], encoder: Encoder, rng: random.Random
 ) -> Iterator[Example]:
-    """A person has many tastes, habits and skills, so one that holds does not end its nearest neighbours."""
+    """Pair tastes, habits and skills with their nearest neighbours, as still true: a person has many of each."""
     labels = ((turn, label) for turn in turns for label in turn.labels)
-    facts = sorted({_worded(turn, label) for turn, label in labels if label.kind in _MANY and label.values})
+    facts = sorted({_fact_text(turn, label) for turn, label in labels if label.kind in _MULTI_VALUED and label.values})
     if len(facts) > _NEIGHBOURS:
         vectors = encoder.documents(facts)
         for text, cosines in zip(facts, vectors @ vectors.T, strict=True):
             for row in np.argsort(-cosines)[1 : 1 + _NEIGHBOURS]:
-                if rng.random() < _DRAWN:
+                if rng.random() < _SAMPLE_RATE:
                     yield _pair(tokenizer, facts[row], text, _STILL_TRUE, rng)
 
 
 def unrelated_examples(
     tokenizer: Tokenizer, turns: Sequence[Turn], encoder: Encoder, rng: random.Random
 ) -> Iterator[Example]:
-    """Most pairs that the judge meets have no bearing on each other. These are made of the reader's own spans."""
-    facts = [(_worded(t, label), _TOPIC[label.kind]) for t in turns for label in t.labels if label.kind in _TOPIC]
+    """Pair facts on different topics, from the turns' labelled spans. Most pairs that the judge meets are such."""
+    labels = ((turn, label) for turn in turns for label in turn.labels)
+    facts = [(_fact_text(turn, label), _TOPIC[label.kind]) for turn, label in labels if label.kind in _TOPIC]
     vectors = encoder.documents([text for text, _ in facts])
     for row in rng.sample(range(len(facts)), len(facts) // 4):
         text, topic = facts[row]
@@ -185,27 +192,31 @@ def unrelated_examples(
         if others:
             nearest = max(others, key=lambda other: float(vectors[other] @ vectors[row]))
             yield _pair(tokenizer, facts[nearest][0], text, (DISTINCT,), rng)
-    for turn in rng.sample(turns, len(turns) // 20) if facts else ():
+    if not facts:
+        return
+    for turn in rng.sample(turns, len(turns) // 20):
         if not turn.labels:  # what the reader lets through by mistake must retire nothing
             words = turn.text.split()
-            scrap = " ".join(words[rng.randrange(len(words)) :][: rng.randint(1, 6)])
+            start = rng.randrange(len(words))
+            scrap = " ".join(words[start : start + rng.randint(1, 6)])
             yield _pair(tokenizer, rng.choice(facts)[0], scrap, (DISTINCT,), rng)
 
 
-def _worded(turn: Turn, label: Label) -> str:
+def _fact_text(turn: Turn, label: Label) -> str:
     said = turn.text[slice(*label.span)]
     if "?" in label.flags:
         return with_question(said, turn.question)
-    return f"{turn.text[slice(*label.stem)] if label.stem else label.lead} {said}"
+    lead = turn.text[slice(*label.stem)] if label.stem else label.lead
+    return f"{lead} {said}"
 
 
-def _chatty(text: str, rng: random.Random) -> str:
+def _with_filler(text: str, rng: random.Random) -> str:
     return f"{rng.choice(_BEFORE)} {text}" if rng.random() < 0.5 else f"{text} {rng.choice(_AFTER)}"
 
 
 def _pair(tokenizer: Tokenizer, known: str, new: str, right: tuple[int, ...], rng: random.Random) -> Example:
     if rng.random() < 0.08:  # so that a tone of voice decides nothing
-        new = _chatty(new, rng)
+        new = _with_filler(new, rng)
     if rng.random() < 0.5:  # as `observe` stores them; `add` leaves them as written
         then = date(2024, 1, 1) + timedelta(rng.randrange(1500))
         later = then + timedelta(rng.randrange(60) if right == (CHANGE,) else 0)
@@ -217,7 +228,7 @@ def _pair(tokenizer: Tokenizer, known: str, new: str, right: tuple[int, ...], rn
 def tells_examples(
     tokenizer: Tokenizer, people: Sequence[Person], turns: Sequence[Turn], rng: random.Random
 ) -> Iterator[Example]:
-    """The written sentences, with some that tell another fact, or none."""
+    """Examples of whether a sentence states a fact: the written ones, plus negatives from other facts and turns."""
 
     def example(fact: str, sentence: str, *, tells: bool) -> Example:
         return Example("tells", network.pair_input(tokenizer, fact, sentence), np.array([tells], np.int64))

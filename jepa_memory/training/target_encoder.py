@@ -27,32 +27,34 @@ _QUERIES, _MEMORIES = 24, 32  # of each user, at most
 _TEMPERATURE = 0.05
 _WARM_UP = 0.1  # of the steps
 _CHECKS = 5  # for collapse, in a run
-_WATCHED = 500  # validation memories
+_PROBE_SIZE = 500  # validation memories
 _COLLAPSE = 0.5  # of the effective rank before training
-_TOGETHER = 32  # texts of like length, which need little padding
+_BUCKET = 32  # texts of like length that are encoded together, to need little padding
 
 
 def fit_encoder(
     split: Split, spec: EncoderSpec, recipe: Recipe, parent: Path, report: Callable[[str, float], None]
 ) -> tuple[EncoderSpec, list[float]]:
-    """Save the trained encoder in a folder under `parent`. Returns it, and its effective rank at each check."""
-    settings, users = recipe.target, [user for user in split.train if user.labelled]
+    """Fine-tune the encoder and save it under `parent`. Returns its spec, and its effective rank at each check."""
+    settings = recipe.target
+    users = [user for user in split.train if user.labelled]
     model = TransformerEncoder(spec).model.to(choose_device(recipe.device))
     original = {name: values.clone() for name, values in model.state_dict().items()}
-    # Most words are not in the data, and must keep their place among those that are.
+    # Word embeddings stay frozen: most words are not in the data, and must keep their place among those that are.
     weights = [values for name, values in model.named_parameters() if "word_embeddings" not in name]
     model.requires_grad_(False)
     optimizer = torch.optim.AdamW([values.requires_grad_() for values in weights], settings.lr, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / (_WARM_UP * settings.steps), 1 - step / settings.steps)
     )
-    watched = [spec.document_prefix + each.document for user in split.validation for each in user.memories]
-    watched = watched[:: 1 + len(watched) // _WATCHED]
-    ranks = [_rank(model, watched)]
-    chances = np.array([user.weight * len(user.labelled) for user in users])
+    probe_texts = [spec.document_prefix + each.document for user in split.validation for each in user.memories]
+    probe_texts = probe_texts[:: 1 + len(probe_texts) // _PROBE_SIZE]
+    ranks = [_rank(model, probe_texts)]
+    user_weights = np.array([user.weight * len(user.labelled) for user in users])
     with seeded(recipe.seed, torch.get_num_threads()) as random:
         for step in range(1, settings.steps + 1):
-            chosen = random.choice(len(users), min(_USERS, len(users)), replace=False, p=chances / chances.sum())
+            probabilities = user_weights / user_weights.sum()
+            chosen = random.choice(len(users), min(_USERS, len(users)), replace=False, p=probabilities)
             _loss(model.train(), spec, [users[place] for place in chosen], random).backward()
             torch.nn.utils.clip_grad_norm_(weights, 1.0)
             optimizer.step()
@@ -60,7 +62,7 @@ def fit_encoder(
             schedule.step()
             report(f"encoder, step {step} of {settings.steps}", step / settings.steps)
             if step % math.ceil(settings.steps / _CHECKS) == 0:
-                ranks.append(_rank(model, watched))
+                ranks.append(_rank(model, probe_texts))
             if ranks[-1] < _COLLAPSE * ranks[0]:
                 raise TrainingError(
                     "The encoder collapsed onto a few directions, so nothing was saved. Lower target.lr."
@@ -83,15 +85,16 @@ def _loss(model: Any, spec: EncoderSpec, users: Sequence[User], random: np.rando
         answers += own
     vectors = _encode(model, asked + stored)
     positive = torch.tensor([[text in own for text in stored] for own in answers], device=vectors.device)
-    return listwise(vectors[: len(asked)] @ vectors[len(asked) :].T / _TEMPERATURE, positive).mean()
+    logits = vectors[: len(asked)] @ vectors[len(asked) :].T / _TEMPERATURE
+    return listwise(logits, positive).mean()
 
 
 def _encode(model: Any, texts: Sequence[str]) -> Tensor:
     order = np.argsort([len(text) for text in texts], kind="stable")
     vectors = []
-    for start in range(0, len(texts), _TOGETHER):
+    for start in range(0, len(texts), _BUCKET):
         tokens = model.tokenizer(
-            [texts[row] for row in order[start : start + _TOGETHER]],
+            [texts[row] for row in order[start : start + _BUCKET]],
             padding=True,
             truncation=True,
             max_length=model.max_seq_length,
@@ -107,7 +110,7 @@ def _rank(model: Any, texts: Sequence[str]) -> float:
 
 
 def _save(model: Any, parent: Path) -> Path:
-    """Under a hash of its weights, so that no store takes another encoder for it."""
+    """Save the model in a folder named by a hash of its weights, so that no store mistakes it for another encoder."""
     digest = hashlib.sha256(b"".join(values.cpu().numpy().tobytes() for values in model.state_dict().values()))
     folder = parent.resolve() / f"encoder-{digest.hexdigest()[:12]}"
     if not folder.exists():

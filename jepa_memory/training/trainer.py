@@ -56,7 +56,7 @@ def seeded(seed: int, threads: int) -> Iterator[np.random.Generator]:
 
 
 def build(width: int, recipe: Recipe, start: Predictor | None = None) -> Model:
-    """The recipe's model. With `start` it takes those weights, and only its other parts are new."""
+    """Build the recipe's model. With `start`, load those weights, and initialise only the other layers."""
     model = choose(recipe.model.name, MODELS, "Predictor")(width, recipe.model)
     own = model.state_dict()
     weights = {name: torch.tensor(values) for name, values in (start.weights if start else {}).items()}
@@ -72,13 +72,15 @@ def build(width: int, recipe: Recipe, start: Predictor | None = None) -> Model:
 def train(
     pairs: Pairs, width: int, recipe: Recipe, start: Predictor | None = None
 ) -> Iterator[tuple[Model, dict[str, float]]]:
-    """The model before training, and after each epoch with the terms of that epoch's loss. Run it under `seeded`."""
-    model, criterion = build(width, recipe, start), choose(recipe.loss.name, LOSSES, "loss")
+    """Yield the model before training, then after each epoch with that epoch's loss terms. Run it under `seeded`."""
+    model = build(width, recipe, start)
+    criterion = choose(recipe.loss.name, LOSSES, "loss")
     if isinstance(model, MeanShift):
         model.aim(pairs.mean_memory(), recipe.model.shift)
     yield model.to(choose_device(recipe.device)).eval(), {}
 
-    settings, random = recipe.trainer, np.random.default_rng(recipe.seed)
+    settings = recipe.trainer
+    random = np.random.default_rng(recipe.seed)
     groups = [
         {"params": [values], "lr": settings.lr * model.rates.get(name.partition(".")[0], 1)}
         for name, values in model.named_parameters()
@@ -108,7 +110,7 @@ def train(
 
 
 def _average(decay: float, average: Tensor, new: Tensor, steps: Tensor | int) -> Tensor:
-    """A moving average of the weights. It starts short, or a brief run would hardly leave its start."""
+    """One step of the weights' moving average. The decay warms up, or a brief run would hardly leave its start."""
     return new.lerp(average, min(decay, int(steps) / (int(steps) + 4)))
 
 
@@ -120,12 +122,13 @@ def fit_predictor(
     on_epoch: Callable[[Epoch], None],
     start: Predictor | None = None,
 ) -> tuple[Predictor, Epoch]:
-    """The best predictor and its epoch. If training only harms, that is the one that it started from."""
+    """Train with early stopping. Returns the best predictor and its epoch, which is 0 if training only harms."""
     best: tuple[Model, Epoch] | None = None
     export(build(width, recipe, start), width)  # a model that cannot be served is refused before it is trained
     with seeded(recipe.seed, recipe.trainer.threads):
         for number, (model, terms) in enumerate(train(pairs, width, recipe, start)):
-            epoch = Epoch(number, sum(terms.values()) if terms else None, terms, *_validate(model, validation))
+            loss = sum(terms.values()) if terms else None
+            epoch = Epoch(number, loss, terms, *_validate(model, validation))
             on_epoch(epoch)
             if best is None or epoch.validation_ndcg > best[1].validation_ndcg:
                 best = deepcopy(model), epoch
@@ -155,7 +158,8 @@ def _validate(model: Model, pairs: Pairs) -> tuple[float, float]:
         order = output.scores().masked_fill(~ranked, -2).argsort(dim=-1, descending=True)
         discount = 1 / torch.log2(torch.arange(order.shape[1], device=order.device) + 2)
         ideal = discount.cumsum(0)[batch.positive.sum(-1) - 1]
-        total += ((batch.positive.gather(1, order) * discount).sum(-1) / ideal * batch.weights).sum().item()
+        ndcg = (batch.positive.gather(1, order) * discount).sum(-1) / ideal  # [B]
+        total += (ndcg * batch.weights).sum().item()
         weight += batch.weights.sum().item()
         predictions.append(output.prediction.vector.cpu().numpy())
     return total / weight, effective_rank(np.concatenate(predictions))
