@@ -57,8 +57,8 @@ class Encoder(ABC):
     @cached_property
     def fingerprint(self) -> str:
         """A hash of a local folder's weights, which a copy keeps. Empty for a model from the hub."""
-        digest, files = hashlib.sha256(), Path(self.spec.name).rglob("*")
-        weights = sorted(path for path in files if path.suffix in (".safetensors", ".bin"))
+        digest = hashlib.sha256()
+        weights = sorted(path for path in Path(self.spec.name).rglob("*") if path.suffix in (".safetensors", ".bin"))
         for path in weights:
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
@@ -69,7 +69,7 @@ class Encoder(ABC):
         """[N, D] unit vectors of the texts as they are, with no prefix."""
 
     def encode_tokens(self, texts: Sequence[str]) -> Iterator[tuple[int, Encoded]]:
-        """Each text's place with its tokens, in any order."""
+        """Yield each text's index with its vector and tokens, in any order."""
         return enumerate(map(Encoded.whole, texts, self.encode(texts)))
 
     def fill(self, text: str) -> float:
@@ -83,7 +83,7 @@ class Encoder(ABC):
         return self.encode([self.spec.document_prefix + text for text in texts])
 
     def query_tokens(self, texts: Sequence[str]) -> list[Encoded]:
-        """At half precision, as the cache keeps them."""
+        """Encode queries with their tokens, which are at half precision, as the cache keeps them."""
         return self._each(self.spec.query_prefix, texts, lambda e: replace(e, tokens=e.tokens.astype(np.float16)))
 
     def document_tokens(self, texts: Sequence[str]) -> list[Encoded]:

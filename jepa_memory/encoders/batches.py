@@ -11,15 +11,15 @@ from functools import partial
 from jepa_memory.encoders.base import Array
 
 MAX_TOKENS = 1024  # larger batches fall out of the CPU's cache and run slower
-_PADDING = 10  # tokens, which cost less than a run of their own would
-_MOST_WORKERS = 16  # each holds a batch's activations
+_PADDING = 10  # extra padding tokens that cost less than a separate run would
+_MAX_WORKERS = 16  # each holds a batch's activations
 
 Tokens = Sequence[int]
 Run = Callable[[list[Tokens]], list[Array]]  # each text's last states, [T, D]
 
 
 def batched(texts: Sequence[Tokens]) -> list[list[int]]:
-    """The rows of each batch, the largest first, so that the cores finish together."""
+    """Group the texts' indices into batches of like length, the largest first, so that the cores finish together."""
     batches: list[list[int]] = []
     last: list[Tokens] = []
     for row in sorted(range(len(texts)), key=lambda row: -len(texts[row])):
@@ -36,7 +36,7 @@ def _can_share(some: list[Tokens], others: list[Tokens]) -> bool:
 
 
 def _size(texts: list[Tokens]) -> int:
-    """In tokens, with the padding."""
+    """The number of tokens in a batch of these texts, with the padding."""
     return len(texts) * max(map(len, texts))
 
 
@@ -47,7 +47,7 @@ class _Batch:
 
 
 class Batches:
-    """At most `lanes` batches run at once, each on `threads` cores.
+    """Schedules the encoder's runs. At most `lanes` batches run at once, each on `threads` cores.
 
     Texts join a batch of about their own length while it waits for its turn.
     """
@@ -55,13 +55,13 @@ class Batches:
     def __init__(self, run: Run, lanes: int, threads: int = 1) -> None:
         self._run, self._threads = run, threads
         self._cores = threading.Semaphore(lanes * threads)
-        self._next = threading.Lock()
+        self._acquire_lock = threading.Lock()
         self._waiting: list[_Batch] = []
-        self._guard = threading.Lock()
+        self._waiting_lock = threading.Lock()
 
     def encode(self, texts: list[Tokens]) -> list[Array]:
-        """Nothing waits while a lane is free."""
-        with self._guard:
+        """Run the texts at once if a lane is free, or else in a batch with others that wait."""
+        with self._waiting_lock:
             batch = next((each for each in self._waiting if _can_share(each.texts, texts)), None)
             if batch is None:
                 batch = _Batch()
@@ -69,17 +69,17 @@ class Batches:
             start = len(batch.texts)
             batch.texts += texts
         if start == 0:
-            self._lead(batch)
+            self._run_batch(batch)
         return batch.states.result()[start : start + len(texts)]
 
     def side_by_side(self, run: Run, batches: Sequence[list[Tokens]]) -> Iterator[list[Array]]:
-        """Each batch's result, in order, from a one-thread `run` on each of a lane's cores."""
+        """Run batches in parallel, one on each of a lane's cores, and yield their results in order."""
 
         def on_one_core(texts: list[Tokens]) -> list[Array]:
-            with self._taken(1):
+            with self._holding(1):
                 return run(texts)
 
-        workers = min(self._threads, _MOST_WORKERS)
+        workers = min(self._threads, _MAX_WORKERS)
         pool = ThreadPoolExecutor(workers, "jepa-memory-encoder")
         started: deque[Callable[[], list[Array]]] = deque()
         try:
@@ -95,9 +95,9 @@ class Batches:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _lead(self, batch: _Batch) -> None:
+    def _run_batch(self, batch: _Batch) -> None:
         try:
-            with self._taken(self._threads):
+            with self._holding(self._threads):
                 self._close(batch)
                 batch.states.set_result(self._run(batch.texts))
         except BaseException as error:  # even an interrupt, or those who joined would wait for ever
@@ -105,13 +105,13 @@ class Batches:
             batch.states.set_exception(error)
 
     def _close(self, batch: _Batch) -> None:
-        with self._guard:
+        with self._waiting_lock:
             self._waiting = [each for each in self._waiting if each is not batch]
 
     @contextmanager
-    def _taken(self, cores: int) -> Iterator[None]:
+    def _holding(self, cores: int) -> Iterator[None]:
         with ExitStack() as held:
-            with self._next:  # or an import would take the cores again at once, ahead of a waiting search
+            with self._acquire_lock:  # or an import would take the cores again at once, ahead of a waiting search
                 for _ in range(cores):
                     held.enter_context(self._cores)
             yield

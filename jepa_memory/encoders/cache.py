@@ -19,7 +19,7 @@ def cached(encoder: Encoder) -> Encoder:
 
 
 class CachedEncoder(Encoder):
-    """For data sets only: a store's texts never pass through it, so erasure need not reach it."""
+    """An encoder behind a disk cache, for data sets only. No store's text passes through it, so erasure skips it."""
 
     def __init__(self, inner: Encoder, path: Path) -> None:
         super().__init__(inner.spec)
@@ -68,7 +68,8 @@ class CachedEncoder(Encoder):
                     for text, key in keys.items()
                     for row in db.execute("SELECT vector FROM vectors WHERE key = ?", (key,))
                 }
-                if missing := [text for text in keys if text not in found]:
+                missing = [text for text in keys if text not in found]
+                if missing:
                     found |= dict(zip(missing, compute(missing), strict=True))
                     db.executemany(
                         "INSERT OR IGNORE INTO vectors VALUES (?, ?)", [(keys[t], found[t]) for t in missing]

@@ -23,14 +23,16 @@ if TYPE_CHECKING:
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _WIDTH = 384
 _WINDOW = 256  # tokens; sentence-transformers' own limit for this model
-_SEVERAL = 12  # texts, from which batches run side by side. That loads the weights again, which no query should do
+_PARALLEL_FROM = 12  # texts. Running batches side by side loads the weights again, which no query should do
 
 
 def _fetch(filename: str) -> str:
     # The cache's layout is documented, and importing the hub's client would be a sixth of a cold search.
     folder = Path(constants.HF_HUB_CACHE) / f"models--{_REPOSITORY.replace('/', '--')}"
     with suppress(OSError):
-        if (cached := folder / "snapshots" / (folder / "refs" / "main").read_text().strip() / filename).is_file():
+        revision = (folder / "refs" / "main").read_text().strip()
+        cached = folder / "snapshots" / revision / filename
+        if cached.is_file():
             return str(cached)
     from huggingface_hub import hf_hub_download
 
@@ -44,13 +46,13 @@ def _fetch(filename: str) -> str:
 
 
 def _threads() -> int:
-    """0 takes every core. NumPy and torch heed this variable, and ONNX Runtime does not."""
+    """Read OMP_NUM_THREADS, which ONNX Runtime itself ignores. 0 means every core."""
     threads = os.environ.get("OMP_NUM_THREADS", "")
     return int(threads) if threads.isdecimal() else 0
 
 
 def _cores() -> int:
-    """Those that this process may use."""
+    """Count the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -109,7 +111,7 @@ class OnnxEncoder(Encoder):
         rows = batched(texts)
         batches = [[texts[row] for row in batch] for batch in rows]
         states: Iterator[list[Array]]
-        if self._threads > 1 and len(batches) > 1 and len(texts) >= _SEVERAL:
+        if self._threads > 1 and len(batches) > 1 and len(texts) >= _PARALLEL_FROM:
             # Threads that share one run spend much of it waiting.
             states = self._batches.side_by_side(partial(_run, self._one_thread_session), batches)
         else:
@@ -118,7 +120,7 @@ class OnnxEncoder(Encoder):
 
 
 def _run(session: "InferenceSession", texts: list[Tokens]) -> list[Array]:
-    """The padding is masked, so a text's states do not depend on its companions."""
+    """Run a padded batch, and return each text's last states. The mask keeps them independent of the other texts."""
     ids, mask, types = np.zeros((3, len(texts), max(map(len, texts))), np.int64)  # each [B, T]
     for row, text in enumerate(texts):
         ids[row, : len(text)] = text

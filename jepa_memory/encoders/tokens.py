@@ -22,12 +22,12 @@ class Encoded:
 
     @classmethod
     def whole(cls, text: str, vector: Array) -> "Encoded":
-        """For a text or an encoder without tokens: the vector stands as the only one."""
+        """Use the vector as the only token, for a text or an encoder that has none."""
         return cls(vector, vector[None], np.array([[0, len(text)]], np.int32))
 
     @classmethod
     def of(cls, text: str, vector: Array, states: Array, spans: Sequence[tuple[int, int]]) -> "Encoded":
-        """Leave out punctuation and the special tokens, which match everything alike."""
+        """Build from the encoder's states, without punctuation and special tokens, which match everything alike."""
         kept = [place for place, (start, end) in enumerate(spans) if text[start:end][-1:].isalnum()]
         if not kept or states.shape[1] != len(vector):
             return cls.whole(text, vector)
@@ -35,7 +35,7 @@ class Encoded:
         return cls(vector, states[kept] / scale, np.array(spans, np.int32)[kept])
 
     def after(self, prefix: str) -> "Encoded":
-        """Without the tokens of a prefix, and with spans that count from its end."""
+        """Drop the tokens of a prefix, and count the spans from its end."""
         kept = self.spans[:, 1] > len(prefix)
         if not (prefix and kept.any()):
             return self
@@ -70,7 +70,7 @@ def decode(codes: Sequence[bytes], width: int) -> tuple[Array, NDArray[np.intp]]
 
 
 def stacked(codes: Sequence[bytes], width: int) -> tuple[NDArray[np.uint8], NDArray[np.intp]]:
-    """`decode`, with each token still packed in a row of bytes."""
+    """Stack several texts' codes, one row of bytes for each token, and count each text's tokens."""
     size = (width + 7) // 8
     packed = np.frombuffer(b"".join(codes), np.uint8).reshape(-1, size)
     return packed, np.array([*map(len, codes)], np.intp) // size
@@ -89,7 +89,7 @@ def _signs(width: int) -> Array:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Embedding:
-    """What is stored of a record for search: the whole text's, and then each passage's if it is long."""
+    """A record's stored vectors and token codes: the whole text's, and then each passage's if it is long."""
 
     vectors: Array  # [P, D]
     codes: tuple[bytes, ...] = ()  # empty for a record from an older store, until it gains them

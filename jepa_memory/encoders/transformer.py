@@ -57,7 +57,8 @@ class TransformerEncoder(Encoder):
             outputs = self.model.encode(batch, prompt="", output_value=None, show_progress_bar=False)
             tokens = self.model.tokenizer(batch, return_offsets_mapping=True, **settings)
             for place, (row, output) in enumerate(zip(rows, outputs, strict=True)):
-                text, vector = texts[row], unit(output["sentence_embedding"].float().cpu().numpy())
+                text = texts[row]
+                vector = unit(output["sentence_embedding"].float().cpu().numpy())
                 states = output["token_embeddings"][output["attention_mask"].bool()].float().cpu().numpy()
                 offsets = np.array(tokens["offset_mapping"][place])[np.array(tokens["attention_mask"][place], bool)]
                 spans = (offsets + len(text) - len(text.lstrip()))[: len(states)]

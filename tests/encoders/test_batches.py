@@ -78,7 +78,7 @@ def test_a_long_job_lets_a_waiting_text_go_before_its_next_run():
         threads.submit(lambda: [batches.encode([[number]]) for number in range(3)])
         taken.wait(60)
         threads.submit(batches.encode, [[7] * 40])
-        while not batches._next.locked():
+        while not batches._acquire_lock.locked():
             time.sleep(0.001)
         free.set()
     assert runs == [[0], [7] * 40, [1], [2]]
