@@ -31,8 +31,8 @@ _EXAMPLES = {
 CATEGORIES = tuple(_EXAMPLES)
 
 _PRIOR = np.array([0.03, -0.05, -0.08, 0.0], np.float32)  # the narrow categories need more evidence
-_CUSTOM_FLOOR = 0.2  # resemblance below which a user's category is not even considered
-_CUSTOM_LEAD = 0.1  # a user's category is narrower than ours, so it wins a close call
+_CUSTOM_THRESHOLD = 0.2  # resemblance below which a user's category is not even considered
+_CUSTOM_MARGIN = 0.1  # a user's category is narrower than ours, so it wins a close call
 
 
 class Categorizer:
@@ -42,7 +42,7 @@ class Categorizer:
         self.names = tuple(dict.fromkeys([*CATEGORIES, *categories]))
 
     @cached_property
-    def _space(self) -> tuple[Array, list[Array]]:
+    def _centred_examples(self) -> tuple[Array, list[Array]]:
         """The examples' mean, and each category's examples around it: centring makes encoders comparable."""
         built_in = [[text.strip() for text in re.split(r"[|\n]", listed)] for listed in _EXAMPLES.values()]
         groups = [self._encoder.documents(examples) for examples in (*built_in, *self._custom.values())]
@@ -50,13 +50,13 @@ class Categorizer:
         return mean, [unit(group - mean) for group in groups]
 
     def predict(self, vector: Array, read: str = "", *, settled: bool = False) -> str:
-        """`read` is the reader's choice, which only the user's examples overrule, or the LLM's, which is settled."""
+        """Choose a category. `read` is the reader's, which a user's own can overrule, or if `settled` the LLM's."""
         if read and (settled or not self._custom):
             return read
-        mean, groups = self._space
+        mean, groups = self._centred_examples
         centred = unit(vector - mean)
-        likeness = np.array([((group @ centred).max() + unit(group.mean(axis=0)) @ centred) / 2 for group in groups])
-        built_in, custom = np.split(likeness, [len(CATEGORIES)])
-        if custom.size and custom.max() > max(built_in.max() - _CUSTOM_LEAD, _CUSTOM_FLOOR):
+        similarity = np.array([((group @ centred).max() + unit(group.mean(axis=0)) @ centred) / 2 for group in groups])
+        built_in, custom = np.split(similarity, [len(CATEGORIES)])
+        if custom.size and custom.max() > max(built_in.max() - _CUSTOM_MARGIN, _CUSTOM_THRESHOLD):
             return list(self._custom)[custom.argmax()]
         return read or CATEGORIES[(built_in + _PRIOR).argmax()]

@@ -31,9 +31,10 @@ from jepa_memory.text.sentences import sentences
 if TYPE_CHECKING:
     from jepa_memory.llm import LLM
 
-_GIVEN = 0.1  # the reader's threshold for a text that the caller says is a fact
-_SURE = 0.5  # and for a request, whatever `min_confidence` is
-_GRAVE = 0.9  # for what is costly to get wrong: a false instruction is in every prompt, and a private message is lost
+_GIVEN_THRESHOLD = 0.1  # the reader's confidence that is enough for a text that the caller says is a fact
+_REQUEST_THRESHOLD = 0.5  # for a request to forget or for privacy, whatever `min_confidence` is
+# For costly mistakes: a false instruction is in every prompt, and a falsely private message is lost.
+_STRICT_THRESHOLD = 0.9
 # The two documented commands always work, where they open a sentence. The reader knows other ways to say them.
 _COMMAND = re.compile(
     r"(?i)(?:^|[.!?;(\n]|,(?= this is| please| keep)) *(?:(?:please|this is|keep this|keep it|but|and|just|ok|so),? )*"
@@ -42,7 +43,7 @@ _COMMAND = re.compile(
 )
 _REMEMBER = re.compile(r"(?i)\s*(?:please )?remember that (?P<fact>[^\n?]{8,200}?)[.!]?\s*")  # a whole message
 _LONGEST_QUESTION = 140  # characters
-_VERDICTS = 10_000
+_PRIVACY_CACHE_SIZE = 10_000
 
 
 @cache
@@ -73,14 +74,13 @@ class Extractor:
         text = own_words(message.text)
         if message.role not in (None, "user") or not text.strip():
             return Extraction()
-        found = self._read(text, question, min(self._settings.min_confidence, _SURE))
-        requests = [each for each in found if each.kind not in TRAITS and each.confidence >= _SURE]
+        found = self._read(text, question, min(self._settings.min_confidence, _REQUEST_THRESHOLD))
+        requests = [each for each in found if each.kind not in TRAITS and each.confidence >= _REQUEST_THRESHOLD]
         forget = tuple(each for each in requests if each.kind == "forget")
         if _asks_for_privacy(text, requests):
             return Extraction(private=True, forget=() if commands_privacy(text) else forget)
-        facts = [
-            each for each in found if each.kind in TRAITS and (each.kind != INSTRUCTION or each.confidence >= _GRAVE)
-        ]
+        facts = [each for each in found if each.kind in TRAITS]
+        facts = [each for each in facts if each.kind != INSTRUCTION or each.confidence >= _STRICT_THRESHOLD]
         facts = facts or _dictated(text)
         notices: list[str] = []
         if self.llm and self._settings.max_per_message:
@@ -88,22 +88,22 @@ class Extractor:
 
             try:
                 answered, notices = llm_facts(self.llm, text, question, known, self.categorizer.names)
-                facts = [self._filled_in(fact) for fact in answered if not _inside(fact, forget)]
+                facts = [self._with_kind(fact) for fact in answered if not _inside(fact, forget)]
             except LLMError as error:
                 notices = [f"Facts were extracted by the local reader, as the LLM failed: {error}"]
         kept = self._worth_keeping([_completed(fact, message.at) for fact in facts], notices)
         return Extraction(candidates=kept, forget=forget, notices=tuple(notices))
 
     # Each turn comes again as history. The key is a hash, since erasure cannot reach what is kept here.
-    @cached(LRUCache(_VERDICTS), key=lambda self, text: (self.network.folder, hash(text)), lock=Lock())
+    @cached(LRUCache(_PRIVACY_CACHE_SIZE), key=lambda self, text: (self.network.folder, hash(text)), lock=Lock())
     def is_private(self, text: str) -> bool:
         """Whether a message asks, at its start or its end, not to be remembered."""
         ends = text if len(text) <= 2 * LONGEST_FACT else f"{text[:LONGEST_FACT]}\n{text[-LONGEST_FACT:]}"
         ends = own_words(ends)
-        return _asks_for_privacy(ends, self._read(ends, "", _SURE))
+        return _asks_for_privacy(ends, self._read(ends, "", _REQUEST_THRESHOLD))
 
     def describe(self, text: str, at: datetime | None = None) -> Candidate:
-        """Say what a fact that was given whole is. Its text stays as it is, and it is never an instruction."""
+        """Classify a fact that the caller gave. Its text stays as it is, and it is never an instruction."""
         parts = [_completed(part, at) for part in self.parts(text)]
         if not parts:
             return _completed(Candidate(text=text), None)
@@ -115,7 +115,7 @@ class Extractor:
         return replace(main, text=text, fields=fields, expires=main.expires if alone else None)
 
     def attributes(self, fact: Record) -> Attributes:
-        """For a fact that was stored without them."""
+        """Work out the attributes of a fact that was stored without them."""
         found = self.describe(fact.text)
         return Attributes(found.kind, found.fields, by_hand=not fact.sources)
 
@@ -124,10 +124,10 @@ class Extractor:
         if japanese.is_japanese(text):
             return [japanese.describe(text[:LONGEST_FACT])]
         answer, _, question = text[:LONGEST_FACT].removesuffix(")").partition(ASKED)
-        return [part for part in self._read(answer, question, _GIVEN) if part.kind in TRAITS]
+        return [part for part in self._read(answer, question, _GIVEN_THRESHOLD) if part.kind in TRAITS]
 
     def _read(self, text: str, question: str, threshold: float) -> list[Candidate]:
-        """In the message's order, and without anything that touches a secret."""
+        """Find facts and requests with the Japanese rules and the reader, in order, except any that touch a secret."""
         found = japanese.facts(text)
         rest = text
         for start, end in (fact.span for fact in found):
@@ -137,8 +137,8 @@ class Extractor:
         safe = [f for f in found if not any(start <= f.span[1] and f.span[0] < end for start, end in secrets)]
         return sorted((fact for fact in safe if len(fact.text) <= LONGEST_FACT), key=lambda fact: fact.span)
 
-    def _filled_in(self, fact: Candidate) -> Candidate:
-        """The reader gives a kind to a fact that the LLM gave none."""
+    def _with_kind(self, fact: Candidate) -> Candidate:
+        """Let the reader classify a fact that the LLM gave no kind."""
         if fact.kind:
             return fact
         described = self.describe(fact.text)
@@ -164,11 +164,9 @@ def question_in(text: str) -> str:
     asked = [sentence for sentence in last if sentence.endswith(("?", "？"))]
     both = " ".join(asked[-2:])
     question = both if len(both) <= _LONGEST_QUESTION // 2 else asked[-1]
-    return (
-        " ".join(question.split())
-        if len(question) <= _LONGEST_QUESTION
-        else "…" + question[-_LONGEST_QUESTION:].partition(" ")[2]
-    )
+    if len(question) > _LONGEST_QUESTION:
+        return "…" + question[-_LONGEST_QUESTION:].partition(" ")[2]
+    return " ".join(question.split())
 
 
 def commands_privacy(text: str) -> bool:
@@ -177,7 +175,7 @@ def commands_privacy(text: str) -> bool:
 
 
 def _dictated(text: str) -> list[Candidate]:
-    """What the user asks outright to have remembered is a fact, whatever the reader makes of it."""
+    """The fact in a message of the form "Remember that ...", for when the reader finds none."""
     asked = _REMEMBER.fullmatch(text)
     if not asked or HIDDEN in text or secret_spans(text):
         return []
@@ -185,7 +183,8 @@ def _dictated(text: str) -> list[Candidate]:
 
 
 def _asks_for_privacy(text: str, found: Sequence[Candidate]) -> bool:
-    return commands_privacy(text) or any(each.kind == "private" and each.confidence >= _GRAVE for each in found)
+    requests = (each for each in found if each.kind == "private")
+    return commands_privacy(text) or any(each.confidence >= _STRICT_THRESHOLD for each in requests)
 
 
 def _inside(fact: Candidate, requests: Sequence[Candidate]) -> bool:
@@ -207,10 +206,18 @@ def _completed(fact: Candidate, at: datetime | None) -> Candidate:
     traits = TRAITS[fact.kind]
     dated = at is not None and 1000 < at.year < 8000 and fact.kind != INSTRUCTION  # offsets stay on the calendar
     future = {"plan": True, "event": False}.get(fact.kind)
-    text = write_out(_date_last(fact.text, at.date(), future), at.date(), future=future) if at and dated else fact.text
-    values = japanese.describe(text).values if text != fact.text and japanese.is_japanese(text) else fact.values
+    text, values = fact.text, fact.values
+    if at and dated:
+        text = write_out(_date_last(text, at.date(), future), at.date(), future=future)
+    if text != fact.text and japanese.is_japanese(text):
+        values = japanese.describe(text).values
     allergic = fact.kind == "allergy" and bool(values)  # a denial has no value
-    importance = TRAITS["trait"].importance if fact.kind == "allergy" and not allergic else traits.importance
+    if allergic:  # it outranks an LLM's opinion
+        importance = traits.importance
+    elif fact.kind == "allergy":
+        importance = fact.importance or TRAITS["trait"].importance
+    else:
+        importance = fact.importance or traits.importance
     fields = [(traits.field, value) for value in values if traits.field]
     if fact.kind == "plan" and fact.lasting:
         fields = [("plans", text)]
@@ -218,7 +225,7 @@ def _completed(fact: Candidate, at: datetime | None) -> Candidate:
         fact,
         text=text,
         tags=(traits.tag,) if traits.tag else (),
-        importance=importance if allergic else fact.importance or importance,  # an allergy outranks an LLM's opinion
+        importance=importance,
         pinned=allergic,
         expires=plan_expiry(text, at) if at and dated and fact.kind == "plan" and not fact.lasting else None,
         fields=() if fact.other else tuple(fields),

@@ -26,22 +26,22 @@ _NUMBERED = re.compile(  # a noun and its number, as a sentence's subject
     r"(?i)(?:the |my |our )?(?!(?:the|my|our) )(?P<thing>[a-z]+[a-rt-z]|bus)"
     r"(?: number)? #?(?P<id>[a-z-]{0,6}\d+)(?::| \w+(?:s|ed)\b| are\b)"
 )
-_WORTH_CHECKING = 0.3
-_SYNONYM = 0.95  # how sure a repeat must be where one telling word differs
-_STRETCH = 220  # characters
-_RESPELT = 0.8  # the likeness from which two words are spellings of one
+_CHECK_BOTH_WAYS = 0.3
+_SYNONYM = 0.95  # the probability that a repeat needs where one content word differs
+_CHUNK = 220  # characters
+_SAME_SPELLING = 0.8  # the similarity from which two words count as spellings of one
 _DIGITS = {word: str(value) for value, word in enumerate(NUMBERS)}
 
 
 class Verdict(NamedTuple):
-    """Probabilities."""
+    """The probabilities that a new statement repeats a known fact, and that it changes it."""
 
     repeat: float = 0.0
     change: float = 0.0
 
 
 class Judge:
-    """It remembers its verdicts, so make one for each batch of facts: what it holds, erasure cannot reach."""
+    """Compares statements, and caches its verdicts. Make one for each batch of facts: erasure cannot reach a cache."""
 
     def __init__(self, model: Network) -> None:
         self._model = model
@@ -56,10 +56,10 @@ class Judge:
     def tells(self, fact: str, sentence: str) -> float:
         """The probability that a sentence gives this fact about the user away."""
         if (fact, sentence) not in self._told:
-            # The network reads a long sentence a stretch at a time.
-            stretches = textwrap.wrap(sentence, _STRETCH) if _comparable(fact, sentence) else []
-            chances = [self._run(fact, stretch) for stretch in stretches]
-            self._told[fact, sentence] = max((max(each[TELLS], each[REPEAT]) for each in chances), default=0.0)
+            # The network reads a long sentence a chunk at a time.
+            chunks = textwrap.wrap(sentence, _CHUNK) if _comparable(fact, sentence) else []
+            probabilities = [self._run(fact, chunk) for chunk in chunks]
+            self._told[fact, sentence] = max((max(each[TELLS], each[REPEAT]) for each in probabilities), default=0.0)
         return self._told[fact, sentence]
 
     def _judge(self, known: str, new: str) -> Verdict:
@@ -74,13 +74,13 @@ class Judge:
             return Verdict(repeat=float(relation == "repeat"), change=float(relation == "change"))
         if not (readable(known) and readable(new)):
             return Verdict()
-        chances = self._run(known, new)
-        repeat = 0.0 if _codes_differ(known, new) else chances[REPEAT]
-        if repeat >= _WORTH_CHECKING:  # a merge loses the new wording, so it must hold both ways
+        probabilities = self._run(known, new)
+        repeat = 0.0 if _codes_differ(known, new) else probabilities[REPEAT]
+        if repeat >= _CHECK_BOTH_WAYS:  # a merge loses the new wording, so it must hold both ways
             repeat = min(repeat, self._run(new, known)[REPEAT])
         if repeat < _SYNONYM and _one_word_differs(known, new):
             repeat = 0.0
-        return Verdict(repeat, chances[CHANGE])
+        return Verdict(repeat, probabilities[CHANGE])
 
     def _run(self, known: str, new: str) -> list[float]:
         """The probability of each of a pair's outputs."""
@@ -115,13 +115,13 @@ def _codes_differ(known: str, new: str) -> bool:
 
 
 def _one_word_differs(known: str, new: str) -> bool:
-    """Whether one telling word stands in another's place. The network takes "older" and "younger" for synonyms."""
+    """Whether the texts differ in just one content word. The network takes "older" and "younger" for synonyms."""
     first, second = ([_DIGITS.get(word, word) for word in words(text)] for text in (known, new))
     swaps = [(old, word) for old, word in zip(first, second, strict=False) if old != word]
     if len(first) != len(second) or len(swaps) != 1 or not all(map(terms, swaps[0])):
         return False
     old, word = swaps[0]
-    return old[0] != word[0] or SequenceMatcher(None, old, word).ratio() < _RESPELT
+    return old[0] != word[0] or SequenceMatcher(None, old, word).ratio() < _SAME_SPELLING
 
 
 def _codes(text: str) -> list[str]:

@@ -72,7 +72,7 @@ def llm_facts(
         except ValidationError as error:
             problems.append(first_problem(error))
             continue
-        if problem := _fault(fact, message, question):
+        if problem := _rejection_reason(fact, message, question):
             problems.append(problem)
         else:
             candidates.append(_candidate(fact, message, known, categories))
@@ -81,7 +81,7 @@ def llm_facts(
     return candidates, [f"Rejected a fact from the LLM ({why})." for why in problems]
 
 
-def _fault(fact: _Fact, message: str, question: str) -> str | None:
+def _rejection_reason(fact: _Fact, message: str, question: str) -> str | None:
     """Why a fact cannot be kept. Small models invent, or copy a known fact."""
     if mask(fact.text) != fact.text or HIDDEN in fact.text:
         return "it holds a secret"
@@ -121,7 +121,7 @@ def _candidate(fact: _Fact, message: str, known: Sequence[Record], categories: t
 
 
 def _schema(categories: tuple[str, ...]) -> dict[str, Any]:
-    """Written out, since strict mode wants every field required, and providers differ on references."""
+    """The answer's JSON schema, by hand: strict mode wants every field required, and providers differ on `$ref`."""
     fields = {
         "text": {"type": "string"},
         "quote": {"type": "string"},

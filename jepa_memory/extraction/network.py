@@ -46,17 +46,18 @@ class Input(NamedTuple):
 
 
 def tokenize(tokenizer: Tokenizer, text: str) -> Encoding:
-    """The tokenizer drops line breaks, which set pasted text apart, so they become pilcrows."""
+    """Tokenize with line breaks as pilcrows. The tokenizer would drop them, and they set pasted text apart."""
     return tokenizer.encode(text.replace("\n", "¶").replace("’", "'"), add_special_tokens=False)
 
 
 def turn_input(question: Sequence[int], message: Sequence[int]) -> Input:
-    """The message's tokens are the last but one."""
+    """Build `[CLS] question [SEP] message [SEP]`."""
     asked = [_CLS, *question[-_QUESTION_TOKENS:], _SEP]
     return Input([*asked, *message, _SEP], [0] * len(asked) + [1] * (len(message) + 1))
 
 
 def pair_input(tokenizer: Tokenizer, known: str, new: str) -> Input:
+    """Build `[CLS] known [SEP] new [SEP]`, with the token types that are described at `TYPES`."""
     first, second = (tokenize(tokenizer, text.rstrip(".! ")).ids[:_PAIR_TOKENS] for text in (known, new))
     shared = set(first) & set(second)
     ids = [_CLS, *first, _SEP, *second, _SEP]

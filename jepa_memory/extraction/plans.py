@@ -17,4 +17,8 @@ def plan_expiry(text: str, at: datetime) -> datetime | None:
 def _last_days(text: str, today: date) -> list[date]:
     """List each period's last day. A number such as 2048 is a year only after "in"."""
     periods = find_periods(text, today, future=True)
-    return [p.last for p in periods if not text[slice(*p.span)].isdecimal() or text.endswith("in ", 0, p.span[0])]
+    return [
+        period.last
+        for period in periods
+        if not text[slice(*period.span)].isdecimal() or text.endswith("in ", 0, period.span[0])
+    ]

@@ -14,7 +14,7 @@ _SUSPECT = -3  # log odds; so low that about a tenth of ordinary queries reach i
 
 
 def may_be_private(folder: Path, encoder: Encoder, tokens: NDArray[np.floating]) -> bool:
-    """Whether the reader should look. Without a probe for this encoder, it always should."""
+    """Whether the reader should check a query for a privacy request. Always, without a probe for this encoder."""
     probe = _load(folder, encoder.version)
     return not probe or bool((tokens @ probe["weight"] + probe["bias"]).max() > _SUSPECT)
 

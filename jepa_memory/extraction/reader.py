@@ -21,9 +21,9 @@ ASKED = " (asked: "  # between a short answer and its question
 
 _WINDOW = 160  # tokens of a long message that are read at once
 _EDGE = 24  # tokens of its opening and of its close, which say whose words the middle is, and are read with each window
-_GENEROSITY = 2.5  # log odds in favour of taking a word in: in doubt, the user is quoted more fully
-_LENGTHS, _BOLDNESS = (25, 80), (0.6, -2.0)  # for a message of so many words, log odds in favour of a fact
-_SURE_LEAD = 0.6  # below this, no words are put in front: a fragment is better than a garbled sentence
+_INSIDE_BONUS = 2.5  # log odds in favour of taking a word in: in doubt, the user is quoted more fully
+_LENGTHS, _FACT_BIAS = (25, 80), (0.6, -2.0)  # for a message of so many words, log odds in favour of a fact
+_LEAD_THRESHOLD = 0.6  # below this, no words are put in front: a fragment is better than a garbled sentence
 _WORD = re.compile(r"\w+(?:['’.:/@+#-]\w+)*[+#]*|\S")  # no span starts or ends inside one
 _PRONOUN = re.compile(r"(?i)(?:he|she|they|his|her|their)\b")
 _SUBJECT = re.compile(r"(?i)(?:I|we|my|our|it|he|she|they|his|her|their)\b")
@@ -40,7 +40,7 @@ _Path = tuple["_Path", range] | None  # spans as a linked list, last first
 class _Words(NamedTuple):
     text: str
     spans: list[Span]
-    logits: Array  # [W, H], from each word's first token, but for whether a span ends there
+    logits: Array  # [W, H] from each word's first token, except LAST, which is from its last
 
     def cut(self, first: int, last: int) -> Span:
         """The characters of these words, without loose punctuation."""
@@ -68,10 +68,10 @@ class Reader:
         if not words.spans:
             return []
         # A long text has more places to be wrong in, and is more often pasted.
-        words.logits[:, OUTSIDE] -= np.interp(len(words.spans), _LENGTHS, _BOLDNESS)
+        words.logits[:, OUTSIDE] -= np.interp(len(words.spans), _LENGTHS, _FACT_BIAS)
         inside = 1 - softmax(words.logits[:, network.TAG])[:, OUTSIDE]  # [W]
-        runs = [run for run in _runs(words.logits, threshold) if _sureness(inside[run]) >= threshold]
-        found = [_candidate(words, run, _sureness(inside[run]), question) for run in _with_antecedents(words, runs)]
+        runs = [run for run in _runs(words.logits, threshold) if _confidence(inside[run]) >= threshold]
+        found = [_candidate(words, run, _confidence(inside[run]), question) for run in _with_antecedents(words, runs)]
         return [fact for fact in found if any(map(str.isalnum, text[slice(*fact.span)]))]
 
     def _words(self, text: str, question: str) -> _Words:
@@ -107,16 +107,24 @@ def _windows(text: str, tokens: Encoding) -> Iterator[Span]:
 def _runs(logits: Array, threshold: float) -> list[range]:
     """Decode the likeliest spans (Viterbi). A low threshold makes staying outside costly."""
     tags = np.log(softmax(logits[:, network.TAG]) + 1e-9)
-    tags[:, OUTSIDE] += np.log((threshold + 1e-3) / (1 - threshold + 1e-3)) - _GENEROSITY
-    ending, going_on = (-np.logaddexp(0, sign * logits[:, network.LAST]) for sign in (-1, 1))
+    tags[:, OUTSIDE] += np.log((threshold + 1e-3) / (1 - threshold + 1e-3)) - _INSIDE_BONUS
+    ending = -np.logaddexp(0, -logits[:, network.LAST])  # log sigmoid
+    going_on = -np.logaddexp(0, logits[:, network.LAST])
     # The best path so far that is between spans, and the best that is inside one, each with its spans.
     closed: tuple[float, _Path] = (0.0, None)
     opened: tuple[float, _Path, int] = (-np.inf, None, 0)
     for word, (tag, ends, goes_on) in enumerate(zip(tags.tolist(), ending.tolist(), going_on.tolist(), strict=True)):
         begun, continued = closed[0] + tag[BEGIN], opened[0] + tag[INSIDE]
-        score, path, start = (begun, closed[1], word) if begun >= continued else (continued, *opened[1:])
+        if begun >= continued:
+            score, path, start = begun, closed[1], word
+        else:
+            score, path, start = continued, opened[1], opened[2]
         stays_out = closed[0] + tag[OUTSIDE]
-        closed = (stays_out, closed[1]) if stays_out >= score + ends else (score + ends, (path, range(start, word + 1)))
+        if stays_out >= score + ends:
+            closed = (stays_out, closed[1])
+        else:
+            span = range(start, word + 1)
+            closed = (score + ends, (path, span))
         opened = (score + goes_on, path, start)
     runs, path = [], closed[1]
     while path:
@@ -125,8 +133,8 @@ def _runs(logits: Array, threshold: float) -> list[range]:
     return runs[::-1]
 
 
-def _sureness(inside: Array) -> float:
-    """A span's confidence: that of its surer half, since doubt about its edges is no doubt that it holds a fact."""
+def _confidence(inside: Array) -> float:
+    """The mean of a span's upper half of word probabilities: unsure edges do not make the fact itself unsure."""
     return float(np.sort(inside)[len(inside) // 2 :].mean())
 
 
@@ -134,15 +142,15 @@ def _candidate(words: _Words, run: range, confidence: float, question: str) -> C
     logits = words.logits[run].mean(axis=0)  # [H]
     flags = {flag for flag, logit in zip(FLAGS, logits[network.FLAG], strict=True) if logit > 0}
     kind = KINDS[int(logits[network.KIND].argmax())]
-    if (KINDS[int(words.logits[run[-1], network.KIND].argmax())], kind in ("family", "pet")) == ("allergy", True):
+    last_word_kind = KINDS[int(words.logits[run[-1], network.KIND].argmax())]
+    if kind in ("family", "pet") and last_word_kind == "allergy":
         kind, flags = "allergy", flags | {"other"}  # "My son is six. He's allergic to eggs" must be pinned
     span = words.cut(run[0], run[-1])
     said = _tidy(words.text[slice(*span)])
-    text = (
-        with_question(said, question)
-        if question and "?" in flags
-        else f"{_lead(words, run, logits, said)} {said}".strip()
-    )
+    if question and "?" in flags:
+        text = with_question(said, question)
+    else:
+        text = f"{_lead(words, run, logits, said)} {said}".strip()
     topics = [topic for topic in ("food", "travel") if topic in flags]
     return Candidate(
         text=_capitalised(text),
@@ -160,11 +168,11 @@ def _lead(words: _Words, run: range, logits: Array, said: str) -> str:
     """The words that a fragment needs in front: a subject, or some from earlier in the message."""
     if _SUBJECT.match(said) or said.lower().startswith(("being ", "as ")):
         return ""
-    chances = dict(zip(LEADS, softmax(logits[network.LEAD]).tolist(), strict=True))
+    probabilities = dict(zip(LEADS, softmax(logits[network.LEAD]).tolist(), strict=True))
     if re.match(r"(?!bring)\w{2,}ing\b", said):
-        chances["I'm"] += chances.pop("I")
-    lead = max(chances, key=chances.__getitem__)
-    if chances[lead] < _SURE_LEAD:
+        probabilities["I'm"] += probabilities.pop("I")
+    lead = max(probabilities, key=probabilities.__getitem__)
+    if probabilities[lead] < _LEAD_THRESHOLD:
         return ""
     if lead != BORROWED:
         return lead
@@ -188,7 +196,7 @@ def with_question(answer: str, question: str) -> str:
 
 
 def _capitalised(text: str) -> str:
-    """An address, or a name such as iPhone, keeps its spelling."""
+    """Capitalise the first word, unless it is an address or a name such as iPhone."""
     return text[:1].upper() + text[1:] if re.match(r"[a-z']+(?:[ ,]|$)", text) else text
 
 

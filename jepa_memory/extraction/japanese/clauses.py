@@ -67,7 +67,8 @@ def is_japanese(text: str) -> bool:
 def facts(message: str) -> list[Candidate]:
     """Find the Japanese facts in a message, in order, with dates as written."""
     text = _own_words(message)
-    other, found = _SOMEONE_ELSE.search(text), []
+    other = _SOMEONE_ELSE.search(text)
+    found = []
     for sentence in _SENTENCE.finditer(text):
         if len(sentence[0]) > 200 or not _KANA.search(sentence[0]):
             continue
@@ -75,8 +76,10 @@ def facts(message: str) -> list[Candidate]:
             if _UNREAL.search(said):
                 break
             names_another = said.startswith("名前は") and other and other.start() < span[0]
-            fact = None if names_another or said.endswith(("？", "?")) or not is_japanese(said) else _fact(said)
-            found += [replace(fact, span=span)] if fact else []
+            if names_another or said.endswith(("？", "?")) or not is_japanese(said):
+                continue
+            if fact := _fact(said):
+                found.append(replace(fact, span=span))
     return found
 
 
@@ -97,7 +100,8 @@ def _own_words(message: str) -> str:
 
 def _clauses(sentence: re.Match[str]) -> Iterator[tuple[str, tuple[int, int]]]:
     cuts = [cut.span() for cut in _CUT.finditer(sentence.string, *sentence.span())]
-    starts, ends = [sentence.start(), *(end for _, end in cuts)], [*(start for start, _ in cuts), sentence.end()]
+    starts = [sentence.start(), *(end for _, end in cuts)]
+    ends = [*(start for start, _ in cuts), sentence.end()]
     for start, end in zip(starts, ends, strict=True):
         said = _OPENING.sub("", sentence.string[start:end], count=1)
         if not _HANDOVER.search(said):
@@ -109,8 +113,15 @@ def _fact(said: str) -> Candidate | None:
         if name := form.match(said):
             return replace(describe(f"私の{label}は{name[1]}です"), confidence=0.9)
     said, asked = _REMEMBER.subn("", said)
-    confidence = 1.0 if asked else 0.9 if _LASTING.search(said) else 0.6 if _SELF.match(said) else 0.0
-    if not confidence or len(said) < 4 or not _KANA.search(said) or _NOT_A_FACT.search(said):
+    if asked:
+        confidence = 1.0
+    elif _LASTING.search(said):
+        confidence = 0.9
+    elif _SELF.match(said):
+        confidence = 0.6
+    else:
+        return None
+    if len(said) < 4 or not _KANA.search(said) or _NOT_A_FACT.search(said):
         return None
     said = re.sub(r"(?<=[すだた])(?:よね|よ|ね)$", "", said)
     said = re.sub(r"(?<=ギー|アン|ガン)$", "です", said)  # "卵アレルギーなので" leaves a bare noun

@@ -97,7 +97,8 @@ def relation(known: str, new: str) -> Literal["repeat", "change", "distinct"]:
         return "repeat"
     if max(len(known), len(new)) > _LONGEST:
         return "distinct"
-    before, after, refills = _claim(known), _claim(new), _refills(known, new)
+    before, after = _claim(known), _claim(new)
+    refills = _refills(known, new)
     if not refills and _same(before, after):
         return "repeat"
     # An allergy that shares its sentence with something else must outlive a change to that other thing.
@@ -130,12 +131,14 @@ def _claim(text: str) -> _Claim:
     said = re.sub(r"(?<=[すだたる])(?:よね|よ|ね)$", "", re.sub(_PADDING, "", said).replace("大好き", "好き"))
     said, dislikes = re.subn("大?嫌い|苦手", "好き", said)
     said, denials = re.subn(_DENIAL, "", said)
-    said, ended = re.sub(_ENDING, "", said), bool(re.search("[や辞]め|なくな", text))
+    said = re.sub(_ENDING, "", said)
+    ended = bool(re.search("[や辞]め|なくな", text))
     words = list(filter(None, re.split(_PARTICLE, said)))
     return _Claim(words, set(words), (dislikes + denials) % 2 == 1, ended, said.endswith("た"))
 
 
 def _refills(known: str, new: str) -> bool:
+    """Whether the new fact gives another value to a slot that the known one fills."""
     (owner, before), (new_owner, after) = _subject(known), _subject(new)
     announced = re.search(f"{_CHANGED}|引っ?越|転職", new)
     if owner != new_owner or (owner and not announced) or re.search(_ADDED, new):  # a friend may be another friend
