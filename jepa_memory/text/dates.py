@@ -117,7 +117,8 @@ def query_days(text: str, now: datetime | None, years: range) -> list[tuple[int,
     periods = [each for each in find_periods(text, today, future=False) if now or each.form in ("dated", "yearless")]
     if any(each.form == "yearless" for each in periods):  # it may be meant in any of the years
         periods = [each for each in periods if each.form != "yearless"]
-        periods += [p for year in years[-10:] for p in find_periods(text, date(year, 1, 1)) if p.form == "yearless"]
+        for year in years[-10:]:
+            periods += [each for each in find_periods(text, date(year, 1, 1)) if each.form == "yearless"]
     narrow = [each for each in periods if (each.form, each.unit) != ("dated", "year")]
     days = []
     for period in (narrow or periods)[:32]:
@@ -143,12 +144,15 @@ def _relative(
     unit, steps = parts.get("unit", "day"), _STEPS.get(parts.get("step", ""), 0)
     if unit in _WEEKDAYS[:7] or unit.title() in _MONTHS:
         backward = steps < 0 or (steps == 0 and future is False)
-        names, now = (_WEEKDAYS[:7], today.weekday()) if unit in _WEEKDAYS else (_MONTHS, today.month - 1)
-        ahead = (names.index(unit if unit in names else unit.title()) - now) % len(names)
-        if ahead or parts.get("step") != "this":
-            ahead = ahead - len(names) if backward else ahead or len(names)
-        unit, steps = "day" if unit in _WEEKDAYS else "month", ahead
-    unit, steps = _UNITS.get(unit, unit), _DAYS.get(parts.get("day", ""), steps)
+        if unit in _WEEKDAYS:
+            ahead, cycle, unit = _WEEKDAYS.index(unit) - today.weekday(), 7, "day"
+        else:
+            ahead, cycle, unit = _MONTHS.index(unit.title()) + 1 - today.month, 12, "month"
+        steps = ahead % cycle
+        if steps or parts.get("step") != "this":
+            steps = steps - cycle if backward else (steps or cycle)
+    unit = _UNITS.get(unit, unit)
+    steps = _DAYS.get(parts.get("day", ""), steps)
     form = "counted" if "count" in parts else "relative"
     if form == "counted":
         count = int(_COUNTS.get(parts["count"], parts["count"]))
@@ -172,8 +176,12 @@ def _named(found: re.Match[str], parts: dict[str, str], before: str, today: date
     if not (cued or month.isdecimal()):
         return []
     number = int(month) if month.isdecimal() else [name[:3] for name in _MONTHS].index(month[:3].title()) + 1
-    unit = _UNITS.get(parts.get("japanese_unit", ""), parts.get("unit", "day")) if day else "month"
-    unit = unit if "month" in parts else "year"
+    if "month" not in parts:
+        unit = "year"
+    elif day:
+        unit = _UNITS.get(parts.get("japanese_unit", ""), parts.get("unit", "day"))
+    else:
+        unit = "month"
     for year in range(today.year, today.year + 5):
         with suppress(ValueError):  # no such day in this year
             first = date(int(parts.get("year", year)), number, int(day or 1))

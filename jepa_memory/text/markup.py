@@ -32,7 +32,9 @@ def attachments(text: str) -> Iterator[Span]:
 
 def without_attachments(text: str) -> str:
     """The text without what a client attached, if anything else is left."""
-    return _replaced(text, attachments(text), keep_length=False).strip() or text if "</" in text else text
+    if "</" not in text:
+        return text
+    return _replaced(text, attachments(text), keep_length=False).strip() or text
 
 
 def own_words(text: str) -> str:

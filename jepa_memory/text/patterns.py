@@ -15,5 +15,5 @@ def pattern(source: str) -> re.Pattern[str]:
 
 
 def lower(found: str) -> str:
-    """What a `pattern` found, as the word lists spell it. Ignoring case, it takes Turkish İ and ı for i."""
+    """Lower-case a match as the word lists spell it. `re.IGNORECASE` also matches Turkish İ and ı for i."""
     return found.translate(str.maketrans("İıſ", "iis")).lower()

@@ -13,7 +13,7 @@ ERASED, OUTDATED = "[erased]", "[outdated]"
 # Japanese words are runs of kanji or of katakana; the hiragana between them is mostly grammar.
 _WORD = regex.compile(r"[\u30a1-\u30ff]{2,}|[\u3400-\u9fff]+|" + word_pattern(JAPANESE), regex.V1)
 _UNSPACED = regex.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # Thai, Lao, Burmese and Khmer
-_STRETCH = 6  # characters that are taken for a word there; fewer recur by chance
+_NGRAM = 6  # characters that count as a word in those scripts; shorter runs recur by chance
 # Words that say nothing of a person without the words beside them.
 _PLAIN_WORDS = """
     about actually after again all allergic allergy also always am an and any anymore are aren as at be
@@ -36,30 +36,31 @@ def topic_words(text: str) -> set[str]:
     return {word.casefold() for word in _WORD.findall(text) if len(word) > 1 or word >= "\u3400"} - _PLAIN
 
 
-def _with_stretches(words: set[str]) -> set[str]:
-    """In a script without spaces a "word" is a whole phrase, which a reply repeats only in part."""
+def _with_ngrams(words: set[str]) -> set[str]:
+    """Add the character n-grams of words in scripts without spaces, where a "word" is a whole phrase."""
     phrases = filter(_UNSPACED.search, words)
-    return words | {each[start : start + _STRETCH] for each in phrases for start in range(len(each) - _STRETCH + 1)}
+    return words | {each[start : start + _NGRAM] for each in phrases for start in range(len(each) - _NGRAM + 1)}
 
 
 class Redactor:
-    """What statements leave in other text: sentences with all of one's words, and words that no surviving text has."""
+    """Finds statements' traces in other text: sentences with all of one's words, and words no surviving text has."""
 
     def __init__(self, statements: Iterable[str], surviving: Iterable[str]) -> None:
         self._statements = {statement.casefold().strip(" .!") for statement in statements} - {"", ERASED}
         self._topics = [words for statement in self._statements if (words := topic_words(statement))]
-        self._telltale = _with_stretches(set().union(*self._topics))
+        self._distinctive = _with_ngrams(set().union(*self._topics))
         for text in surviving:
             folded = text.casefold()
-            if any(word in folded for word in self._telltale):
-                self._telltale -= _with_stretches(topic_words(text))
+            if any(word in folded for word in self._distinctive):
+                self._distinctive -= _with_ngrams(topic_words(text))
 
     def words(self, text: str) -> list[Span]:
         folded = text.casefold()
-        if not (present := [word for word in self._telltale if word in folded]):
+        present = [word for word in self._distinctive if word in folded]
+        if not present:
             return []
         # A plural holds the word, and so does a longer run of kanji; "art" in "start" is chance.
-        inner = [word for word in present if len(word) >= _STRETCH or (len(word) > 1 and word >= "\u30a1")]
+        inner = [word for word in present if len(word) >= _NGRAM or (len(word) > 1 and word >= "\u30a1")]
         whole = {*present, *(word + "s" for word in present)}
         found = ((match[0].casefold(), match.span()) for match in _WORD.finditer(text))
         return [span for word, span in found if word in whole or any(part in word for part in inner)]

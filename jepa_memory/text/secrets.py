@@ -252,7 +252,8 @@ def _secret_length(label: re.Match[str], link: re.Match[str]) -> int:
     if not _is_bare_secret(value, label, link):
         return _passphrase_length(label, link)
     rest = _REST_OF_VALUE.match(text, found.end())
-    return rest.end() - start if rest and len(found[0]) == 64 and len(value) > 60 else len(value)
+    is_cut_short = len(found[0]) == 64 and len(value) > 60  # by the limit in _VALUE
+    return rest.end() - start if rest and is_cut_short else len(value)
 
 
 def _trimmed(value: str) -> str:
@@ -368,9 +369,9 @@ def _answers(value: str, label: re.Match[str]) -> bool:
         return not label["vague"] or len(value) >= 8
     value = value.rstrip("!")
     asks_for_words = label["password"] and _REQUEST.search(label.string)
-    return (
-        bool(asks_for_words) and not _QUANTITY.match(value) and "?" not in value and _passphrase(value) == value != ""
-    )
+    if not asks_for_words or _QUANTITY.match(value) or "?" in value:
+        return False
+    return value != "" and _passphrase(value) == value
 
 
 def _before(label: re.Match[str], length: int) -> str:
@@ -400,4 +401,5 @@ def _is_card(number: str) -> bool:
     if not number.isdigit():
         return not number.startswith(("19", "20"))  # a list of years
     digits = [int(digit) for digit in reversed(number)]
-    return digits[-1] > 1 and (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+    checksum = sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])
+    return digits[-1] > 1 and checksum % 10 == 0

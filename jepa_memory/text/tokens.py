@@ -34,6 +34,9 @@ def clip(text: str, max_tokens: int) -> str:
     low, high = 0, min(len(text), LONGEST_TOKEN * max_tokens)
     while low < high:
         middle = (low + high + 1) // 2
-        low, high = (middle, high) if count_tokens(text[:middle]) < max_tokens else (low, middle - 1)
+        if count_tokens(text[:middle]) < max_tokens:
+            low = middle
+        else:
+            high = middle - 1
     space = text.rfind(" ", max(0, low - 20), low + 1)
     return text[: space if space > 0 else low] + "…"
