@@ -1,4 +1,4 @@
-"""Reads a chat completion's body. Status 200 proves nothing: errors, blanks and cut text all come with it."""
+"""Reads a chat completion's body. Errors, blank answers and cut text can all come with status 200."""
 
 import json
 import re
@@ -84,7 +84,7 @@ def _provider_message(fields: dict[str, Any]) -> str:
 
 
 def _short(detail: str) -> str:
-    # Cut between words: half of an echoed key would escape its redaction.
+    """Shorten between words, since half of an echoed key would escape its redaction."""
     return detail if len(detail) <= 160 else detail[:160].rpartition(" ")[0] + "…"
 
 
@@ -154,6 +154,8 @@ def parse_json(text: str) -> Any:
     """Finds the JSON in a reply. Models wrap it in a fence or a sentence even when given a schema."""
     starts = sorted(found for found in (text.find("{"), text.find("[")) if found >= 0)
     try:
-        return json.JSONDecoder().raw_decode(text, starts[0])[0] if starts else json.loads(text)
+        if not starts:
+            return json.loads(text)
+        return json.JSONDecoder().raw_decode(text, starts[0])[0]
     except (ValueError, RecursionError):
         raise LLMError("The LLM's answer is not valid JSON. Choose a model with structured output.") from None
