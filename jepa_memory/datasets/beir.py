@@ -13,8 +13,9 @@ _COLUMNS = ("query-id", "corpus-id", "score")
 
 
 def read_beir(folder: Path) -> list[User]:
-    """One user who owns the corpus. A score of 0 is a negative, and a higher one the grade of an answer."""
-    files = {part: path for name, part in _PARTS.items() if (path := folder / "qrels" / f"{name}.tsv").is_file()}
+    """Read the folder as one user who owns the corpus. A score of 0 is a negative, and a higher one a grade."""
+    paths = {part: folder / "qrels" / f"{name}.tsv" for name, part in _PARTS.items()}
+    files = {part: path for part, path in paths.items() if path.is_file()}
     if not files:
         raise InputError(f"{folder} has no qrels/train.tsv, dev.tsv or test.tsv. Give a folder in BEIR's layout.")
     documents, texts = _texts(folder / "corpus.jsonl"), _texts(folder / "queries.jsonl")

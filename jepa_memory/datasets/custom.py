@@ -48,7 +48,7 @@ def _repeated(names: Iterable[str]) -> list[str]:
 
 
 def _normalised(user: User) -> User:
-    """With tuples for lists, and times in UTC."""
+    """Convert the user's lists to tuples, and their times to UTC."""
     return replace(
         user,
         memories=tuple(map(_record, user.memories)),

@@ -31,7 +31,7 @@ class Query:
 
     @property
     def is_link(self) -> bool:
-        """Whether it is a fact that asks for its source. Not even `learn` tests on that."""
+        """Whether it is a fact used as a query for its source message. `learn` never tests on these."""
         return self.origin == "source"
 
     @property
@@ -47,11 +47,12 @@ class Query:
     @property
     def answers(self) -> dict[str, int]:
         """The grade of each relevant id, with a fact and its source counted once."""
-        doubles, grades = {id for id, _ in self.stand_ins}, dict(self.grades)
-        return {id: grades.get(id, 1) for id in self.relevant if id not in doubles}
+        stand_ins = {id for id, _ in self.stand_ins}
+        grades = dict(self.grades)
+        return {id: grades.get(id, 1) for id in self.relevant if id not in stand_ins}
 
     def credited(self, ranking: Iterable[str]) -> tuple[str, ...]:
-        """Put in each id's place the answers that it stands for, each once."""
+        """Replace each stand-in in a ranking by the answers that it stands for, and drop repeats."""
         found = ([answer for id, answer in self.stand_ins if id == hit] or [hit] for hit in ranking)
         return tuple(dict.fromkeys(id for ids in found for id in ids))
 
@@ -78,20 +79,24 @@ class User:
     def fingerprints(self) -> tuple[str, str]:
         """Two hashes that identify the user without their words, even with other queries or under another name."""
         memories = sorted(memory.text for memory in self.memories)
-        return digest([self.name, *memories])[:12], digest(memories + sorted(q.text for q in self.queries))[:12]
+        named = digest([self.name, *memories])
+        anonymous = digest(memories + sorted(query.text for query in self.queries))
+        return named[:12], anonymous[:12]
 
 
 def crowded(users: Sequence[User], most: int) -> list[User]:
-    """Each store of facts with some of the other users' as distractors: a few for most, up to `most` for some.
+    """Pad each store of facts with other users' facts as distractors: a few for most, up to `most` for some.
 
     Written users have few facts, nearly all on the subject at hand. Real stores are large and mostly beside the point.
     """
     facts = sorted({memory.text for user in users for memory in user.memories if memory.kind == "fact"})
-    random, padded = Random(0), []
+    random = Random(0)
+    padded = []
     for user in users:
         if most and not user.pool and all(memory.kind == "fact" for memory in user.memories):
             own = {memory.text for memory in user.memories}
-            drawn = random.sample(facts, min(round(most ** random.uniform(0.3, 1)), len(facts)))
+            count = round(most ** random.uniform(0.3, 1))
+            drawn = random.sample(facts, min(count, len(facts)))
             strangers = [Record(id=f"stranger-{n}", text=text) for n, text in enumerate(drawn) if text not in own]
             user = replace(user, distractors=(*user.distractors, *strangers))
         padded.append(user)

@@ -30,7 +30,8 @@ def _one_of(names: dict[str, str]) -> BeforeValidator:
     """Read any of these spellings, in any case, as its usual name."""
 
     def read(value: object) -> str:
-        if (name := names.get(str(value).strip().casefold())) is None:
+        name = names.get(str(value).strip().casefold())
+        if name is None:
             raise ValueError(f"{str(value)[:40]!r} is not one of {', '.join(dict.fromkeys(names.values()))}")
         return name
 
@@ -40,7 +41,8 @@ def _one_of(names: dict[str, str]) -> BeforeValidator:
 def _relevant(value: object) -> bool:
     text = str(value).strip().casefold().replace(",", ".")
     with suppress(ValueError):
-        if math.isfinite(grade := float(_VERDICTS.get(text, text))):
+        grade = float(_VERDICTS.get(text, text))
+        if math.isfinite(grade):
             return grade >= 0.5
     raise ValueError(f"{str(value)[:40]!r} is no label; write 1 for a relevant memory and 0 for any other")
 
@@ -105,7 +107,8 @@ _F = TypeVar("_F", bound=_Form)
 
 def read_users(path: Path, source: str) -> list[User]:
     rows = list(read_rows(path, ["query", "memory"]))
-    users = _nested(rows, source) if rows and {"memories", "queries"} & rows[0][1].keys() else _flat(rows, source)
+    is_nested = rows and {"memories", "queries"} & rows[0][1].keys()
+    users = _nested(rows, source) if is_nested else _flat(rows, source)
     if alike := lookalikes(user.name for user in users):
         raise InputError(f"{path} has the users {alike[0]!r} and {alike[1]!r}. Spell one person's name one way.")
     if len({query.split is None for user in users for query in user.queries}) > 1:
@@ -117,7 +120,8 @@ def read_users(path: Path, source: str) -> list[User]:
 
 def with_distractors(users: Sequence[User], path: Path) -> list[User]:
     """Add unlabelled memories: each to the user that its row names, or else to everybody."""
-    names, texts = {user.name for user in users}, []
+    names = {user.name for user in users}
+    texts = []
     for where, row in read_rows(path, ["memory"]):
         form = _checked(_Unlabelled, where, row)
         if form.user is not None and form.user not in names:
@@ -198,7 +202,7 @@ def _negatives(row: dict[str, Any]) -> list[Any]:
 
 
 def _flat_user(name: str, source: str, pairs: list[tuple[str, _Pair]]) -> User:
-    """Negatives join the user's memories. A query that has only negatives is left out: its answer is not known."""
+    """Build a user from rows. Negatives join the memories, and a query that has only negatives is left out."""
     ids: dict[str, str] = {}
     verdicts: dict[str, dict[str, bool]] = {}
     parts: dict[str, str | None] = {}

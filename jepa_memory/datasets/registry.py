@@ -60,7 +60,8 @@ def locomo() -> list[User]:
 
 
 def _locomo_user(sample: dict[str, Any]) -> User:
-    conversation, memories = sample["conversation"], []
+    conversation = sample["conversation"]
+    memories = []
     sessions = sorted(int(found[1]) for key in conversation if (found := re.fullmatch(r"session_(\d+)", key)))
     for number in sessions:
         at = datetime.strptime(conversation[f"session_{number}_date_time"], "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC)
@@ -68,7 +69,8 @@ def _locomo_user(sample: dict[str, Any]) -> User:
             text = turn["text"] + (f" [shares {turn['blip_caption']}]" if turn.get("blip_caption") else "")
             said = {"speaker": turn["speaker"], "session": f"s{number}", "at": at}
             memories.append(Record(id=turn["dia_id"], text=text, kind="message", **said))
-    ids, queries = {memory.id for memory in memories}, []
+    ids = {memory.id for memory in memories}
+    queries = []
     for item in sample["qa"]:
         cited = [f"D{int(s)}:{int(t)}" for s, t in re.findall(r"D:?(\d+):(\d+)", " ".join(item["evidence"]))]
         relevant = tuple(dict.fromkeys(turn for turn in cited if turn in ids))

@@ -87,7 +87,7 @@ def by_source(users: Sequence[User]) -> dict[str, list[User]]:
 
 
 def hold_out(users: Sequence[User], fold: int, folds: int) -> tuple[list[User], list[User]]:
-    """The rest, and one fold: of the users, or of a lone user's queries."""
+    """Split the users, or a lone user's queries, into the rest and one held-out fold."""
     if len(users) == 1:
         rest, held = hold_out_queries(users[0], fold, folds)
         return [rest], [held]
@@ -96,7 +96,8 @@ def hold_out(users: Sequence[User], fold: int, folds: int) -> tuple[list[User], 
 
 def hold_out_queries(user: User, fold: int, folds: int) -> tuple[User, User]:
     """Split one user's queries. A query that was asked twice stays on one side, and only real ones are held out."""
-    held = set(list(dict.fromkeys(q.text.casefold() for q in user.queries if q.is_real))[fold::folds])
+    texts = list(dict.fromkeys(query.text.casefold() for query in user.queries if query.is_real))
+    held = set(texts[fold::folds])
     return (
         replace(user, queries=tuple(q for q in user.queries if q.text.casefold() not in held), partial=True),
         replace(user, queries=tuple(q for q in user.queries if q.text.casefold() in held), partial=True),
@@ -117,6 +118,6 @@ def _refuse_leaks(split: Split) -> None:
 
 
 def _identities(user: User) -> set[tuple[str, str]]:
-    """A user is known by name and a memory, or as a whole copy. Text that merely repeats is no leak."""
+    """Keys that identify a user: their name with a memory, or a hash of all their data. Repeated text is no leak."""
     named = {(user.name, memory.text) for memory in user.memories}
     return named | {("", user.fingerprints[1])} if len(user.queries) >= PARTS else named
