@@ -26,7 +26,8 @@ _TIMED = 50  # queries
 def other_models(studies: Studies, load: Callable[[EncoderSpec], Encoder], learned: str) -> Table:
     from sentence_transformers import CrossEncoder
 
-    shipped, tuned, multilingual = studies.shipped, Checkpoint.load(learned), Checkpoint.load("multilingual")
+    shipped = studies.shipped
+    tuned, multilingual = Checkpoint.load(learned), Checkpoint.load("multilingual")
     personas = split_users(studies.users("personas"))
     small, large = (fit(personas, load(spec), studies.predictor_only) for spec in (shipped.encoder, _LARGER))
     reranked = partial(_cross_encoded, CrossEncoder(_CROSS_ENCODER))

@@ -54,9 +54,13 @@ def _logged(path: str) -> list[User]:
 
 
 def held_out(users: Sequence[User], split: str, *checkpoints: Checkpoint) -> tuple[list[User], list[str]]:
-    """The users to evaluate checkpoints on, and what the reader must know about them."""
-    found = [_seen(users, checkpoint) for checkpoint in checkpoints]
-    seen, doubts = [each for own, _ in found for each in own], [each for _, own in found for each in own]
+    """Choose the users to evaluate checkpoints on. Also returns notices about that choice, such as leaks."""
+    seen: list[str] = []
+    doubts: list[str] = []
+    for checkpoint in checkpoints:
+        hashes, warnings = _seen(users, checkpoint)
+        seen += hashes
+        doubts += warnings
     chosen, notices = with_real_queries(users), []
     if split not in ("all", "unseen"):
         parts = split_users(users)
@@ -81,7 +85,8 @@ def held_out(users: Sequence[User], split: str, *checkpoints: Checkpoint) -> tup
 
 def _seen(users: Sequence[User], checkpoint: Checkpoint) -> tuple[list[str], list[str]]:
     """The hashes of what the checkpoint saw, and a warning if they cannot tell whether it saw these users."""
-    seen, data = checkpoint.data.get("seen", "").split(), checkpoint.config.get("data", {})
+    seen = checkpoint.data.get("seen", "").split()
+    data = checkpoint.config.get("data", {})
     sets = [name for name, weight in data["weights"].items() if weight] if data.get("name") == "mix" else []
     if checkpoint.data.get("seen_by_name") or all(name in SETS for name in sets or [data.get("name")]):
         return seen, []  # the bundled and public sets never change

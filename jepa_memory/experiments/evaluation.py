@@ -89,7 +89,8 @@ def trials(job: Settings, users: Sequence[User], log: Log = lambda values: None)
     check_custom_parts(job, users)
     for seed in range(job.seed, job.seed + job.seeds):
         for fold in range(job.folds):
-            split, recipe = split_users(users, fold, job.folds), job.recipe().model_copy(update={"seed": seed})
+            split = split_users(users, fold, job.folds)
+            recipe = job.recipe().model_copy(update={"seed": seed})
             with progress(f"Fold {fold + 1} of {job.folds}, seed {seed}", quiet=job.sweep) as report:
                 watcher = Watcher(report, log)
                 checkpoint = fit_with_target(split, job.load_encoder, job.encoder, recipe, job.out, watcher)
@@ -108,18 +109,19 @@ def cases_of(job: Settings, trial: Trial, users: Sequence[User]) -> list[Case]:
 def run(job: Settings) -> None:
     users = load_users(job.data)
     outcomes: dict[str, list[Outcome]] = {}
-    done, talks = [], any(query.history for user in users for query in user.queries)
+    done = []
+    has_history = any(query.history for user in users for query in user.queries)
     with tracked(job) as log:
         for trial in trials(job, users, log):
             with progress("Searching", quiet=job.sweep):
                 cases = cases_of(job, trial, users)
-                for name, rows in compare(trial.checkpoint, cases, history=talks).items():
+                for name, rows in compare(trial.checkpoint, cases, history=has_history).items():
                     outcomes.setdefault(name, []).extend(rows)
             done.append((trial, cases))
         report = build_report(outcomes)
         if job.baseline:
             other = replace(trial, checkpoint=Checkpoint.load(job.baseline))
-            base = compare(other.checkpoint, cases_of(job, other, users), history=talks)
+            base = compare(other.checkpoint, cases_of(job, other, users), history=has_history)
             report["comparison"] = {"baseline": job.baseline, "retrievers": differences(outcomes, base)}
         notices = [
             *dict.fromkeys(notice for trial, _ in done for notice in trial.notices),

@@ -53,7 +53,7 @@ def launch(command: str) -> None:
 
 
 def _with_plain_path(argument: str, sweep: bool) -> str:
-    """Hydra's grammar refuses `pairs (1).csv`, `~/données.csv` and most URLs, and takes `2024_01` for a number."""
+    """Quote a path, since Hydra refuses `pairs (1).csv`, `~/données.csv` and most URLs, and reads `2024_01` as int."""
     key, _, value = argument.partition("=")
     if key not in _PATHS:
         return argument
@@ -116,9 +116,12 @@ def _evaluate(config: DictConfig) -> None:
 
 
 def _run(module: str, config: DictConfig) -> None:
-    run, job = HydraConfig.get(), import_module(f"jepa_memory.experiments.{module}")
+    run = HydraConfig.get()
+    job = import_module(f"jepa_memory.experiments.{module}")
     folder = Path(run.runtime.output_dir) if run.mode == RunMode.MULTIRUN else None
-    given = {"overrides": typed_overrides(run), "sweep": bool(folder)} | ({"out": folder} if folder else {})
+    given: dict[str, Any] = {"overrides": typed_overrides(run), "sweep": bool(folder)}
+    if folder:
+        given["out"] = folder
     try:
         job.run(_checked(job.Settings, config, given))
     except BrokenPipeError:  # as under `| head`

@@ -80,8 +80,8 @@ def training_curves(runs: Sequence[Mapping[str, Any]]) -> Figure:
 
 def movement(checkpoint: Checkpoint, cases: Sequence[Case]) -> Figure:
     """An arrow from each query to its prediction. The queries are evenly spaced through the data, not chosen."""
-    needy = [case for case in cases if case.label.relevant]
-    chosen = needy[:: max(len(needy) // _ARROWS, 1)][:_ARROWS]
+    answerable = [case for case in cases if case.label.relevant]
+    chosen = answerable[:: max(len(answerable) // _ARROWS, 1)][:_ARROWS]
     arrows = np.array([arrow for case in chosen if (arrow := _arrow(checkpoint, case)) is not None]).reshape(-1, 2, 2)
     figure = Figure((6.4, 6.4), layout="constrained")
     axes = figure.subplots()
@@ -101,14 +101,15 @@ def movement(checkpoint: Checkpoint, cases: Sequence[Case]) -> Figure:
 
 def _arrow(checkpoint: Checkpoint, case: Case) -> list[tuple[float, float]] | None:
     """For the query and then the prediction: the best score among the relevant memories, and among the rest."""
-    needed, others, accepted = [], [], case.label.accepted
+    needed, others = [], []
+    accepted = case.label.accepted
     for kind in case.kinds:
-        plain, own = (
-            Scan(case.index, kind, case.query, p, checkpoint.whitening) for p in (Predictor(), checkpoint.predictor)
-        )
+        plain = Scan(case.index, kind, case.query, Predictor(), checkpoint.whitening)
+        own = Scan(case.index, kind, case.query, checkpoint.predictor, checkpoint.whitening)
         relevant = np.array([record.id in accepted for record in own.part.records])
         rows = np.union1d(np.flatnonzero(relevant), best(own.rough, case.eligible(kind), _RIVALS))
-        cosines, relevant = np.array([plain.dense[rows], own.match(rows).score]).T, relevant[rows]
+        cosines = np.array([plain.dense[rows], own.match(rows).score]).T  # [C, 2]
+        relevant = relevant[rows]
         needed += list(cosines[relevant])
         others += list(cosines[~relevant])
     return list(zip(np.max(needed, axis=0), np.max(others, axis=0), strict=True)) if needed and others else None

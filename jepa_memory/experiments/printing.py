@@ -59,7 +59,8 @@ def show_comparison(title: str, report: dict[str, Any]) -> None:
         [chance, *rows],
     )
     say(f"\nWhat the predictor itself adds to {metric}:")
-    for name, base in [*(("predictor", base) for base in ("whitening", "history", "tokens")), ("full", "hybrid")]:
+    pairs = [("predictor", "whitening"), ("predictor", "history"), ("predictor", "tokens"), ("full", "hybrid")]
+    for name, base in pairs:
         if base in gains[name]:
             say(f"  {f'{name} over {base}':<26}{signed(gains[name][base][metric])}")
 
@@ -91,7 +92,8 @@ def show_details(report: dict[str, Any]) -> None:
                 for name, part in report[key].items()
             ]
             show_table(f"{metric} by {title}", ["", "queries", *report["retrievers"]], rows)
-    if (floor := report["floor"]) and floor["queries"]:
+    floor = report["floor"]
+    if floor and floor["queries"]:
         say(
             f"\nWith the relevance threshold, full recalls nothing for {floor['silent']:.0%} of the {floor['queries']} "
             f"queries\nthat need no memory, and its recall@10 on the others falls by {floor['cost']:.3f}."

@@ -50,9 +50,11 @@ class Row(NamedTuple):
 def run(job: Settings) -> None:
     settings = ExtractionSettings(reader=None if job.checkpoint == "default" else job.checkpoint)
     encoder = job.load_encoder(EncoderSpec())
-    extractor, lives = Extractor(encoder, settings), load_lives(job.split)
+    extractor = Extractor(encoder, settings)
+    lives = load_lives(job.split)
     name, requests = _requests(job.split)
-    msc = Path(os.environ.get("JEPA_MEMORY_DATA", "")) / "msc" / f"session_{1 + (job.split == 'test')}_valid.jsonl"
+    msc_session = 2 if job.split == "test" else 1
+    msc = Path(os.environ.get("JEPA_MEMORY_DATA", "")) / "msc" / f"session_{msc_session}_valid.jsonl"
     with progress("Evaluating", quiet=job.sweep) as report:
         marks = []
         for place, life in enumerate(lives):
@@ -68,16 +70,15 @@ def run(job: Settings) -> None:
     cells = [(row.measure, _figure(row.value), f"{_figure(row.low)} to {_figure(row.high)}", row.items) for row in rows]
     show_table(f"The reader and the judge, with no LLM: {job.split} sets", ("", "", "95% interval", "items"), cells)
     say("\nobserve, median: " + "; ".join(f"{name} {ms:,.0f} ms" for name, ms in timings.items()))
-    show_notices(
-        [] if msc.is_file() else [f"MSC is left out: there is no {msc}. docs/extraction.md says how to get it."]
-    )
+    if not msc.is_file():
+        show_notices([f"MSC is left out: there is no {msc}. docs/extraction.md says how to get it."])
     path = job.report or job.out / "report.json"
     write_json({"rows": [row._asdict() for row in rows], "observe_ms": timings, "lives": marks}, path)
     say(f"\nReport: {path}")
 
 
 def _requests(split: str) -> tuple[str, list[str]]:
-    """Requests of which few tell a fact. Nothing is tuned on Koala, so validation has its own."""
+    """Load a named set of requests, of which few state a fact. Koala is kept for testing."""
     name, path = ("Koala", next(downloads("koala"))[1]) if split == "test" else ("Requests", _OWN_REQUESTS)
     return name, [json.loads(line)["prompt"] for line in path.read_bytes().splitlines()]
 
@@ -106,13 +107,18 @@ def _facts(extractor: Extractor, text: str, before: str = "") -> list[str]:
 
 
 def _repeats(split: str, settings: ExtractionSettings) -> list[Row]:
-    """Each pair is added, one fact after the other, for a user of its own."""
+    """Measure how fact pairs are merged, superseded or kept, by adding each pair for a user of its own."""
     lines = (bundled("data") / "repeats" / f"{split}.jsonl").read_text(encoding="utf-8").splitlines()
     outcomes: dict[str, list[str]] = {"repeat": [], "change": [], "distinct": []}
     with Memory(":memory:", llm=None, checkpoint=None, extraction=settings) as memory:
         for user, pair in enumerate(map(json.loads, lines)):
             first, second = memory.add_many([pair["first"], pair["second"]], user=str(user))
-            outcome = "repeat" if first.id == second.id else "change" if first.until else "distinct"
+            if first.id == second.id:
+                outcome = "repeat"
+            elif first.until:
+                outcome = "change"
+            else:
+                outcome = "distinct"
             outcomes[pair["relation"]].append(outcome)
     return [
         _mean("Pairs: repeats merged", [[each == "repeat"] for each in outcomes["repeat"]]),

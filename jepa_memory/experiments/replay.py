@@ -191,8 +191,8 @@ def is_answered(llm: LLM, question: str, reference: str, memories: str) -> bool:
     answer = llm.complete(
         [{"role": "system", "content": f"{_ANSWER}\n{memories}"}, {"role": "user", "content": question}]
     )
-    paper = json.dumps({"question": question, "reference": reference, "answer": answer}, ensure_ascii=False)
-    verdict = llm.json([{"role": "system", "content": _MARK}, {"role": "user", "content": paper}], _VERDICT)
+    submission = json.dumps({"question": question, "reference": reference, "answer": answer}, ensure_ascii=False)
+    verdict = llm.json([{"role": "system", "content": _MARK}, {"role": "user", "content": submission}], _VERDICT)
     return isinstance(verdict, dict) and verdict.get("correct") is True
 
 

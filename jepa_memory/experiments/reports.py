@@ -23,9 +23,11 @@ _FEW_QUERIES = 30
 
 
 def compare(checkpoint: Checkpoint, cases: Sequence[Case], *, history: bool = False) -> dict[str, list[Outcome]]:
-    """Without conversations the `history` row would repeat `whitening`, so it is left out unless asked for."""
-    talks = history or any(case.query.history for case in cases)
-    return {name: run(system, cases) for name, system in systems(checkpoint).items() if talks or name != "history"}
+    """Run every system on the cases. `history` is left out where it would repeat `whitening`, unless asked for."""
+    has_history = history or any(case.query.history for case in cases)
+    return {
+        name: run(system, cases) for name, system in systems(checkpoint).items() if has_history or name != "history"
+    }
 
 
 def gain(outcomes: Sequence[Outcome], base: Sequence[Outcome], metric: str) -> dict[str, float]:
@@ -96,7 +98,10 @@ def _user(outcome: Outcome) -> tuple[str, str]:
 
 
 def _means(outcomes: Outcomes) -> dict[str, Any]:
-    means = {name: {m: fmean(e.metrics[m] for e in rows) for m in rows[0].metrics} for name, rows in outcomes.items()}
+    means = {
+        name: {metric: fmean(each.metrics[metric] for each in rows) for metric in rows[0].metrics}
+        for name, rows in outcomes.items()
+    }
     return {"retrievers": means, "queries": len({id(each.case.label) for each in outcomes["raw"]})}
 
 
@@ -109,9 +114,10 @@ def _grouped(outcomes: Outcomes, key: Callable[[Case], str | None]) -> dict[str,
 
 
 def _floor(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
-    idle = [each for each in outcomes if not each.case.label.answers]
+    """Measure the relevance threshold: how often it silences queries that need nothing, and the recall it costs."""
     if all(each.above_floor == each.ranking for each in outcomes):
         return None
+    idle = [each for each in outcomes if not each.case.label.answers]
     needy = [each for each in outcomes if each.case.label.answers]
     return {
         "queries": len({id(each.case.label) for each in idle}),
@@ -121,15 +127,19 @@ def _floor(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
 
 
 def _movers(raw: Sequence[Outcome], predictor: Sequence[Outcome]) -> dict[str, Any]:
+    """List the queries whose reciprocal rank the predictor raises most, and lowers most."""
     moves = {}
     for before, after in zip(raw, predictor, strict=True):
-        case, ranks = before.case, [reciprocal_rank(e.ranking, e.case.label.answers) for e in (before, after)]
-        leader = after if ranks[1] > ranks[0] else before
-        found = next((each for each in leader.ranking if each in case.label.answers), None)
-        if found and (memory := case.index.get(found)) and ranks[0] != ranks[1]:
+        case = before.case
+        old = reciprocal_rank(before.ranking, case.label.answers)
+        new = reciprocal_rank(after.ranking, after.case.label.answers)
+        better = after if new > old else before
+        found = next((each for each in better.ranking if each in case.label.answers), None)
+        memory = case.index.get(found) if found else None
+        if memory and new != old:
             entry = {"user": case.user.name, "query": case.label.text, "memory": memory.document}
-            entry_ranks = {n: round(1 / r) if r else None for n, r in zip(("raw", "predictor"), ranks, strict=True)}
-            moves[case.label.text, memory.document] = (ranks[1] - ranks[0], entry | entry_ranks)
+            ranks = {"raw": round(1 / old) if old else None, "predictor": round(1 / new) if new else None}
+            moves[case.label.text, memory.document] = (new - old, entry | ranks)
     ordered = sorted(moves.values(), key=lambda move: move[0])
     return {
         "gained": [entry for change, entry in ordered[::-1][:_MOVERS] if change > 0],
@@ -142,7 +152,7 @@ def write_json(report: Mapping[str, Any], path: Path) -> None:
 
 
 def write_trec(outcomes: Outcomes, folder: Path) -> None:
-    """A run for each retriever, and the qrels. Scores follow the ranks, so no tool breaks a tie its own way."""
+    """Write the qrels, and a run for each retriever. Scores follow the ranks, so no tool breaks a tie its own way."""
     outcomes = labelled(outcomes)
     labels = [each.case.label for each in outcomes["raw"]]
     queries = [_trec_id(label.id) for label in labels if label.id]
@@ -164,5 +174,5 @@ def write_trec(outcomes: Outcomes, folder: Path) -> None:
 
 
 def _trec_id(id: str) -> str:
-    """As the data spells it, so that a run fits the data's own qrels. Only a space would break the format."""
+    """Escape only whitespace, which would break the format, so that a run fits the data's own qrels."""
     return re.sub(r"\s", lambda space: quote(space[0]), id)

@@ -35,7 +35,8 @@ def _put(path: Path, name: str, table: Table) -> None:
     """Replace the table under the study's mark, or add both at the end."""
     page = path.read_text(encoding="utf-8") if path.is_file() else "# Results\n"
     mark = f"<!-- {name} -->\n"
-    page += "" if mark in page else f"\n{mark}"
+    if mark not in page:
+        page += f"\n{mark}"
     page = re.sub(rf"{mark}(?:\|.*\n)*", lambda _: f"{mark}{markdown(table)}\n", page)
     write_atomically(path, page.encode())
 

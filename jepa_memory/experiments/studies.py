@@ -59,7 +59,8 @@ def category_first(
     for kind in kinds:
         part = index.kinds[kind]
         if len(part):
-            nearest = part["category"] == part.by_category(part.by_record(part.vectors @ query.vector)).argmax()
+            by_category = part.by_category(part.by_record(part.vectors @ query.vector))
+            nearest = part["category"] == by_category.argmax()
             inside[kind], outside[kind] = part["current"] & nearest, part["current"] & ~nearest
     among = partial(search, index, query, checkpoint, kinds=kinds, k=k, retriever=retriever)
     return (among(masks=inside) + among(masks=outside))[:k]
@@ -183,7 +184,8 @@ class Studies:
         return Table(["", *(f"seed {seed}" for seed in range(_SEEDS)), "mean", "gain"], rows)
 
     def models(self) -> Table:
-        names, rows = ("personas", "chats"), []
+        names = ("personas", "chats")
+        rows = []
         for title, change in _MODELS.items():
             recipe = changed(self.predictor_only, **change)
             trained = {name: fit(split_users(self.users(name)), self.encoder, recipe) for name in names}

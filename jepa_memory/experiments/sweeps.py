@@ -35,7 +35,8 @@ class SweepTable(Callback):
             _show(f"Validation nDCG@10, ranked by {config.select}", dict(ranked))
             best = max(ranked[0][1], key=lambda run: _scores([run], config.select))
             say(f"\nBest: checkpoint={best.folder}")
-        if "job" not in config and (tested := [_tested(path) for path in _written(folder, "report.json")]):
+        tested = [] if "job" in config else [_tested(path) for path in _written(folder, "report.json")]
+        if tested:
             _show("Test nDCG@10", _by_label(tested, fixed))
             if len({run.queries for run in tested}) > 1:
                 counts = ", ".join(f"job {run.folder.name} on {run.queries}" for run in tested)
@@ -47,7 +48,7 @@ class SweepTable(Callback):
 
 
 def typed_overrides(hydra: Any) -> list[str]:
-    """As they were typed: reading the list itself would resolve a `${...}` in them."""
+    """The overrides as they were typed. Reading the list itself would resolve a `${...}` in them."""
     return cast(list[str], OmegaConf.to_container(hydra.overrides.task))
 
 
@@ -69,7 +70,7 @@ def _tested(path: Path) -> _Run:
 
 
 def _by_label(runs: list[_Run], fixed: set[str]) -> dict[str, list[_Run]]:
-    """Runs that differ only in their seed share a row."""
+    """Group runs by the overrides that vary, so that those that differ only in their seed share a row."""
     groups: dict[str, list[_Run]] = {}
     for run in runs:
         varied = [each for each in run.overrides if each not in fixed and not each.startswith("seed=")]

@@ -13,7 +13,7 @@ Log = Callable[[Mapping[str, Any]], None]
 
 
 def public_settings(job: Job) -> dict[str, Any]:
-    """Settings fit to log or ship: a database URL can hold a password."""
+    """The settings without paths and database URLs, which can hold a password, so that they can be logged."""
     values = job.model_dump(mode="json", exclude={"out": True, "sweep": True, "data": {"path", "distractors"}})
     return values | {"overrides": public_overrides(job)}
 

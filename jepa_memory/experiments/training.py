@@ -32,7 +32,8 @@ def _starting_from(job: Settings, start: Checkpoint) -> Settings:
     """Take the encoder, whitening and model from the checkpoint, except for the settings that were given."""
     if job.overridden("encoder"):
         start.require(job.encoder)
-    if start.rankers and (fixed := [each for each in job.overridden("ranker") if _RANKER_SHAPE.match(each)]):
+    fixed = [each for each in job.overridden("ranker") if _RANKER_SHAPE.match(each)]
+    if start.rankers and fixed:
         raise InputError(f"{fixed[0]} cannot change the ranker of checkpoint=. Give one of the two.")
     model = start.config.get("model", job.model.model_dump())
     if is_file(model["name"]) and not is_file(job.model.name):  # a checkpoint never chooses code to run
@@ -92,7 +93,7 @@ def run(job: Settings) -> None:
 
 
 def _as_typed(override: str) -> str:
-    """Without the quotes that a path was given on its way to Hydra."""
+    """Remove the quotes that a path was given on its way to Hydra."""
     return re.sub(r"='([^'\\]*)'$", r"=\1", override)
 
 
