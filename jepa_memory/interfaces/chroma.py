@@ -43,7 +43,7 @@ class ChromaTier(VectorDatabase):
         return [Document(id, text or "", metadata or {}) for id, text, metadata in rows]
 
     def _sample(self) -> tuple[str, Any] | None:
-        """The shortest of a few, as encoders cut long texts at different lengths."""
+        """Pick the shortest of a few documents, as encoders cut long texts at different lengths."""
         found = self._collection.get(limit=5, include=["documents", "embeddings"])
         rows = [row for row in zip(found["documents"], found["embeddings"], strict=True) if row[0]]
         return min(rows, key=lambda row: len(row[0]), default=None)

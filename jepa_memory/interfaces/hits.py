@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from jepa_memory.assistant import Turn
 
 _ANSWERS = 5
-_REMAINDER = 3  # telling words by which a message says more than its facts
+_REMAINDER = 3  # content words by which a message says more than its facts
 
 
 def day(record: Record) -> str:
@@ -47,7 +47,7 @@ def _adds_to(message: Hit, facts: Sequence[Hit]) -> bool:
 
 
 def answers(turn: "Turn") -> list[Hit]:
-    """The memories that stand in for a reply. A bare question is none, and nor is an earlier copy of the message."""
+    """The memories to show in place of a reply, without bare questions and earlier copies of the message."""
     return [
         hit
         for hit in without_repeats(turn.found)

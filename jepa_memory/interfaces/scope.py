@@ -12,7 +12,7 @@ from jepa_memory.remember.erase import Erased
 
 
 def read_scope(given: object, what: str) -> Where:
-    """A scope is both a filter and the metadata of what is stored, so it must pass as each."""
+    """Validate a scope both as a filter and as metadata, since it serves as each."""
     scope = checks.where(given, what)
     read_metadata(scope)
     return scope
@@ -33,8 +33,10 @@ class Scope:
         return {**own, **self.pinned}
 
     def require(self, *ids: str) -> None:
-        """An id outside the scope gets the same error as one that does not exist."""
-        for id in ids if self.pinned else ():
+        """Raise for an id outside the scope, with the same error as for one that does not exist."""
+        if not self.pinned:
+            return
+        for id in ids:
             try:
                 inside = matches(self.memory.get(id, user=self.user), self.pinned)
             except NotFoundError:
@@ -43,7 +45,7 @@ class Scope:
                 raise NotFoundError(f"There is no memory with the id {id!r}. Call recall or list to see the ids.")
 
     def forget(self, id: str) -> Erased:
-        """Erasure takes all else that tells the same, so it is refused where that lies outside the scope."""
+        """Erase a memory, unless the erasure would also change records outside the scope."""
         if not self.pinned:
             return self.memory.forget(id, user=self.user)
         self.require(id)

@@ -41,7 +41,7 @@ class Tool(BaseModel):
 
     @classmethod
     def parameters(cls) -> dict[str, Any]:
-        """Plain types only: providers differ in how much of JSON Schema they accept."""
+        """The arguments' JSON Schema, in plain types only: providers differ in how much of it they accept."""
         schema = cls.model_json_schema()
         properties = {
             name: {key: value for key, value in field.items() if key != "title" and value is not None}

@@ -78,7 +78,9 @@ class VectorDatabase(ABC):
             self._call(self._add, documents, None if vectors is None else vectors[part])
 
     def delete(self, ids: Sequence[str], *, user: str) -> None:
-        for part in _batches(ids) if self.mirrors else ():
+        if not self.mirrors:
+            return
+        for part in _batches(ids):
             self._call(self._delete, [mirror_id(user, id) for id in ids[part]])
 
     def delete_user(self, user: str) -> None:
@@ -98,17 +100,20 @@ class VectorDatabase(ABC):
         return len(current)
 
     def _mirrored(self, fact: Record, user: str) -> Document:
-        """Its metadata goes along, but for the key that would make it one of some user's own documents."""
+        """Make a fact's document, with its metadata except reserved keys and the key of users' own documents."""
         keys = [key for key in fact.metadata if key != self._user_key and not key.startswith(_RESERVED)]
         metadata = {key: fact.metadata[key] for key in keys} | {OWNER: user, RECORD: fact.id}
         return Document(mirror_id(user, fact.id), fact.document, metadata)
 
     def _verify(self) -> None:
         """Checks that the vectors are from the named encoder. Another of equal width would rank at random."""
-        sample = None if self._verified or self.encoder is None else self._call(self._sample)
+        if self._verified or self.encoder is None:
+            return
+        sample = self._call(self._sample)
         if sample is None:
             return
-        text, theirs = sample[0], unit(np.asarray(sample[1], np.float32))
+        text, vector = sample
+        theirs = unit(np.asarray(vector, np.float32))
         ours = load_encoder(self.encoder).documents([text])[0]
         if ours.shape != theirs.shape or ours @ theirs < _SAME_ENCODER:
             raise InputError(f"its vectors are not from {self.encoder}: name their model in encoder=, or pass None")

@@ -48,7 +48,7 @@ Session = Annotated[str | None, typer.Option(help="Only this session.")]
 Since = Annotated[str | None, typer.Option(help="From this UTC date or time, such as 2024-05-07.")]
 Until = Annotated[str | None, typer.Option(help="Up to and including this UTC date or time.")]
 Retired = Annotated[bool, typer.Option("--retired", help="Include what is no longer current.")]
-_LONG = 1000  # items, from which a log is told of progress
+_LONG = 1000  # items, from which progress is printed even without a terminal
 _PLURALS = {"summary": "summaries"}
 
 
@@ -66,7 +66,8 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Store a fact."""
-    texts, scope = [" ".join(text)], entries(metadata, "--metadata")
+    scope = entries(metadata, "--metadata")
+    texts = [" ".join(text)]
     if text == ["-"]:
         texts = [line for line in sys.stdin.buffer.read().decode("utf-8-sig", "replace").splitlines() if line.strip()]
     with open_memory(db, None, encoder) as memory:
@@ -250,7 +251,7 @@ def import_(
     if as_json:
         typer.echo(json.dumps(asdict(report), indent=2))
     else:
-        _tell(report, db)
+        _print_report(report, db)
 
 
 def export(
@@ -278,7 +279,7 @@ def _listed(counts: Mapping[str, int]) -> str:
     return ", ".join(counted(count, kind, _PLURALS.get(kind, "")) for kind, count in counts.items()) or "nothing"
 
 
-def _tell(report: "Imported", db: str | None) -> None:
+def _print_report(report: "Imported", db: str | None) -> None:
     whose = f"the user {report.users[0]}" if len(report.users) == 1 else counted(len(report.users), "user")
     say(f"Added {_listed(report.added)} for {whose} (format: {report.format}).")
     for reason, count in report.skipped.items():

@@ -50,7 +50,7 @@ def existing(db: str | None) -> str:
 
 
 def entries(given: list[str] | None, option: str) -> dict[str, Any]:
-    """The object that the values of --metadata or --where spell."""
+    """Parse the values of --metadata or --where, each KEY=VALUE or a JSON object, into one dict."""
     found: dict[str, Any] = {}
     for written in given or ():
         key, sign, value = written.partition("=")

@@ -21,7 +21,7 @@ _NARROWEST = 40  # columns that a text needs beside what leads it
 
 
 def labelled(record: Record, width: int | None = BRIEF, query: str = "") -> str:
-    """`[food] I love Thai food`, on one line. Of a longer text than `width` it has what bears on the query."""
+    """Format a record as `[food] I love Thai food`. A text over `width` is cut to what bears on the query."""
     label = record.category if record.kind == "fact" else record.speaker or record.role
     text = one_line(f"[{label or record.kind}] {excerpt(record.text, query, width) if width else record.text}")
     return text + (f" (until {record.until:%Y-%m-%d})" if record.until else "")
@@ -63,8 +63,9 @@ def print_erasure(erasure: Erasure) -> None:
     for record in erasure.records:
         if record.kind != "summary":
             say_wrapped("Erases: ", labelled(record))
-    for passage in (passage for passages in erasure.passages.values() for passage in passages):
-        say_wrapped("Cuts:   ", one_line(passage, BRIEF))
+    for passages in erasure.passages.values():
+        for passage in passages:
+            say_wrapped("Cuts:   ", one_line(passage, BRIEF))
     for fact in erasure.restored:
         say_wrapped("Makes current again: ", labelled(replace(fact, until=None)))
     if summaries := sum(record.kind == "summary" for record in erasure.records):

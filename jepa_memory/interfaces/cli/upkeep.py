@@ -84,7 +84,7 @@ def _forget_user(memory: "Memory", user: str) -> tuple[list[Record], list["Erase
 
 
 def _forget_ids(memory: "Memory", user: str, ids: list[str]) -> tuple[list[Record], list["Erased"]]:
-    """Every id is checked before any is erased."""
+    """Erase records, after checking every id."""
     records, results = [], []
     for id in ids:
         try:

@@ -25,7 +25,7 @@ from jepa_memory.remember.observe import extract_later
 from jepa_memory.remember.turn import PendingTurn
 from jepa_memory.retrieval.query import TURNS
 
-_OPEN_TURNS = 1000  # that are kept in mind; a run that fails never closes its turn
+_OPEN_TURNS = 1000  # that are kept at most; a run that fails never closes its turn
 
 Key = tuple[str | None, ...]  # the user, the session, and the id and text of the user's last message
 
@@ -79,7 +79,7 @@ class MemoryMiddleware(AgentMiddleware):
         recall = self._begin(request)
         if recall is None:
             return handler(request)
-        return _finished(recall, handler(_informed(request, recall)))
+        return _finished(recall, handler(_with_memories(request, recall)))
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
@@ -87,7 +87,7 @@ class MemoryMiddleware(AgentMiddleware):
         recall = await asyncio.to_thread(self._begin, request)
         if recall is None:
             return await handler(request)
-        return await asyncio.to_thread(_finished, recall, await handler(_informed(request, recall)))
+        return await asyncio.to_thread(_finished, recall, await handler(_with_memories(request, recall)))
 
     def after_agent(self, state: AgentState, runtime: Runtime[Any]) -> dict[str, Any]:
         user, messages = self._user_of(runtime), list(state["messages"])
@@ -135,7 +135,7 @@ class MemoryMiddleware(AgentMiddleware):
             return tables.withholds_history()
 
     def _may_log(self, user: str, history: Sequence[Mapping[str, str]]) -> bool:
-        """Not if the turns that the log and the pairs keep with a query are withheld."""
+        """Whether the query may be logged. It may not if any of the turns that are logged with it is withheld."""
         if not self._withholds_history(user):
             return True
         stored = {each.text for each in self._memory.list(user=user, kind="message", session=_session())}
@@ -231,7 +231,7 @@ def _unanswered(messages: Sequence[BaseMessage]) -> list[Record]:
     return [record for record in records if record.role == "user" and record.text]
 
 
-def _informed(request: ModelRequest, recall: Recall) -> ModelRequest:
+def _with_memories(request: ModelRequest, recall: Recall) -> ModelRequest:
     """Adds what was recalled to the agent's own system prompt, as some models take only one."""
     system = request.system_message or SystemMessage("")
     if isinstance(system.content, str):

@@ -64,7 +64,8 @@ class MemoryStore(BaseStore):
 
     def _run(self, op: Op) -> Result:
         if isinstance(op, ListNamespacesOp):
-            return _scratch(entry for user in self._memory.users() for entry in self._entries(user)).batch([op])[0]
+            entries = (entry for user in self._memory.users() for entry in self._entries(user))
+            return _in_memory_store(entries).batch([op])[0]
         if isinstance(op, SearchOp):
             return self._search(op, self._user(op.namespace_prefix))
         user, key = self._user(op.namespace), _key(op.namespace, op.key)
@@ -103,7 +104,7 @@ class MemoryStore(BaseStore):
         return None
 
     def _entry(self, key: str, user: str) -> Entry | None:
-        """An item whose fact was erased goes too, and a put that was cut short is finished."""
+        """Read an item, first finishing a put that was cut short. If its fact was erased, delete it too."""
         entry: Entry | None = self._memory.get_value(key, user=user)
         if not (_unfinished(entry) or self._lost_its_fact(entry, user)):
             return entry
@@ -125,8 +126,9 @@ class MemoryStore(BaseStore):
         self._memory.set_value(_key(entry["item"]["namespace"], entry["item"]["key"]), entry, user=user)
 
     def _put(self, op: PutOp, old: Entry | None, user: str) -> None:
-        value, now = dict(op.value or {}), self._workspace.now().isoformat(timespec="microseconds")
-        paths = () if op.index is False else op.index or self._fields
+        value = dict(op.value or {})
+        now = self._workspace.now().isoformat(timespec="microseconds")
+        paths = () if op.index is False else (op.index or self._fields)
         text = "\n".join(part for path in paths for part in get_text_at_path(value, path)).strip()
         created = old["item"]["created_at"] if old else now
         item = {"namespace": op.namespace, "key": op.key, "value": value, "created_at": created, "updated_at": now}
@@ -141,7 +143,8 @@ class MemoryStore(BaseStore):
     def _finish(self, unfinished: Entry, key: str, user: str) -> None:
         """Bring an item's fact in line with its text. It can be repeated after a kill at any step."""
         entry = dict(unfinished)
-        text, before = entry["text"], self._fact(entry.pop("replaces"), user)
+        text = entry["text"]
+        before = self._fact(entry.pop("replaces"), user)
         earlier = before.id if before else None
         # An update to a known fact would leave that one in place of whatever the earlier text had replaced.
         is_update = bool(text and before) and all(fact.text != text for fact in self._memory.list(user=user))
@@ -193,7 +196,7 @@ class MemoryStore(BaseStore):
         start = checks.count(op.offset, "offset")
         stop = start + checks.count(op.limit, "limit")
         entries = {(tuple(entry["item"]["namespace"]), entry["item"]["key"]): entry for entry in self._entries(user)}
-        passing = _scratch(entries.values()).search(op.namespace_prefix, filter=op.filter, limit=len(entries))
+        passing = _in_memory_store(entries.values()).search(op.namespace_prefix, filter=op.filter, limit=len(entries))
         found = sorted((entries[item.namespace, item.key] for item in passing), key=lambda e: e["item"]["created_at"])
         scores = self._scores(op.query, user, {entry["fact"] for entry in found} - {None}, stop) if op.query else {}
         ranks = {id: rank for rank, id in enumerate(scores)}
@@ -201,7 +204,7 @@ class MemoryStore(BaseStore):
         return [SearchItem(**_arguments(entry), score=scores.get(entry["fact"])) for entry in found[start:stop]]
 
     def _scores(self, query: str, user: str, ids: set[str], wanted: int) -> dict[str, float]:
-        """Best first. Facts outside the namespace or the filter take places, so the search widens as needed."""
+        """Score these facts, best first. Other facts take places among the hits, so the search widens as needed."""
         k = wanted
         while True:
             hits = self._memory.search(query, user=user, k=min(k, MAX_K), tag=_TAG, retired=True)
@@ -232,8 +235,8 @@ def _arguments(entry: Entry) -> dict[str, Any]:
     return entry["item"] | {"namespace": tuple(entry["item"]["namespace"])}
 
 
-def _scratch(entries: Iterable[Entry]) -> InMemoryStore:
-    """LangGraph's own store says what its filters and namespace patterns mean."""
+def _in_memory_store(entries: Iterable[Entry]) -> InMemoryStore:
+    """Load the entries into LangGraph's own store, which then applies its filters and namespace patterns."""
     store = InMemoryStore()
     store.batch([PutOp(item["namespace"], item["key"], item["value"]) for item in map(_arguments, entries)])
     return store

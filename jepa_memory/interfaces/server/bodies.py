@@ -37,7 +37,7 @@ class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     def given(self) -> dict[str, Any]:
-        """What is null or left out takes the library's default."""
+        """The arguments that are not null. The others take the library's defaults."""
         return {name: value for name, value in self if value is not None}
 
 
@@ -184,7 +184,7 @@ class Failure(BaseModel):
 
 
 def json_response(body: Any, status: int = 200, headers: Any = None) -> Response:
-    """In ASCII, as JSON that is passed on may hold half a surrogate pair, which UTF-8 cannot."""
+    """Respond in ASCII JSON: what is passed on may hold half a surrogate pair, which UTF-8 cannot encode."""
     return Response(json.dumps(body), status, headers, "application/json")
 
 
@@ -213,7 +213,8 @@ def _error_body(error: Exception, status: int, message: str) -> dict[str, Any]:
 def _explained(error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
         by_router = error.detail == HTTPStatus(error.status_code).phrase
-        return error.status_code, _ROUTING.get(error.status_code, error.detail) if by_router else error.detail
+        message = _ROUTING.get(error.status_code, error.detail) if by_router else error.detail
+        return error.status_code, message
     if isinstance(error, RequestValidationError):
         problem = error.errors()[0]  # without its value, which may be private
         if problem["type"] == "json_invalid" or len(problem["loc"]) < 2:
@@ -221,7 +222,7 @@ def _explained(error: Exception) -> tuple[int, str]:
         why = "There is no such argument" if problem["type"] == "extra_forbidden" else problem["msg"]
         return 400, f"{str(problem['loc'][1])[:100]}: {why}. See /docs."
     if isinstance(error, LLMError) and (error.status in _CLIENTS_OWN or error.code == TOO_LONG):
-        return 429 if error.status == 429 else 400, str(error)
+        return (429 if error.status == 429 else 400), str(error)
     if isinstance(error, JepaMemoryError):
         return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500), str(error)
     logger.error("A request failed", exc_info=error)

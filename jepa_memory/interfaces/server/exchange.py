@@ -139,7 +139,7 @@ class Exchange:
         return self._memory.list(user=self._user, kind="message", session=self._session, where=self._scope)
 
     def _may_log(self) -> bool:
-        """Not if the turns that the log and the pairs keep with a query are withheld."""
+        """Whether the query may be logged. It may not if any of the turns that are logged with it is withheld."""
         with self._store.reading(self._user) as tables:
             withheld = self._transcript.withheld(tables)
         if not withheld:

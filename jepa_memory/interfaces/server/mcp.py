@@ -23,7 +23,7 @@ router = APIRouter(include_in_schema=False)
 
 
 def transport(max_bytes: int) -> "StreamableHTTPSessionManager | None":
-    """None without the mcp extra."""
+    """Build the MCP transport, or return None without the mcp extra."""
     try:
         from jepa_memory.interfaces.mcp import http_transport
     except MissingExtraError:

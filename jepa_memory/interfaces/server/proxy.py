@@ -20,7 +20,7 @@ from jepa_memory.interfaces.server.bodies import error_body, json_response
 from jepa_memory.interfaces.server.exchange import Exchange
 from jepa_memory.llm import LLM
 
-_PATIENCE = 1.0  # seconds for which the end of a reply waits for its turn to be stored; extraction can take longer
+_STORE_WAIT = 1.0  # seconds for which the end of a reply waits for its turn to be stored; extraction can take longer
 _NO_USER = (
     'The request names no user. Send "user" or "safety_identifier" in its body, end the base URL in /v1/users/NAME, '
     "or use a key from JEPA_MEMORY_USER_KEYS. If only one person uses this server, start it with --user NAME."
@@ -108,7 +108,7 @@ async def chat_as(
         elif not storing:
             storing.append(request.app.state.backlog.add(user, exchange.store_reply))
             parts.close()
-            await asyncio.wait(storing, timeout=_PATIENCE)
+            await asyncio.wait(storing, timeout=_STORE_WAIT)
 
     try:
         first = await read()  # before the status line, so that the LLM's refusal has a status of its own
@@ -142,7 +142,7 @@ async def models_as(request: Request, user: ProxyUser) -> dict[str, Any]:
 
 
 class _Stream(StreamingResponse):
-    """Finishes even when the client hangs up, which leaves a generator waiting where it was."""
+    """A stream that calls `finish` even when the client hangs up, which leaves a generator suspended."""
 
     def __init__(self, events: AsyncIterator[str], finish: Callable[[], Awaitable[None]]) -> None:
         unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
@@ -193,7 +193,7 @@ def _no_such_model(name: str, allowed: list[str]) -> Response:
 
 
 def _sendable(body: dict[str, Any]) -> dict[str, Any]:
-    """Half a surrogate pair, as left by a client that cuts a text in mid-emoji, becomes a question mark."""
+    """Replace lone surrogates, which a client leaves when it cuts a text in mid-emoji, with question marks."""
     try:
         return dict(json.loads(json.dumps(body, ensure_ascii=False, allow_nan=False).encode(errors="replace")))
     except (ValueError, RecursionError):
@@ -207,7 +207,7 @@ class Backlog:
         self._last: dict[str, asyncio.Task[None]] = {}
 
     def add(self, user: str, write: Callable[[], None]) -> asyncio.Task[None]:
-        """One user's writes run in order, so a retry cannot race the request that it repeats."""
+        """Queue a write. One user's run in order, so a retry cannot race the request that it repeats."""
         self._last[user] = task = asyncio.create_task(self._run(user, write, self._last.get(user)))
         return task
 

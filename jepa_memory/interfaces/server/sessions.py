@@ -14,25 +14,25 @@ _PREFIX = "proxy-"  # of the sessions that no client named
 
 
 def find_session(tables: Tables, transcript: Transcript, everything: Sequence[Record], metadata: Metadata) -> str:
-    """A new session for an opening, unless it is a retry. Otherwise the one that holds most of the turns."""
+    """Choose a session: a new one for an opening that is no retry, or else the one that holds most of the turns."""
     turns = [replace(turn, metadata=metadata) for turn in transcript.turns]
     first = next((turn for turn in turns if turn.role == "user"), turns[0])
-    held = _proxied_sessions(everything)
-    named = dict(_sessions_named_for(tables, first, turns, held))
+    sessions = _proxied_sessions(everything)
+    named = dict(_sessions_named_for(tables, first, turns, sessions))
     sent = set(map(key, turns))
     # A client that has dropped the first turn is known by the replies.
-    answered = {name for name, keys in held.items() if any(role == "assistant" for role, _ in keys & sent)}
+    answered = {name for name, keys in sessions.items() if any(role == "assistant" for role, _ in keys & sent)}
     if len(transcript.asked) == 1 and transcript.ends_with_user and not answered:
-        free = next(name for name in named if name not in held or key(first) in named[name] - held[name])
+        free = next(name for name in named if name not in sessions or key(first) in named[name] - sessions[name])
         return _retried(first, everything) or free
 
     def fit(name: str) -> tuple[int, int]:
-        stored = held.get(name, set())
+        stored = sessions.get(name, set())
         shared = (stored & sent) | named.get(name, set())
         unsent = sum(role == "user" for role, _ in stored - sent)
         return len(shared), -unsent
 
-    return max((name for name in (*held, *named) if name in named or name in answered), key=fit)
+    return max((name for name in (*sessions, *named) if name in named or name in answered), key=fit)
 
 
 def new_turns(transcript: Transcript, session: str, everything: Sequence[Record]) -> tuple[list[Record], Counter[Key]]:
@@ -48,21 +48,21 @@ def new_turns(transcript: Transcript, session: str, everything: Sequence[Record]
 
 
 def _proxied_sessions(everything: Sequence[Record]) -> dict[str, set[Key]]:
-    """The turns of each, the latest session first. A greeting that opens one is left out: many chats have it."""
+    """Map each proxy session to its turns, latest first. An opening greeting is left out: many chats have it."""
     first = {message.session: message.id for message in reversed(everything)}
-    held: dict[str, set[Key]] = {}
+    sessions: dict[str, set[Key]] = {}
     for message in reversed(everything):
         if message.session and message.session.startswith(_PREFIX):
-            turns = held.setdefault(message.session, set())
+            turns = sessions.setdefault(message.session, set())
             if message.role == "user" or message.id != first[message.session]:
                 turns.add(key(message))
-    return held
+    return sessions
 
 
 def _sessions_named_for(
-    tables: Tables, first: Record, turns: Sequence[Record], held: Mapping[str, set[Key]]
+    tables: Tables, first: Record, turns: Sequence[Record], sessions: Mapping[str, set[Key]]
 ) -> Iterator[tuple[str, set[Key]]]:
-    """Yields each up to an unused one, with the turns that were erased from it."""
+    """Yield the session names that derive from the first turn, up to an unused one, each with its erased turns."""
     stem = _PREFIX + digest(tables.owner, first.scope + first.text)[:12]
     erased = [turn for turn in turns if tables.was_erased(turn.text)]
     for number in count(1):
@@ -70,7 +70,7 @@ def _sessions_named_for(
         placed = (replace(turn, session=name) for turn in erased)
         lost = {key(turn) for turn in placed if tables.tombstone(session_digest(tables.owner, turn))}
         yield name, lost
-        if name not in held and key(first) not in lost:
+        if name not in sessions and key(first) not in lost:
             return
 
 

@@ -24,7 +24,7 @@ Key = tuple[str | None, str]  # a turn's role and text
 
 @dataclass(frozen=True)
 class Transcript:
-    """System prompts and tool traffic are the client's own business."""
+    """A request's user and assistant turns, without system prompts and tool traffic."""
 
     turns: list[Record]
     last: Record | None  # the user's turn that ends the request, if one does
@@ -38,7 +38,7 @@ class Transcript:
 
     @property
     def ends_with_user(self) -> bool:
-        """Not so when the request brings a tool's result."""
+        """Whether the request ends with a turn of the user's, and not with a tool's result."""
         return self.last is not None
 
     @property
@@ -50,7 +50,7 @@ class Transcript:
         return not any(map(_TASK_TEMPLATE.match, self.asked[-1:]))
 
     def withheld(self, tables: Tables) -> set[str]:
-        """The ids of the turns not to store: those that were kept out, with their replies, or a marked user's all."""
+        """The ids of the turns not to store: those kept out earlier and their replies, or all withheld history."""
         history = [turn for turn in self.turns if turn is not self.last]
         if tables.withholds_history():
             return {turn.id for turn in history}
@@ -116,6 +116,7 @@ def _said(content: Any, role: str) -> Any:
 
 
 def take(spare: Counter[Key], turn: Record) -> bool:
+    """Use up one stored copy of a turn, and return whether there was one."""
     spare[key(turn)] -= 1
     return spare[key(turn)] >= 0
 

@@ -54,18 +54,19 @@ class Entry:
         return self.item.draft if isinstance(self.item, Given) else self.item
 
     def digest(self, user: str) -> str:
-        """Depends on the file alone, so it holds where the file has no times and the stored record has the import's."""
+        """Hash the entry as the file has it, so that it is known again even if the import gave it a time."""
         return _import_digest(user, self.record if self.scoped else replace(self.record, metadata={}), self.occurrence)
 
     def former_digests(self, user: str) -> Iterator[str]:
-        """All by which a format 1 store may know it. That read no metadata, and took some messages for facts."""
+        """Yield its possible digests in a format 1 store, which read no metadata, and some messages as facts."""
         if not self.former:
             return
         record = replace(self.record, metadata={})
         forms = []
         if record.kind == "fact" or self.former.fact:
             forms.append(replace(record, kind="fact", role=None, speaker=None, session=None))
-        fields = product(*map(set, zip((record.role, record.speaker, record.session), self.former[:3], strict=True)))
+        readings = zip((record.role, record.speaker, record.session), self.former[:3], strict=True)
+        fields = product(*map(set, readings))
         forms += [replace(record, role=role, speaker=speaker, session=session) for role, speaker, session in fields]
         for form, occurrence in product(forms, {0, self.occurrence}):
             yield _import_digest(user, form, occurrence)
@@ -82,7 +83,8 @@ def store_entries(
     with users.store.reading(user) as tables:
         for entry in entries:
             key = entry.digest(user)
-            if reason := KNOWN if key in fresh else _reason_to_skip(tables, entry, key):
+            reason = KNOWN if key in fresh else _reason_to_skip(tables, entry, key)
+            if reason:
                 tally.skipped[reason] += 1
             else:
                 fresh[key] = entry
@@ -136,7 +138,7 @@ def _stored_twins(users: Users, entries: Sequence[Entry], user: str) -> list[Rec
 
 
 def _reason_to_skip(tables: Tables, entry: Entry, key: str) -> str | None:
-    """Asked before anything is encoded, so a second import is quick."""
+    """Say why an entry is not stored, if it is not. This runs before any encoding, so a second import is quick."""
     id = tables.tombstone(key)
     if not id and entry.id:
         id = entry.id if tables.record(entry.id) else tables.tombstone(id_digest(entry.id))

@@ -91,7 +91,7 @@ def openai(conversation: dict[str, Any]) -> Iterator[Turn]:
 
 
 def openai_session(conversation: dict[str, Any], read_role: Callable[[Any], str]) -> str:
-    """A log of requests repeats a conversation as it grows, so one without a name is named by how it opens."""
+    """Name a conversation's session. One without a name is named by its opening, as a log repeats it as it grows."""
     turns = [_object(turn) for turn in _list(conversation["messages"])]
     opening = next((turn.get("content") for turn in turns if read_role(turn.get("role")) == "user"), None)
     reply = next((turn.get("content") for turn in turns if read_role(turn.get("role")) == "assistant"), None)
@@ -107,14 +107,16 @@ def _openai_message(turn: dict[str, Any], at: Any, session: str) -> Record | str
 
 def _branch(parents: Mapping[str, Any], leaf: Any) -> list[str]:
     """The ids from the root to the leaf that the user last saw, or else to the newest leaf."""
-    if not (links := {id: parent for id, parent in parents.items() if isinstance(parent, str) and parent in parents}):
+    links = {id: parent for id, parent in parents.items() if isinstance(parent, str) and parent in parents}
+    if not links:
         return list(parents)
     if not isinstance(leaf, str) or leaf not in parents:
         inner = {*links.values()}
         leaf = next((id for id in reversed(list(parents)) if id not in inner), None)
     branch: dict[str, None] = {}
     while leaf is not None and leaf not in branch:
-        branch[leaf], leaf = None, links.get(leaf)
+        branch[leaf] = None
+        leaf = links.get(leaf)
     return list(reversed(branch))
 
 

@@ -76,7 +76,7 @@ def _require_replaceable(path: Path) -> None:
 
 
 def _dumps(fields: dict[str, Any]) -> str:
-    """ASCII, so that no text can steer a terminal, or be changed by a shell that guesses the encoding."""
+    """Dump JSON in ASCII, so that no text can steer a terminal, or be changed by a shell that guesses the encoding."""
     return json.dumps(fields, default=datetime.isoformat)
 
 
@@ -106,7 +106,9 @@ def _cell(value: object) -> str:
         return value.isoformat()
     if isinstance(value, dict):
         return as_cell(json.dumps(value, ensure_ascii=False)) if value else ""
-    return as_cell(", ".join(value) if isinstance(value, tuple) else "" if value is None else str(value))
+    if isinstance(value, tuple):
+        return as_cell(", ".join(value))
+    return as_cell("" if value is None else str(value))
 
 
 _WRITERS: dict[str, Callable[[_Items], Iterator[str]]] = {"jsonl": _jsonl, "json": _json, "csv": _csv}

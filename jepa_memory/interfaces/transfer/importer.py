@@ -48,8 +48,10 @@ def import_file(
     checks.flag(extract, "extract")
     file = Path(path).expanduser()
     owners, total = _survey(file, checks.optional_name(user, "user"))
-    reader, done = Reader(file), 0
-    users, extractor = workspace_of(memory).users.for_import(), workspace_of(memory).extractor
+    reader = Reader(file)
+    workspace = workspace_of(memory)
+    users, extractor = workspace.users.for_import(), workspace.extractor
+    done = 0
 
     def advance(count: int) -> None:
         nonlocal done
@@ -81,7 +83,8 @@ def import_file(
                 _restore(restorers[name], section, batch)
             else:
                 store_entries(users, extractor, batch, name, extract, reader.tally)
-            begun |= {name} if _is_stored(users, name) else set()
+            if _is_stored(users, name):
+                begun.add(name)
             advance(len(batch))
     after = _current_facts(users, owners.values())
     if retired := before - after:
@@ -115,15 +118,17 @@ def _is_stored(users: Users, user: str) -> bool:
 
 
 def _survey(file: Path, user: str | None) -> tuple[dict[str | None, str], int]:
-    """The user here for each one in the file that is taken, and how many items they have. It stores nothing."""
-    reader, counts = Reader(file), dict[str | None, int]()
+    """Read the file without storing. Returns which user each name in it is imported as, and the count of items."""
+    reader = Reader(file)
+    counts: dict[str | None, int] = {}
     for name, _ in reader:
         counts[name] = counts.get(name, 0) + 1
     if not counts and reader.format != native.FORMAT:
         if reader.problems:
             raise InputError(reader.problems[0])
         why = ", ".join(f"{count:,} {reason}" for reason, count in reader.tally.skipped.items())
-        raise InputError(f"{file} holds no message or fact{f' (skipped: {why})' * bool(why)}. Check the file.")
+        skipped = f" (skipped: {why})" if why else ""
+        raise InputError(f"{file} holds no message or fact{skipped}. Check the file.")
     named = counts.keys() - {None}
     if user is None:
         if named and None in counts:
@@ -146,11 +151,15 @@ def _group(pair: tuple[str, Any]) -> tuple[str, str | None]:
 
 
 def _batches(section: str | None, items: Iterable[Any]) -> Iterator[list[Any]]:
-    """Restored facts link to each other in both directions, so they go in together, as do the pairs."""
+    """Cut items into batches. Restored facts link to each other both ways, so they go in one, as do the pairs."""
     batch, size = [], 0
     for item in items:
         batch.append(item)
-        record = item.item if isinstance(item, Entry) else item.record if isinstance(item, Stored) else None
+        record: object = None
+        if isinstance(item, Entry):
+            record = item.item
+        elif isinstance(item, Stored):
+            record = item.record
         size += len(record.text) if isinstance(record, Record) else 0
         full = len(batch) >= _BATCH or size >= _BATCH_TEXT
         awaits_reply = isinstance(record, Record) and record.text == ERASED  # alone, the reply would be screened out

@@ -47,7 +47,8 @@ class Reader:
 
     def __iter__(self) -> Iterator[tuple[str | None, Entry | Item]]:
         rows = read_objects(self._path, self._reject, self.tally.notice)
-        if (first := next(rows, None)) is None:
+        first = next(rows, None)
+        if first is None:
             return
         if first[1].get("format") == native.FORMAT:
             self.format = native.FORMAT
@@ -61,7 +62,7 @@ class Reader:
 
     @cached_property
     def _day_first(self) -> bool | None:
-        """Reads ahead, as the date that settles the order may be in the last row."""
+        """Whether the file's dates put the day first. It reads ahead, as the last row may be what settles that."""
         return is_day_first(dates(read_objects(self._path, lambda *_: None, lambda _: None)))
 
     def _reject(self, where: str, problem: str) -> None:
@@ -118,7 +119,7 @@ class Reader:
 
 
 def _named_user(request: dict[str, Any]) -> str | None:
-    """Its metadata is read for nothing else: it often holds the request's id, which would make a scope of each line."""
+    """Find the user that a request names. Its metadata is read only for this: it often holds a per-request id."""
     return user_of(request) or user_of(metadata_of(request.get("metadata"), lenient=True))
 
 
@@ -168,7 +169,7 @@ class _Twins:
 
 
 def _is_untimed(record: Record) -> bool:
-    """A bare date tells no repeat from a copy."""
+    """Whether a record lacks a time of day. With a bare date, a repeat cannot be told from a copy."""
     return record.at is None or record.at.time() == time()
 
 

@@ -59,7 +59,7 @@ class Restorer:
     def records(self, rows: Sequence[Stored]) -> None:
         redactor = self._redactor() if rows[0].record.kind == "summary" else Redactor((), ())
         with self._users.store.reading(self._user) as tables:
-            verdicts = {row.record.id: self._verdict(tables, row.record, redactor) for row in rows}
+            verdicts = {row.record.id: self._reason_to_skip(tables, row.record, redactor) for row in rows}
         new = list({row.record.id: row for row in rows if not verdicts[row.record.id]}.values())
         vectors = embed(self._users.encoder, [row.record for row in new]) if new else []
         attributes = {
@@ -86,7 +86,7 @@ class Restorer:
         redactor, new = self._redactor(), []
         with self._users.store.writing(self._user) as tables:
             known = {(query_digest(pair.query), pair.id, pair.origin) for pair in tables.pairs()}
-            for pair in (replace(pair, id=self._own(pair.id)) for pair in pairs):
+            for pair in (replace(pair, id=self._stored_id(pair.id)) for pair in pairs):
                 if (query_digest(pair.query), pair.id, pair.origin) in known:
                     self._tally.skipped[KNOWN] += 1
                 elif not tables.record(pair.id) or any(text in redactor for text in (pair.query, *pair.history)):
@@ -111,7 +111,7 @@ class Restorer:
 
     def tombstones(self, tombstones: Sequence[Tombstone]) -> None:
         with self._users.store.writing(self._user) as tables:
-            if new := [(digest, self._own(id)) for digest, id in tombstones if not tables.tombstone(digest)]:
+            if new := [(digest, self._stored_id(id)) for digest, id in tombstones if not tables.tombstone(digest)]:
                 tables.add_tombstones(new)
                 tables.touch()
             self._tally.notice(
@@ -123,12 +123,12 @@ class Restorer:
             )
 
     def _attributes(self, fact: Record) -> Attributes:
-        """For an export without them. An instruction is known by its tag, and by having come from a message."""
-        return (
-            Attributes(INSTRUCTION) if INSTRUCTION in fact.tags and fact.sources else self._extractor.attributes(fact)
-        )
+        """Infer attributes that an export lacks. An instruction is known by its tag and by a source message."""
+        if INSTRUCTION in fact.tags and fact.sources:
+            return Attributes(INSTRUCTION)
+        return self._extractor.attributes(fact)
 
-    def _own(self, id: str) -> str:
+    def _stored_id(self, id: str) -> str:
         return self._aliases.get(id, id)
 
     def _redactor(self) -> Redactor:
@@ -137,7 +137,7 @@ class Restorer:
     def _digest(self, record: Record) -> str | None:
         return None if record.kind == "summary" or record.role == CONDENSED else stored_digest(self._user, record)
 
-    def _verdict(self, tables: Tables, record: Record, redactor: Redactor) -> str | None:
+    def _reason_to_skip(self, tables: Tables, record: Record, redactor: Redactor) -> str | None:
         """Why the record is not to be added, if it is not."""
         id = record.id if tables.record(record.id) else self._merging and self._match(tables, record)
         if not self._merging:
@@ -152,7 +152,8 @@ class Restorer:
             verdict = KNOWN
         elif id or self._draws_on_erased(record) or record.text in redactor:
             self._aliases[record.id] = id or record.id
-            self._erased += [record.text] if record.kind != "summary" else []
+            if record.kind != "summary":
+                self._erased.append(record.text)
             self._reworded.add(id or record.id)
             return GONE
         else:
@@ -173,7 +174,7 @@ class Restorer:
 
     def _draws_on_erased(self, record: Record) -> bool:
         derived = record.kind == "summary" or record.role == CONDENSED
-        return derived and any(self._own(id) in self._reworded for id in record.sources)
+        return derived and any(self._stored_id(id) in self._reworded for id in record.sources)
 
     def _linked(self, tables: Tables, row: Stored, coming: set[str]) -> Stored:
         """Rewrites a row with the store's ids, and drops its links to what the store lacks."""
@@ -181,12 +182,12 @@ class Restorer:
         def here(id: str) -> bool:
             return id in coming or tables.record(id) is not None
 
-        sources = tuple(dict.fromkeys(filter(here, map(self._own, row.record.sources))))
+        sources = tuple(dict.fromkeys(filter(here, map(self._stored_id, row.record.sources))))
         spans = {}
-        for id, span in ((self._own(id), span) for id, span in (row.spans or {}).items()):
+        for id, span in ((self._stored_id(id), span) for id, span in (row.spans or {}).items()):
             if message := tables.record(id):  # where the text has shifted, an erasure must take all of it
                 spans[id] = (0, len(message.record.text)) if id in self._reworded else span
-        own, successor = self._own(row.record.id), row.successor and self._own(row.successor)
+        own, successor = self._stored_id(row.record.id), row.successor and self._stored_id(row.successor)
         # Two stores that replaced facts in opposite orders must not make a history without an end.
         later = successor
         while later and later != own:

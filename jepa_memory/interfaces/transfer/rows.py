@@ -62,9 +62,8 @@ def read_row(row: dict[str, Any], day_first: bool | None) -> Found | str:
     user, session, role, speaker = (name_of(cells[column], column) for column in ("user", "session", "role", "speaker"))
     if not role and speaker and speaker.lower() in ROLES:
         role, speaker = speaker, None
-    spoken = row.keys() & {"role", "speaker", "sender", "author", "message"} and not (
-        row.get("memory") or row.get("fact")
-    )
+    has_message_column = row.keys() & {"role", "speaker", "sender", "author", "message"}
+    spoken = has_message_column and not (row.get("memory") or row.get("fact"))
     kind = (name_of(cells["kind"], "kind") or ("message" if spoken else "fact")).lower()
     if kind == "summary" or cells["until"] or role == CONDENSED:
         return DERIVED
@@ -113,7 +112,7 @@ def claude_memories(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def message(role: Any, content: Any, at: datetime | None, session: str | None, speaker: Any = None) -> Record | str:
-    """Only what the user and the assistant said to each other is worth recalling."""
+    """Make a message's record, or say why it is left out: only the user's and the assistant's words are kept."""
     role = role_of(role)
     if role in _UNSPOKEN:
         return _UNSPOKEN[role]
@@ -155,7 +154,7 @@ def _is_blank(name: str, cell: Any) -> bool:
 
 
 def metadata_of(cell: Any, *, lenient: bool) -> Metadata:
-    """Other programs allow any JSON, so `lenient` leaves out an entry that cannot be kept, and not its memory."""
+    """Read a metadata cell. With `lenient`, drop entries that cannot be kept, since other programs allow any JSON."""
     given = checks.json_object(cell, "metadata") if isinstance(cell, str) else cell
     if not (lenient and isinstance(given, dict)):
         return read_metadata(given)
@@ -170,8 +169,10 @@ def _fact(
     cells: dict[str, Any], session: str | None, speaker: str | None, metadata: Metadata, day_first: bool | None
 ) -> Given | str:
     text = tidy(checks.text(cells["text"], "text")).strip()
-    if not text or re.fullmatch(r"(?i)(grand |sub)?totals?:?", text):
-        return "rows of totals" if text else EMPTY
+    if not text:
+        return EMPTY
+    if re.fullmatch(r"(?i)(grand |sub)?totals?:?", text):
+        return "rows of totals"
     tags, pinned = cells["tags"], cells["pinned"]
     fact = Given.of(
         text,
@@ -187,7 +188,7 @@ def _fact(
 
 
 def _number(value: Any) -> Any:
-    """Importance is at most 1, so a comma in it can only be a decimal one. What is no number is left for the check."""
+    """Parse an importance, with a comma as a decimal point. What is no number is returned for the later check."""
     try:
         return float(unicodedata.normalize("NFKC", value).replace(",", ".")) if isinstance(value, str) else value
     except ValueError:

@@ -21,7 +21,7 @@ from jepa_memory.tabular import Reject, Row, as_row, csv_rows, from_cell, json_r
 
 _LISTS = ("conversations", "results", "memories")  # the keys under which an object holds the list of items
 _ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
-_GLANCE = 2**20  # characters, or JSON tokens, by which a file's layout is judged
+_PEEK = 2**20  # characters, or JSON tokens, by which a file's layout is judged
 _MEM0_LIMIT = 20  # memories that get_all returns unless it is asked for more
 
 
@@ -57,7 +57,7 @@ def _open(file: File) -> io.TextIOWrapper:
 
 def _objects(file: File, text: IO[str], reject: Reject) -> Iterator[Row]:
     name, suffix = file.name, file.suffix.lower()
-    head = text.read(_GLANCE).lstrip()
+    head = text.read(_PEEK).lstrip()
     text.seek(0)
     if not head:
         raise InputError(f"{name} is empty. Export it again.")
@@ -65,10 +65,14 @@ def _objects(file: File, text: IO[str], reject: Reject) -> Iterator[Row]:
         for where, row in csv_rows(name, text, ["text"], COLUMNS, reject):
             yield where, {column: from_cell(cell) for column, cell in row.items()}
         return
-    prefix = "item" if head[0] == "[" else None if suffix in LINES else _list_inside(text)
+    prefix: str | None = None  # ijson's path to the items
+    if head[0] == "[":
+        prefix = "item"
+    elif suffix not in LINES:
+        prefix = _list_inside(text)
     line = head.partition("\n")[0].strip()
     if prefix is None and line != "{" and (suffix in LINES or line.endswith("}")):
-        yield from json_rows(name, (_ESCAPE.sub(_whole, each) for each in text), reject)
+        yield from json_rows(name, (_ESCAPE.sub(_without_lone_surrogate, each) for each in text), reject)
     else:
         yield from _items(name, text, prefix or "", reject)
 
@@ -88,7 +92,7 @@ def _check_mem0_count(name: str, text: IO[str], found: int, notice: Callable[[st
 def _list_inside(text: IO[str]) -> str | None:
     try:
         with suppress(ijson.JSONError):  # reading it will say what is wrong
-            for prefix, event, _ in islice(ijson.parse(_Utf8(text)), _GLANCE):
+            for prefix, event, _ in islice(ijson.parse(_Utf8(text)), _PEEK):
                 if event == "start_array" and prefix in _LISTS:
                     return f"{prefix}.item"
                 if event == "end_map" and not prefix:
@@ -130,8 +134,8 @@ class _Utf8:
         chunks = [self._text.read(size)]
         while "\\" in chunks[-1][-6:]:  # never stop inside an escape
             chunks.append(self._text.read(256))
-        return _ESCAPE.sub(_whole, "".join(chunks)).encode()
+        return _ESCAPE.sub(_without_lone_surrogate, "".join(chunks)).encode()
 
 
-def _whole(escape: Any) -> str:
+def _without_lone_surrogate(escape: Any) -> str:
     return "\ufffd" if escape[1] else escape[0]

@@ -90,7 +90,7 @@ def _why(chat: Chat, argument: str) -> None:
     hits = turn.context.hits
     shown = hits if argument.lower() == "all" else [hit for hit in hits if hit in hits[:_SHOWN] or hit in turn.used]
     for hit in shown:
-        text = labelled(hit, query=turn.text) + "  (used)" * (hit in turn.used)
+        text = labelled(hit, query=turn.text) + ("  (used)" if hit in turn.used else "")
         say_wrapped(f"{hits.index(hit) + 1:2}. {hit.score:.2f}  {day(hit)}  ", text)
         signals = ", ".join(f"{name} {value:.2f}" for name, value in hit.signals.items() if abs(value) >= 0.005)
         say_wrapped("    ", signals, dim=True)
@@ -134,7 +134,8 @@ def _checkpoint(chat: Chat, name: str) -> None:
             raise
         chat.memory.close()
         chat.assistant.memory, chat.checkpoint = memory, name
-    if (checkpoint := chat.memory.checkpoint(user=chat.user)) is None:
+    checkpoint = chat.memory.checkpoint(user=chat.user)
+    if checkpoint is None:
         say("No checkpoint is in use, so no predictor ranks. Load one with /checkpoint FOLDER.")
         return
     parameters = sum(weights.size for weights in checkpoint.predictor.weights.values())
@@ -183,14 +184,17 @@ def _named(chat: Chat, argument: str) -> Sequence[Record]:
     numbered = {str(number): hit for number, hit in enumerate(chat.turn.context.hits, 1)}
     records = []
     for name in argument.replace(",", " ").split():
-        if (record := numbered.get(name) or _by_id(chat, name)) is None:
+        record = numbered.get(name) or _by_id(chat, name)
+        if record is None:
             raise InputError(f"{name[:40]!r} is not a recalled memory's number or an id. /why shows the numbers.")
         records.append(record)
     return records or chat.turn.used or answers(chat.turn)[:1]
 
 
 def _by_id(chat: Chat, start: str) -> Record | None:
-    found = [record for record in chat.records() if record.id.startswith(start)] if len(start) >= _SHORTEST_ID else []
+    if len(start) < _SHORTEST_ID:
+        return None
+    found = [record for record in chat.records() if record.id.startswith(start)]
     return found[0] if len(found) == 1 else None
 
 
