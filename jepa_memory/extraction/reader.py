@@ -24,6 +24,7 @@ _EDGE = 24  # tokens of its opening and of its close, which say whose words the 
 _INSIDE_BONUS = 2.5  # log odds in favour of taking a word in: in doubt, the user is quoted more fully
 _LENGTHS, _FACT_BIAS = (25, 80), (0.6, -2.0)  # for a message of so many words, log odds in favour of a fact
 _LEAD_THRESHOLD = 0.6  # below this, no words are put in front: a fragment is better than a garbled sentence
+_VALUE_MARGIN = 1.0  # log odds, either way, from which the reader is sure whether a word is part of a value
 _WORD = re.compile(r"\w+(?:['’.:/@+#-]\w+)*[+#]*|\S")  # no span starts or ends inside one
 _PRONOUN = re.compile(r"(?i)(?:he|she|they|his|her|their)\b")
 _SUBJECT = re.compile(r"(?i)(?:I|we|my|our|it|he|she|they|his|her|their)\b")
@@ -155,13 +156,22 @@ def _candidate(words: _Words, run: range, confidence: float, question: str) -> C
     return Candidate(
         text=_capitalised(text),
         kind=kind,
-        values=tuple(words.runs(network.VALUE, run)),
+        values=_values(words, run, kind, text),
         other="other" in flags,
         lasting="lasting" in flags,
         category=topics[0] if topics else TRAITS.get(kind, TRAITS["trait"]).category,
         confidence=confidence,
         span=span,
     )
+
+
+def _values(words: _Words, run: range, kind: str, text: str) -> tuple[str, ...]:
+    """What the profile lists. A habit is quoted whole, and so is an ailment with unsure edges: a piece misleads."""
+    values = tuple(words.runs(network.VALUE, run))
+    unsure = np.abs(words.logits[run, network.VALUE]).min() < _VALUE_MARGIN
+    if values and (kind == "habit" or (kind == "health" and unsure)):
+        return (text.removeprefix("I "),)
+    return values
 
 
 def _lead(words: _Words, run: range, logits: Array, said: str) -> str:
