@@ -8,5 +8,5 @@ trainer:
   epochs: 3
 ranker:
   members: 1
-  hedge: false
   fact_keys: false
+  chat_stores: 0

@@ -1,5 +1,11 @@
 # @package _global_
-# The recipe of checkpoints/multilingual: that of `make run`, with another encoder.
+# The recipe of checkpoints/multilingual: a shorter form of the shipped one, with another encoder.
 defaults:
-  - quick
+  - shipped
   - override /encoder: multilingual
+
+trainer:
+  epochs: 4
+ranker:
+  members: 1
+  fact_keys: false

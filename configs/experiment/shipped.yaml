@@ -8,7 +8,7 @@ trainer:
   crowd: 400
   epochs: 6
 ranker:
-  hedge: true
   floor_cost: 0.007  # most bundled queries are easy, so harder ones lose about twice this
   epochs: 4
   fact_keys: true
+  chat_stores: 0.25

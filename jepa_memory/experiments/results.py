@@ -11,7 +11,7 @@ from jepa_memory.files import write_atomically
 from jepa_memory.retrieval import Checkpoint
 from jepa_memory.terminal import say
 
-STUDIES = ("retrievers", "gains", "floor", "variants", "encoders", "signals", "seeds", "models")
+STUDIES = ("retrievers", "gains", "floor", "variants", "stores", "encoders", "signals", "seeds", "models")
 
 
 class Settings(evaluation.Settings):

@@ -6,6 +6,7 @@ from functools import cache, partial
 from statistics import fmean
 from typing import Any
 
+from jepa_memory.datasets.chat_stores import chat_stores
 from jepa_memory.datasets.dataset import User, crowded
 from jepa_memory.datasets.registry import BUNDLED
 from jepa_memory.datasets.splits import PARTS, split_users
@@ -146,6 +147,18 @@ class Studies:
         scores = [self.score(systems["`full`"], name, cases) if cases else "" for name, cases in keyed.items()]
         rows.insert(1, ["`full`, extracted facts as keys to their messages", *scores])
         return Table(["", *map(label, SETS)], rows)
+
+    def stores(self) -> Table:
+        """The personas' queries, with their facts told in chats."""
+        users = chat_stores([*self.unseen_users("personas"), *self.unseen_users("chats")], share=1)
+        cases = prepare(users, self.encoder)
+        systems = metrics.systems(self.shipped)
+        names = ["raw", "tokens", "predictor", "hybrid", "full"]
+        rows = []
+        for title, kinds in {"Messages only": ("message",), "Messages and facts": ("message", "fact")}.items():
+            chosen = [case for case in cases if case.kinds == kinds]
+            rows.append([title, len(chosen), *(self.score(systems[name], "personas", chosen) for name in names)])
+        return Table(["", "queries", *(f"`{name}`" for name in names)], rows)
 
     def signals(self) -> Table:
         recipe = Recipe.model_validate(self.shipped.config)

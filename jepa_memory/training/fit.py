@@ -1,12 +1,13 @@
 """One training run: from a split data set to a checkpoint."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jepa_memory.datasets.chat_stores import chat_stores
 from jepa_memory.datasets.dataset import crowded, data_fingerprint
 from jepa_memory.datasets.seen import seen_in
 from jepa_memory.datasets.splits import Split
@@ -17,7 +18,7 @@ from jepa_memory.retrieval.predictor import Predictor, Untrained
 from jepa_memory.retrieval.ranker import Ranker
 from jepa_memory.training.batches import Pairs
 from jepa_memory.training.corpus import Case, prepare, with_fact_keys
-from jepa_memory.training.ranking import Example, averaged, examples, fit_committee, fit_ranker, with_floor
+from jepa_memory.training.ranking import Example, examples, fit_committee, fit_ranker, with_floor
 from jepa_memory.training.recipe import Recipe
 from jepa_memory.training.target_encoder import fit_encoder
 from jepa_memory.training.trainer import Epoch, choose_device, fit_for, fit_predictor
@@ -68,8 +69,10 @@ def fit(
     report = watcher.report
     initial = start.predictor if start else None
     report("encoding", 0)
-    train = prepare(crowded(split.train, recipe.trainer.crowd), encoder)
-    validation = prepare(crowded(split.validation, recipe.trainer.crowd), encoder, among=split.train)
+    train_users = crowded(split.train, recipe.trainer.crowd)
+    validation_users = crowded(split.validation, recipe.trainer.crowd)
+    train = prepare(train_users, encoder)
+    validation = prepare(validation_users, encoder, among=split.train)
     width = len(train[0].query.vector)
     curve: list[Epoch] = []
 
@@ -85,19 +88,18 @@ def fit(
     rankers = dict(start.rankers) if start else {}
     if recipe.ranker.enabled:
         report("ranker", 0.7)
-        if recipe.ranker.fact_keys:
-            train = train + with_fact_keys(train, encoder)
+        copies = with_fact_keys(train, encoder) if recipe.ranker.fact_keys else []
+        copies += prepare(chat_stores(train_users, recipe.ranker.chat_stores), encoder)
+        validation += prepare(chat_stores(validation_users, recipe.ranker.chat_stores), encoder)
         shortlists = {
-            "hybrid": (Untrained(), examples(train, Untrained(), recipe.whitening)),
-            "full": (predictor, out_of_fold(train, best.epoch, recipe, initial)),
+            "hybrid": (Untrained(), examples(train + copies, Untrained(), recipe.whitening)),
+            "full": (predictor, out_of_fold(train, best.epoch, recipe, initial, copies)),
         }
         for name, (its_predictor, train_examples) in shortlists.items():
             if name in rankers:
                 ranker = fit_ranker(train_examples, recipe, rankers[name])
             else:
                 ranker = fit_committee(train_examples, recipe)
-                if name == "full" and recipe.ranker.hedge:
-                    ranker = averaged([ranker, rankers["hybrid"]])
             if name == "full" and recipe.ranker.lean and "tokens" not in recipe.ranker.without:
                 ranker = Ranker({**ranker.weights, "lean": np.array([recipe.ranker.lean], np.float32)})
             validation_examples = examples(validation, its_predictor, recipe.whitening)
@@ -121,21 +123,26 @@ def fit(
     )
 
 
-def out_of_fold(cases: Sequence[Case], epochs: int, recipe: Recipe, start: Predictor | None = None) -> list[Example]:
+def out_of_fold(
+    cases: Sequence[Case], epochs: int, recipe: Recipe, start: Predictor | None = None, copies: Sequence[Case] = ()
+) -> list[Example]:
     """Build shortlists by cross-fitting: each is scored by a predictor that was not trained on its fold.
 
     On its own training pairs a predictor looks far better than it is, and a ranker would learn to trust it blindly.
+    `copies` put the same users' queries to other stores. They get shortlists too, but no predictor trains on them.
     """
     folds, width = recipe.ranker.folds, len(cases[0].query.vector)
     by_user = len({id(case.user) for case in cases}) >= folds
-    keys = [id(case.user) if by_user else case.label.text for case in cases]
-    fold_of = {key: position % folds for position, key in enumerate(dict.fromkeys(keys))}
+
+    def key(case: Case) -> Hashable:
+        return (case.user.source, case.user.name) if by_user else case.label.text
+
+    fold_of = {each: position % folds for position, each in enumerate(dict.fromkeys(map(key, cases)))}
     found = []
     for fold in range(folds):
-        held = [case for case, key in zip(cases, keys, strict=True) if fold_of[key] == fold]
-        # A query that is there twice, with fact keys and without, is one pair.
-        rest = {id(case.label): case for case, key in zip(cases, keys, strict=True) if fold_of[key] != fold}
-        pairs = Pairs(list(rest.values()), recipe.whitening, choose_device(recipe.device))
+        rest = [case for case in cases if fold_of[key(case)] != fold]
+        held = [case for case in (*cases, *copies) if fold_of[key(case)] == fold]
+        pairs = Pairs(rest, recipe.whitening, choose_device(recipe.device))
         predictor = fit_for(epochs, pairs, width, recipe, start) if pairs else (start or Predictor())
         found += examples(held, predictor, recipe.whitening)
     return found

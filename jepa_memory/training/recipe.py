@@ -87,7 +87,7 @@ class RankerSettings(Section):
     floor_cost: Share
     without: list[str]
     lean: NonNegativeFloat = 0
-    hedge: bool = False
+    chat_stores: Annotated[float, Field(ge=0, le=1)] = 0
 
 
 class Recipe(BaseModel):
