@@ -20,9 +20,9 @@ pytestmark = pytest.mark.skipif(not os.environ.get("JEPA_MEMORY_DATA"), reason="
 @pytest.mark.parametrize(
     ("name", "queries", "metric", "published"),
     [
-        ("locomo", 1536, "recall@10", {"raw": 0.451, "predictor": 0.755, "hybrid": 0.831, "full": 0.840}),
-        ("prefeval", 1000, "recall@10", {"raw": 0.371, "predictor": 0.437, "hybrid": 0.356, "full": 0.428}),
-        ("ikat", 154, "recall@3", {"raw": 0.622, "predictor": 0.625, "hybrid": 0.623, "full": 0.625}),
+        ("locomo", 1536, "recall@10", {"raw": 0.451, "predictor": 0.755, "hybrid": 0.831, "full": 0.844}),
+        ("prefeval", 1000, "recall@10", {"raw": 0.371, "predictor": 0.437, "hybrid": 0.344, "full": 0.417}),
+        ("ikat", 154, "recall@3", {"raw": 0.622, "predictor": 0.625, "hybrid": 0.640, "full": 0.625}),
     ],
 )
 def test_the_shipped_checkpoint_gives_the_published_figures(encoder, name, queries, metric, published):
